@@ -1,0 +1,114 @@
+package rawformat
+
+import (
+	"encoding/json"
+	"unicode/utf8"
+)
+
+// call is the block being read. Until it has started, the input holds its text,
+// so that it can still come out as part of the answer.
+type call struct {
+	// name is set ahead of the start when it names an offered tool. That is
+	// evidence enough for a call if the text ends there.
+	name    string
+	started bool
+	// whole says that the model finished the arguments, well formed or not.
+	whole     bool
+	arguments []byte
+}
+
+// openBlock takes an opener and begins holding what may be a call.
+func (p *Parser) openBlock(opener string) {
+	p.call = call{}
+	p.in.hold()
+	p.in.take(len(opener))
+}
+
+// startCall commits to a call: from here on nothing goes back to being text.
+func (p *Parser) startCall(name string) {
+	p.in.release()
+	p.call.started = true
+	p.out.mark(CallStart, name)
+	p.out.write(CallArguments, p.call.arguments)
+}
+
+func (p *Parser) writeArguments(text []byte) {
+	p.call.arguments = append(p.call.arguments, text...)
+	if p.call.started {
+		p.out.write(CallArguments, text)
+	}
+}
+
+func (p *Parser) writeSyntax(text string) { p.writeArguments([]byte(text)) }
+
+// writeEscaped writes text as the inside of a JSON string.
+func (p *Parser) writeEscaped(text []byte) {
+	from := len(p.call.arguments)
+	p.call.arguments = appendEscaped(p.call.arguments, text)
+	p.out.write(CallArguments, p.call.arguments[from:])
+}
+
+// endArguments records that the model finished the arguments. Absent ones are
+// spelled out, or the call could not be told from one that awaits them.
+func (p *Parser) endArguments() {
+	if len(p.call.arguments) == 0 {
+		p.writeSyntax("{}")
+	}
+	p.call.whole = true
+}
+
+// closeCall takes the call's own closing marker.
+func (p *Parser) closeCall(closer string) state {
+	p.in.take(len(closer))
+	p.out.mark(CallEnd, "")
+	return p.leaveCall()
+}
+
+func (p *Parser) leaveCall() state {
+	p.call = call{}
+	return p.prose.lead
+}
+
+// notACall gives the held block back as answer text.
+func (p *Parser) notACall() state {
+	p.call = call{}
+	p.out.writePadded(Text, p.in.release())
+	return p.prose.answer
+}
+
+// abandonCall settles the block that the end of the text left open, if any.
+func (p *Parser) abandonCall() {
+	if !p.call.started && p.call.name != "" {
+		p.startCall(p.call.name)
+	}
+	switch {
+	case p.call.started && !p.call.whole && !json.Valid(p.call.arguments):
+		p.out.mark(CallCut, "")
+	case !p.call.started && p.in.holding:
+		p.notACall()
+	}
+	p.call = call{}
+}
+
+// readName reads an unquoted function name. A byte follows it when then runs.
+func (p *Parser) readName(then func(name string) state) state {
+	var name []byte
+	return func() state {
+		name = append(name, p.in.takeWhile(isNameByte)...)
+		switch {
+		case len(p.in.rest()) == 0:
+			return nil
+		case len(name) == 0:
+			return p.notACall()
+		}
+		if p.tools.offers(string(name)) {
+			p.call.name = string(name)
+		}
+		return then(string(name))
+	}
+}
+
+func isNameByte(b byte) bool {
+	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' ||
+		b == '_' || b == '-' || b == '.' || b == ':' || b == '/' || b >= utf8.RuneSelf
+}

@@ -1,0 +1,130 @@
+package rawformat
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// coderValue writes one unquoted value as JSON. It holds the text while that
+// may yet be of a type the schema accepts, and streams it once it is a string.
+type coderValue struct {
+	*Parser
+	accepts accepted
+
+	begun bool
+	// newline is a trailing newline, which is padding if the value ends there.
+	newline  bool
+	isString bool
+	held     []byte
+	// start is the first few bytes of held that are not whitespace.
+	start []byte
+}
+
+func (v *coderValue) write(text []byte) {
+	if len(text) == 0 {
+		return
+	}
+	if v.newline {
+		v.add([]byte("\n"))
+	}
+	if !v.begun && text[0] == '\n' {
+		text = text[1:]
+	}
+	v.begun = true
+	text, v.newline = bytes.CutSuffix(text, []byte("\n"))
+	v.add(text)
+}
+
+func (v *coderValue) add(text []byte) {
+	for ; len(text) > 0 && !v.isString; text = text[1:] {
+		v.held = append(v.held, text[0])
+		if !v.mayBeTyped(text[0]) {
+			v.beginString()
+		}
+	}
+	v.writeEscaped(text)
+}
+
+// mayBeTyped reports that the value may be other than a string after this byte.
+func (v *coderValue) mayBeTyped(b byte) bool {
+	if isSpace(b) {
+		return v.accepts.types&^typeString != 0
+	}
+	if len(v.start) <= len("false") {
+		v.start = append(v.start, b)
+	}
+	switch t := typeStartedBy(v.start[0]) & v.accepts.types; {
+	case t&(typeInteger|typeNumber) != 0:
+		return strings.IndexByte("0123456789+-.eE", b) >= 0
+	case t&(typeBoolean|typeNull) != 0:
+		start := strings.ToLower(string(v.start))
+		return slices.ContainsFunc([]string{"true", "false", "null", "none"}, func(literal string) bool {
+			return strings.HasPrefix(literal, start)
+		})
+	default:
+		return t&(typeArray|typeObject) != 0
+	}
+}
+
+func (v *coderValue) beginString() {
+	v.isString = true
+	v.writeSyntax(`"`)
+	v.writeEscaped(v.held)
+}
+
+// end writes the rest of a value that the model finished.
+func (v *coderValue) end() {
+	if !v.isString {
+		if typed, ok := v.typed(); ok {
+			v.writeArguments(typed)
+			return
+		}
+		v.beginString()
+	}
+	v.writeSyntax(`"`)
+}
+
+// cut writes what there is of a value that the model did not finish.
+func (v *coderValue) cut() {
+	if text := bytes.Trim(v.held, whitespace); !v.isString && (json.Valid(text) || unfinishedJSON(text)) {
+		v.writeArguments(text)
+		return
+	}
+	if !v.isString {
+		v.beginString()
+	}
+	if v.newline {
+		v.writeEscaped([]byte("\n"))
+	}
+}
+
+// typed returns the held text as JSON, if it is of an accepted type.
+func (v *coderValue) typed() ([]byte, bool) {
+	text := bytes.Trim(v.held, whitespace)
+	if len(text) == 0 || slices.Contains(v.accepts.strings, string(text)) {
+		return nil, false
+	}
+	t := typeStartedBy(text[0]) & v.accepts.types
+	if t&(typeBoolean|typeNull) != 0 && v.accepts.types&typeString == 0 {
+		// The chat template prints Python's True, False and None, and the model
+		// copies it. Where a string would do, those words are left alone.
+		if text = bytes.ToLower(text); string(text) == "none" {
+			text = []byte("null")
+		}
+	}
+	return text, t != 0 && json.Valid(text) && (t != typeInteger || isWhole(string(text)))
+}
+
+// isWhole reports that a JSON number has no fractional part. It goes by the
+// digits, since the number may be too large for any machine type.
+func isWhole(number string) bool {
+	mantissa, exponent, _ := strings.Cut(strings.ToLower(number), "e")
+	whole, fraction, _ := strings.Cut(strings.TrimPrefix(mantissa, "-"), ".")
+	digits := strings.TrimRight(whole+fraction, "0")
+	// An absent exponent parses as 0 and a huge one as the nearest limit.
+	shift, _ := strconv.ParseInt(exponent, 10, 64)
+	return digits == "" || int64(len(digits)-len(whole)) <= shift
+}

@@ -1,0 +1,114 @@
+package rawformat
+
+// whitespace is JSON's, which is also all that chat templates pad with.
+const whitespace = " \t\r\n"
+
+func isSpace(b byte) bool { return b == ' ' || b == '\n' || b == '\t' || b == '\r' }
+
+// input is a cursor over the text. It only moves forward: text whose meaning is
+// undecided is copied aside as it passes, and is never read again.
+type input struct {
+	buf []byte
+	pos int
+	// ended says that no more text will come.
+	ended bool
+	// held is everything taken since hold was called.
+	held    []byte
+	holding bool
+}
+
+func (in *input) add(text string) {
+	in.buf = append(append(in.buf[:0], in.rest()...), text...)
+	in.pos = 0
+}
+
+func (in *input) rest() []byte { return in.buf[in.pos:] }
+
+// next returns the byte at the cursor, which a successful peek guarantees.
+func (in *input) next() byte { return in.buf[in.pos] }
+
+// exhausted reports that the whole text has been consumed.
+func (in *input) exhausted() bool { return in.ended && in.pos == len(in.buf) }
+
+// take consumes n bytes. The result is valid until more text is added.
+func (in *input) take(n int) []byte {
+	taken := in.buf[in.pos : in.pos+n]
+	in.pos += n
+	if in.holding {
+		in.held = append(in.held, taken...)
+	}
+	return taken
+}
+
+// drop consumes n bytes that must not come back even as held text.
+func (in *input) drop(n int) { in.pos += n }
+
+func (in *input) takeWhile(keep func(byte) bool) []byte {
+	rest, n := in.rest(), 0
+	for n < len(rest) && keep(rest[n]) {
+		n++
+	}
+	return in.take(n)
+}
+
+func (in *input) skipSpace() { in.takeWhile(isSpace) }
+
+// hold starts keeping a copy of what is taken.
+func (in *input) hold() { in.held, in.holding = in.held[:0], true }
+
+// release stops holding. The result is valid until the next hold.
+func (in *input) release() []byte {
+	held := in.held
+	in.held, in.holding = held[:0], false
+	return held
+}
+
+// peek returns the first of the markers that stands at the cursor, or "" if
+// something else does. It is not ok when it takes more text to tell.
+func (in *input) peek(markers ...string) (marker string, ok bool) {
+	return in.match(in.rest(), markers)
+}
+
+// until takes the text before the first marker, or before what may yet become
+// one. The marker, if it is whole, is returned and left at the cursor.
+func (in *input) until(markers ...string) (run []byte, marker string) {
+	rest := in.rest()
+	for n := 0; ; n++ {
+		if marker, ok := in.match(rest[n:], markers); !ok || marker != "" {
+			return in.take(n), marker
+		}
+	}
+}
+
+func (in *input) match(text []byte, markers []string) (marker string, ok bool) {
+	if len(text) == 0 {
+		return "", false
+	}
+	for _, m := range markers {
+		n := min(len(m), len(text))
+		if m[0] != text[0] || string(text[:n]) != m[:n] {
+			continue
+		}
+		if n == len(m) {
+			return m, true
+		}
+		if !in.ended {
+			return "", false
+		}
+	}
+	return "", true
+}
+
+// endsInside reports that the text ended part of the way through a marker.
+func (in *input) endsInside(markers ...string) bool {
+	rest := in.rest()
+	if !in.ended || len(rest) == 0 {
+		return false
+	}
+	for _, m := range markers {
+		if len(rest) < len(m) && string(rest) == m[:len(rest)] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,190 @@
+// Package rawformat splits a model's raw text into reasoning, answer text and
+// tool calls, incrementally and in linear time. How the text is chunked changes
+// only where adjacent pieces of one kind are divided.
+//
+// It sees text and nothing else. It may not decide a status, assign an id, read
+// a clock, use randomness, do I/O or import the rest of the project.
+package rawformat
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// Start says where the prompt left the model.
+type Start uint8
+
+const (
+	// StartTurn is a fresh turn in which the prompt opened no thought.
+	StartTurn Start = iota
+	// StartThought is inside a thought: the prompt opened it, or a cut thought
+	// is being continued. A format without thoughts reads it as StartTurn.
+	StartThought
+	// StartAnswer is inside the answer text: a cut answer is being continued,
+	// so leading whitespace is kept.
+	StartAnswer
+)
+
+// Tool is a function that the request offered to the model.
+type Tool struct {
+	Name string
+	// Parameters is the JSON Schema of the arguments. It gives values their
+	// types in a format that writes none, and may be empty.
+	Parameters json.RawMessage
+}
+
+// Options is what a parser must know about the request.
+type Options struct {
+	// Tools are the functions offered. With none, call markers are text.
+	Tools []Tool
+	Start Start
+	// Continued says that the text continues earlier text in the middle of an
+	// item, so its leading whitespace is data.
+	Continued bool
+}
+
+// Kind says what a Piece is.
+type Kind uint8
+
+const (
+	// Text is the next fragment of the answer.
+	Text Kind = iota
+	// Reasoning is the next fragment of a thought.
+	Reasoning
+	// TextEnd says that the answer's own closing marker arrived. An end-of-turn
+	// token is not one.
+	TextEnd
+	// ReasoningEnd says that a thought's own closing marker arrived, even if
+	// the thought was empty.
+	ReasoningEnd
+	// CallStart opens a call. The piece's text is the whole function name.
+	CallStart
+	// CallArguments is the next fragment of the open call's JSON arguments.
+	CallArguments
+	// CallEnd says that the call's own closing marker arrived. Without one, the
+	// next item or the ending closes the call.
+	CallEnd
+	// CallCut says that the text ended before the open call's arguments were
+	// whole, or before they began. It is only ever the last piece of a Flush.
+	CallCut
+)
+
+// String returns the name of the constant.
+func (k Kind) String() string {
+	names := [...]string{"Text", "Reasoning", "TextEnd", "ReasoningEnd", "CallStart", "CallArguments", "CallEnd", "CallCut"}
+	if int(k) >= len(names) {
+		return fmt.Sprintf("Kind(%d)", uint8(k))
+	}
+	return names[k]
+}
+
+// Piece is one step of the parsed output. A fragment is never empty.
+type Piece struct {
+	Kind Kind
+	Text string
+}
+
+// A state consumes what it can and returns the state to run next, or nil to be
+// run again when there is more input. It may leave unread only the possible
+// start of a marker, which is what keeps parsing linear.
+type state func() state
+
+// Parser parses the text of one generation. It is not safe for concurrent use.
+type Parser struct {
+	grammar *grammar
+	tools   toolset
+	in      input
+	out     output
+	call    call
+	state   state
+	// prose reads what lies between calls.
+	prose proseReader
+}
+
+// proseReader is the part of a format that reads thoughts and answer text.
+type proseReader interface {
+	// lead is the state before an item has begun.
+	lead() state
+	// thought is the state inside a thought.
+	thought() state
+	// openedThought is the state before the first word of a thought.
+	openedThought() state
+	// answer is the state inside the answer text.
+	answer() state
+}
+
+// New returns a parser for one of the formats that Names lists.
+func New(format string, o Options) (*Parser, error) {
+	g := findGrammar(format)
+	if g == nil {
+		return nil, fmt.Errorf("unknown raw format %q: use one of %s", format, strings.Join(Names(), ", "))
+	}
+	p := newParser(g, newToolset(o.Tools))
+	inThought := o.Start == StartThought && g.thoughtClose != ""
+	switch {
+	case inThought && o.Continued:
+		p.state = p.prose.thought
+	case inThought:
+		p.state = p.prose.openedThought
+	case o.Start == StartAnswer || o.Continued:
+		p.state = p.prose.answer
+	}
+	return p, nil
+}
+
+func newParser(g *grammar, tools toolset) *Parser {
+	p := &Parser{grammar: g, tools: tools}
+	p.prose = g.prose(p)
+	p.state = p.prose.lead
+	return p
+}
+
+// Feed parses the next stretch of text and returns what has become certain. It
+// splits no UTF-8 character that it was given whole. The next call may reuse
+// the returned slice.
+func (p *Parser) Feed(text string) []Piece {
+	p.in.add(text)
+	p.run()
+	return p.out.drain()
+}
+
+// Flush ends the text and releases all that is held. Text fed afterwards is
+// read as more of the answer. The next call may reuse the returned slice.
+func (p *Parser) Flush() []Piece {
+	p.in.ended = true
+	p.run()
+	p.abandonCall()
+	p.out.releasePadding()
+	p.in, p.state = input{}, p.prose.answer
+	return p.out.drain()
+}
+
+func (p *Parser) run() {
+	for next := p.state(); next != nil; next = p.state() {
+		p.state = next
+	}
+}
+
+// gap skips whitespace and end-of-turn tokens, then peeks at what follows.
+// Passing over those tokens makes the result the same whether or not the engine
+// strips them.
+func (p *Parser) gap(markers ...string) (marker string, ok bool) {
+	for {
+		p.in.skipSpace()
+		// Half a marker after a call has begun is that call's syntax. As text
+		// it would open a message, and so close the call.
+		inCall := p.call.started || p.call.name != ""
+		if inCall && (p.in.endsInside(markers...) || p.in.endsInside(p.grammar.stops...)) {
+			p.in.drop(len(p.in.rest()))
+		}
+		stop, ok := p.in.peek(p.grammar.stops...)
+		if !ok {
+			return "", false
+		}
+		if stop == "" {
+			return p.in.peek(markers...)
+		}
+		p.in.drop(len(stop))
+	}
+}
