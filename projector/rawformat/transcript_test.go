@@ -1,0 +1,210 @@
+package rawformat_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"pgregory.net/rapid"
+
+	"respool/projector/rawformat"
+)
+
+// A transcript is a random well-formed reply, rendered as a model would write it.
+type transcript struct {
+	options rawformat.Options
+	text    string
+	want    []rawformat.Piece
+}
+
+// value is one JSON value in each notation.
+type value struct{ json, gemma, coder string }
+
+type member struct {
+	key string
+	value
+}
+
+func markerScraps(format string) []string {
+	return append(rawformat.Markers(format), "</parameter> x", "<parameter=x>", "</function> x", "<function=tide>")
+}
+
+func drawFrom(t *rapid.T, scraps []string, most int) string {
+	return strings.Join(rapid.SliceOfN(rapid.SampledFrom(scraps), 0, most).Draw(t, "scraps"), "")
+}
+
+// drawProse gives text that comes close to markers but holds none.
+func drawProse(t *rapid.T) string {
+	return "A" + drawFrom(t, []string{"a", " ", "\n", "é", "🌊", "<", "<|", "</t", "[", "[T", "{", "}", `"`, ";"}, 8) + "."
+}
+
+func drawString(t *rapid.T, format string) value {
+	scraps := append(markerScraps(format), "a", " ", "\n", "\x00", "é", "🌊", `"`, `\`, "{", "}", "]", ",", "<", "7", "true")
+	// Gemma has no way to write its own quote inside a string.
+	s := drawFrom(t, slices.DeleteFunc(scraps, func(s string) bool { return s == `<|"|>` }), 5)
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(s); err != nil {
+		t.Fatal(err)
+	}
+	return value{strings.TrimSpace(quoted.String()), `<|"|>` + s + `<|"|>`, s}
+}
+
+func drawLiteral(t *rapid.T, literals ...string) value {
+	s := rapid.SampledFrom(literals).Draw(t, "literal")
+	return value{s, s, s}
+}
+
+func object(members []member) value {
+	var asJSON, asGemma []string
+	for _, m := range members {
+		asJSON = append(asJSON, fmt.Sprintf("%q:%s", m.key, m.json))
+		asGemma = append(asGemma, m.key+":"+m.gemma)
+	}
+	text := "{" + strings.Join(asJSON, ",") + "}"
+	return value{text, "{" + strings.Join(asGemma, ",") + "}", text}
+}
+
+// drawArguments gives some of the parameters of the tide tool, in any order.
+func drawArguments(t *rapid.T, format string) []member {
+	item, literal := drawString(t, format), drawLiteral(t, "null", "1", "[]", "{}")
+	list := "[" + item.json + "," + literal.json + "]"
+	all := []member{
+		{"port", drawString(t, format)},
+		{"days", drawLiteral(t, "0", "-3", "123456789012345678901234567890")},
+		{"depth", drawLiteral(t, "2", "0.10", "-1e400")},
+		{"metric", drawLiteral(t, "true", "false")},
+		{"note", drawLiteral(t, "null")},
+		{"hours", value{list, "[" + item.gemma + "," + literal.gemma + "]", list}},
+		{"boat", object([]member{{"name", item}, {"inner", object([]member{{"x", literal}})}})},
+	}
+	return rapid.Permutation(all).Draw(t, "order")[:rapid.IntRange(0, len(all)).Draw(t, "count")]
+}
+
+func drawWrapper(t *rapid.T, name, arguments string) string {
+	if rapid.Bool().Draw(t, "encoded") {
+		arguments = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "é", `\u00e9`, "🌊", `\ud83c\udf0a`).Replace(arguments) + `"`
+	}
+	key := rapid.SampledFrom([]string{"arguments", "parameters"}).Draw(t, "key")
+	members := []string{fmt.Sprintf(`"name": %q`, name), fmt.Sprintf(`%q: %s`, key, arguments), `"id": "}"`}
+	return "{" + strings.Join(rapid.Permutation(members).Draw(t, "members"), ", ") + "}"
+}
+
+func drawTranscript(t *rapid.T, format string) transcript {
+	tr := transcript{options: rawformat.Options{Tools: offeredTools()}}
+	if format != "hermes" && format != "llama3" && rapid.Bool().Draw(t, "thinks") {
+		tr.addThought(t, format)
+	}
+	calls := 0
+	if format != "deepseek-r1" {
+		calls = rapid.IntRange(0, 3).Draw(t, "calls")
+	}
+	if rapid.Bool().Draw(t, "speaks") {
+		tr.addText(t, format, calls > 0)
+	}
+	tr.addCalls(t, format, calls)
+	if rapid.Bool().Draw(t, "keeps the stop token") {
+		markers := rawformat.Markers(format)
+		tr.text += markers[len(markers)-1]
+	}
+	return tr
+}
+
+func (tr *transcript) expect(kind rawformat.Kind, text string) {
+	tr.want = append(tr.want, rawformat.Piece{Kind: kind, Text: text})
+}
+
+// harmonyStart begins a message. The prompt has begun the first.
+func (tr *transcript) harmonyStart() {
+	if tr.text != "" {
+		tr.text += "<|start|>assistant"
+	}
+}
+
+func (tr *transcript) addThought(t *rapid.T, format string) {
+	opener, closer := "<think>\n", "\n</think>\n\n"
+	switch format {
+	case "gemma4":
+		opener, closer = "<|channel>thought\n", "\n<channel|>"
+	case "harmony":
+		opener, closer = "<|channel|>analysis<|message|>", "<|end|>"
+	case "mistral":
+		opener, closer = "[THINK]", "[/THINK]"
+	}
+	if rapid.Bool().Draw(t, "the prompt opens the thought") {
+		tr.options.Start, opener = rawformat.StartAfter(format, opener), ""
+	}
+	prose := drawProse(t)
+	tr.text += opener + prose + closer
+	tr.expect(rawformat.Reasoning, prose)
+	tr.expect(rawformat.ReasoningEnd, "")
+}
+
+func (tr *transcript) addText(t *rapid.T, format string, beforeCalls bool) {
+	prose := drawProse(t)
+	tr.expect(rawformat.Text, prose)
+	switch {
+	case format == "harmony" && beforeCalls:
+		tr.harmonyStart()
+		tr.text += "<|channel|>commentary<|message|>" + prose + "<|end|>"
+		tr.expect(rawformat.TextEnd, "")
+	case format == "harmony":
+		tr.harmonyStart()
+		tr.text += "<|channel|>final<|message|>" + prose
+	case beforeCalls:
+		tr.text += prose + "\n\n"
+	default:
+		tr.text += prose
+	}
+}
+
+func (tr *transcript) addCalls(t *rapid.T, format string, count int) {
+	if count == 0 {
+		return
+	}
+	otherForm, afterText := rapid.Bool().Draw(t, "other form"), tr.text != ""
+	var parts []string
+	for range count {
+		members := drawArguments(t, format)
+		arguments := object(members)
+		tr.expect(rawformat.CallStart, "tide")
+		tr.expect(rawformat.CallArguments, arguments.json)
+		switch format {
+		case "llama3", "mistral":
+			if format == "mistral" && otherForm {
+				tr.text += "[TOOL_CALLS]tide[ARGS]" + arguments.json
+			} else {
+				parts = append(parts, drawWrapper(t, "tide", arguments.json))
+			}
+			continue
+		case "qwen3-coder":
+			tr.text += "<tool_call>\n<function=tide>\n"
+			for _, m := range members {
+				tr.text += "<parameter=" + m.key + ">\n" + m.coder + "\n</parameter>\n"
+			}
+			tr.text += "</function>\n</tool_call>\n"
+		case "gemma4":
+			tr.text += "<|tool_call>call:tide" + arguments.gemma + "<tool_call|>"
+		case "harmony":
+			header := "<|channel|>commentary to=functions.tide <|constrain|>json"
+			if otherForm {
+				header = " to=functions.tide<|channel|>commentary json"
+			}
+			tr.harmonyStart()
+			tr.text += header + "<|message|>" + arguments.json + "<|call|>"
+		default:
+			tr.text += "<tool_call>\n" + drawWrapper(t, "tide", arguments.json) + "\n</tool_call>\n"
+		}
+		tr.expect(rawformat.CallEnd, "")
+	}
+	switch {
+	case format == "llama3" && otherForm && !afterText:
+		tr.text += strings.Join(parts, "; ")
+	case format == "llama3":
+		tr.text += "<|python_tag|>" + strings.Join(parts, "; ")
+	case parts != nil:
+		tr.text += "[TOOL_CALLS] [" + strings.Join(parts, ", ") + "]"
+	}
+}
