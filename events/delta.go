@@ -1,0 +1,182 @@
+package events
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// DeltaKind says what a delta holds. The numbers are stored.
+type DeltaKind uint8
+
+// What an engine said, and what its worker adds.
+const (
+	// KindText, KindReasoning and KindRefusal carry Text, and perhaps Logprobs.
+	KindText      DeltaKind = 1
+	KindReasoning DeltaKind = 2
+	KindRefusal   DeltaKind = 3
+	// KindCall carries Call, and a fragment of the arguments in Text.
+	KindCall DeltaKind = 4
+	// KindFinish carries the finish reason, verbatim, in Text, and perhaps Stop.
+	KindFinish DeltaKind = 5
+	// KindUsage carries Usage.
+	KindUsage DeltaKind = 6
+	// KindError carries Problem: a fault that another attempt may not meet.
+	KindError DeltaKind = 7
+	// KindRefused carries Problem: the engine will not take this request.
+	KindRefused DeltaKind = 8
+	// KindClose is a run's last delta. Text is one of the Close constants.
+	KindClose DeltaKind = 9
+	// KindStart is a run's first delta, and carries Start.
+	KindStart DeltaKind = 10
+	// KindRaw carries Raw, and comes before any text that needs parsing.
+	KindRaw DeltaKind = 11
+)
+
+// What the projector adds, so that folding the stored deltas repeats the log.
+const (
+	// KindClock carries Time.
+	KindClock DeltaKind = 32
+	// KindCancel carries the reason in Text.
+	KindCancel DeltaKind = 33
+	// KindLost says that the run's worker fell silent for a whole lease.
+	KindLost DeltaKind = 34
+	// KindAbandon fails the response for the reason in Text.
+	KindAbandon DeltaKind = 35
+)
+
+var kindNames = map[DeltaKind]string{
+	KindText: "text", KindReasoning: "reasoning", KindRefusal: "refusal", KindCall: "call", KindFinish: "finish",
+	KindUsage: "usage", KindError: "error", KindRefused: "refused", KindClose: "close", KindStart: "start",
+	KindRaw: "raw", KindClock: "clock", KindCancel: "cancel", KindLost: "lost", KindAbandon: "abandon",
+}
+
+func (k DeltaKind) String() string { return kindNames[k] }
+
+// How a run's stream closed.
+const (
+	// CloseDone is the engine's [DONE] line.
+	CloseDone = "done"
+	// CloseEOF is a body that ended without that line.
+	CloseEOF = "eof"
+	// CloseBroken is a connection that failed.
+	CloseBroken = "broken"
+	// CloseStalled is an engine that stayed silent for too long.
+	CloseStalled = "stalled"
+	// CloseReleased gives the job back at no cost to the response: the engine
+	// was down or loading, or the worker is shutting down.
+	CloseReleased = "released"
+)
+
+// A Delta is one input of the fold: a thing that the engine said,
+// uninterpreted, or a thing that happened to the response.
+type Delta struct {
+	Kind     DeltaKind `json:"-"`
+	Text     string    `json:"text,omitzero"`
+	Logprobs []Logprob `json:"logprobs,omitzero"`
+	Call     *CallHead `json:"call,omitzero"`
+	Stop     string    `json:"stop,omitzero"`
+	Usage    *Usage    `json:"usage,omitzero"`
+	Problem  *Problem  `json:"problem,omitzero"`
+	Start    *Start    `json:"start,omitzero"`
+	Raw      *Raw      `json:"raw,omitzero"`
+	// Time is in Unix seconds.
+	Time int64 `json:"time,omitzero"`
+}
+
+// A CallHead is what the engine sent beside a fragment of a call's arguments.
+// Any of it may be missing.
+type CallHead struct {
+	Index *int   `json:"index,omitzero"`
+	ID    string `json:"id,omitzero"`
+	Name  string `json:"name,omitzero"`
+}
+
+// Start describes one execution of an attempt.
+type Start struct {
+	Attempt int    `json:"attempt"`
+	Run     uint64 `json:"run"`
+	Worker  string `json:"worker,omitzero"`
+	Model   Model  `json:"model"`
+	// StrictFinish makes a missing finish reason an interruption.
+	StrictFinish bool `json:"strict_finish,omitzero"`
+}
+
+// Raw says that text is in a raw format, and where the prompt left the model.
+type Raw struct {
+	Format string `json:"format"`
+	// InThought is set when the prompt ends inside a thought.
+	InThought bool `json:"in_thought,omitzero"`
+	// Continued is set when the prompt ends in text of the model's own.
+	Continued bool `json:"continued,omitzero"`
+}
+
+// structured marks a delta whose body is JSON. Most are bare text.
+const structured = 0x80
+
+// Append adds the delta's encoding to buf. Sequences of deltas get their
+// version from what holds them: a frame, or EncodeDeltas.
+func (d *Delta) Append(buf []byte) []byte {
+	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
+		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0
+	if bare {
+		return appendBytes(append(buf, byte(d.Kind)), d.Text)
+	}
+	return appendBytes(append(buf, byte(d.Kind)|structured), JSON(d))
+}
+
+// EncodeDeltas packs deltas for storage.
+func EncodeDeltas(list []Delta) []byte {
+	buf := []byte{encodingVersion}
+	for i := range list {
+		buf = list[i].Append(buf)
+	}
+	return buf
+}
+
+// DecodeDeltas reverses EncodeDeltas.
+func DecodeDeltas(data []byte) ([]Delta, error) {
+	r := newReader(data)
+	var list []Delta
+	for r.more() {
+		list = append(list, r.delta())
+	}
+	return list, r.err
+}
+
+func (r *reader) delta() Delta {
+	tag, body := r.byte(), r.bytes()
+	d := Delta{Kind: DeltaKind(tag &^ structured)}
+	if tag&structured == 0 {
+		d.Text = string(body)
+	} else {
+		d = r.structuredDelta(d.Kind, body)
+	}
+	if !d.whole() {
+		r.fail(fmt.Errorf("delta of kind %d is unknown or lacks its fields", d.Kind))
+	}
+	return d
+}
+
+func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
+	d := Delta{Kind: kind}
+	if err := json.Unmarshal(body, &d); err != nil {
+		r.fail(fmt.Errorf("decode %s delta: %w", kind, err))
+	}
+	return d
+}
+
+func (d *Delta) whole() bool {
+	switch d.Kind {
+	case KindCall:
+		return d.Call != nil
+	case KindUsage:
+		return d.Usage != nil
+	case KindError, KindRefused:
+		return d.Problem != nil
+	case KindStart:
+		return d.Start != nil
+	case KindRaw:
+		return d.Raw != nil
+	}
+	return d.Kind <= KindRaw && d.Kind >= KindText || d.Kind >= KindClock && d.Kind <= KindAbandon
+}

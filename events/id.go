@@ -1,0 +1,49 @@
+package events
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+const (
+	responsePrefix = "resp_"
+	idDigits       = 36
+)
+
+// ResponseID builds an id that sorts by time, which keeps index writes local.
+func ResponseID(unixMilli int64, random [12]byte) string {
+	raw := binary.BigEndian.AppendUint64(nil, uint64(unixMilli))[2:]
+	return responsePrefix + hex.EncodeToString(append(raw, random[:]...))
+}
+
+// IsResponseID reports whether id has the shape that ResponseID gives, and is
+// therefore safe in a subject, a header or a log line.
+func IsResponseID(id string) bool {
+	digits, ok := strings.CutPrefix(id, responsePrefix)
+	return ok && len(digits) == idDigits && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
+var itemPrefixes = map[ItemType]string{Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco"}
+
+// OutputItemID derives the id of a response's output item.
+func OutputItemID(responseID string, kind ItemType, index int) string {
+	return fmt.Sprintf("%s_%s0%03x", itemPrefixes[kind], strings.TrimPrefix(responseID, responsePrefix), index)
+}
+
+// InputItemID derives an id for an input item that came without one.
+func InputItemID(responseID string, kind ItemType, index int) string {
+	return fmt.Sprintf("%s_%s1%03x", itemPrefixes[kind], strings.TrimPrefix(responseID, responsePrefix), index)
+}
+
+// ResponseOfItem gives the response that a derived item id came from, so that
+// finding an item needs no index.
+func ResponseOfItem(itemID string) (string, bool) {
+	_, digits, _ := strings.Cut(itemID, "_")
+	if len(digits) < idDigits+4 {
+		return "", false
+	}
+	id := responsePrefix + digits[:idDigits]
+	return id, IsResponseID(id)
+}

@@ -1,0 +1,64 @@
+package events
+
+import "time"
+
+// The messages in this file travel through Encode and Decode.
+
+// A Job asks some worker to run an attempt. It holds no text of the user's, so
+// none rests in NATS: the run that wins the attempt gets the prompt from the
+// projector.
+type Job struct {
+	ResponseID string `json:"response_id"`
+	Attempt    int    `json:"attempt"`
+	Partition  int    `json:"partition"`
+	Model      string `json:"model"`
+	Background bool   `json:"background,omitzero"`
+}
+
+// A PromptRequest asks for a piece of an encoded prompt. The reply is the bare
+// bytes, and the last piece is shorter than Limit.
+type PromptRequest struct {
+	ResponseID string `json:"response_id"`
+	Offset     int    `json:"offset"`
+	Limit      int    `json:"limit"`
+}
+
+// An Announcement lists the models that a worker serves.
+type Announcement struct {
+	Worker string  `json:"worker"`
+	Models []Model `json:"models"`
+}
+
+// A Notice tells a partition's projector about its responses' clients.
+type Notice struct {
+	// Attached have had a reader since the sender's last notice.
+	Attached []string `json:"attached,omitzero"`
+	// Cancelled have a cancel waiting in Postgres, for Reason.
+	Cancelled []string `json:"cancelled,omitzero"`
+	Reason    string   `json:"reason,omitzero"`
+}
+
+// NoticeEvery is how often an API reports its attached readers.
+const NoticeEvery = 250 * time.Millisecond
+
+// The reasons for a cancel, as the log stores them.
+const (
+	CancelRequested  = "requested"
+	CancelDeleted    = "deleted"
+	CancelClientGone = "client_gone"
+	CancelNoReader   = "no_reader"
+)
+
+// A CountRequest asks a worker how many tokens a prompt has. The prompt is in
+// the message if it is small, and is otherwise read from the subject Source
+// with PromptRequests.
+type CountRequest struct {
+	Prompt []byte `json:"prompt,omitzero"`
+	Source string `json:"source,omitzero"`
+}
+
+// A Count answers a CountRequest.
+type Count struct {
+	Tokens  int      `json:"tokens"`
+	Problem *Problem `json:"problem,omitzero"`
+}

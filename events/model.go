@@ -1,0 +1,84 @@
+package events
+
+import (
+	"fmt"
+	"slices"
+)
+
+// A Model is a name that workers serve, with what its engine cannot do.
+type Model struct {
+	Name string `json:"name"`
+	// Engine is the kind of engine, as its /v1/models gives it.
+	Engine string    `json:"engine"`
+	Lacks  []Feature `json:"lacks,omitzero"`
+}
+
+// A Feature is something that a request can need and an engine can lack. An
+// engine extra is a feature too, named after its field.
+type Feature string
+
+// The features.
+const (
+	FeatureTools             Feature = "tools"
+	FeatureForcedCall        Feature = "forced_call"
+	FeatureImages            Feature = "images"
+	FeatureFormat            Feature = "format"
+	FeatureFormatWithTools   Feature = "format_with_tools"
+	FeatureLogprobs          Feature = "logprobs"
+	FeatureLogprobsWithTools Feature = "logprobs_with_tools"
+	FeatureContinueAnswer    Feature = "continue_answer"
+	FeatureContinueThought   Feature = "continue_thought"
+)
+
+// Has reports whether the model's engine is taken to honour the feature.
+func (m Model) Has(feature Feature) bool { return !slices.Contains(m.Lacks, feature) }
+
+// Refusal says why the model cannot honour the prompt, or is nil if it can.
+func (m Model) Refusal(p *Prompt) *Problem {
+	for _, need := range p.needs() {
+		if need.applies && !m.Has(need.feature) {
+			return Unsupported(need.param, fmt.Sprintf("The engine behind model %q cannot %s.", m.Name, need.action))
+		}
+	}
+	return nil
+}
+
+type need struct {
+	applies       bool
+	feature       Feature
+	param, action string
+}
+
+func (p *Prompt) needs() []need {
+	r := &p.Request
+	tools := len(r.CallableTools()) > 0
+	forced := r.ToolChoice.Mode == ChooseRequired
+	inThought := p.Continue && p.Items[len(p.Items)-1].Type == Reasoning
+	images := slices.ContainsFunc(p.Items, func(item Item) bool {
+		return slices.ContainsFunc(item.Parts(), func(part Part) bool { return part.Type == InputImage })
+	})
+	needs := []need{
+		{tools, FeatureTools, "tools", "call tools: the model's chat template has no place for them"},
+		{forced, FeatureForcedCall, "tool_choice", "force a tool call"},
+		{images, FeatureImages, "input", "read images"},
+		{r.Format.IsJSON(), FeatureFormat, "text.format", "constrain its answer to JSON"},
+		{r.Format.IsJSON() && tools && !forced, FeatureFormatWithTools, "text.format", "call tools while its answer is constrained to JSON"},
+		{r.Logprobs, FeatureLogprobs, "top_logprobs", "stream logprobs"},
+		{r.Logprobs && tools, FeatureLogprobsWithTools, "top_logprobs", "stream logprobs when tools are offered"},
+		{p.Continue, FeatureContinueAnswer, "input", "continue an unfinished answer; add a user message to start a new turn"},
+		{inThought, FeatureContinueThought, "input", "continue an unfinished thought; add a user message to start a new turn"},
+	}
+	for name := range r.Extras {
+		needs = append(needs, need{true, Feature(name), name, "honour " + name})
+	}
+	return needs
+}
+
+// Brief is the model with only the lacks that bear on a further attempt, which
+// is what a response's log keeps of it.
+func (m Model) Brief() Model {
+	m.Lacks = slices.DeleteFunc(slices.Clone(m.Lacks), func(f Feature) bool {
+		return f != FeatureContinueAnswer && f != FeatureContinueThought
+	})
+	return m
+}

@@ -1,0 +1,71 @@
+package events
+
+import (
+	"bytes"
+	"fmt"
+)
+
+// A Prompt is all that a worker needs to run one attempt.
+type Prompt struct {
+	Request Request `json:"request"`
+	// Items is the whole history, references resolved.
+	Items []Item `json:"items"`
+	// Continue asks the engine to go on with the last item, not to start a turn.
+	Continue bool `json:"continue,omitzero"`
+	// Resume is set when an earlier attempt left committed text.
+	Resume *Resume `json:"-"`
+}
+
+// Resume is the committed text from which a further attempt goes on.
+type Resume struct {
+	// Engine is the kind of engine that wrote the text.
+	Engine string `json:"engine"`
+	// Format is the raw format of Text, or empty when the engine parsed it.
+	Format    string `json:"format,omitzero"`
+	Reasoning string `json:"reasoning,omitzero"`
+	Text      string `json:"text,omitzero"`
+	// Tokens is how much of the output budget is spent.
+	Tokens int `json:"tokens"`
+}
+
+// DecodePrompt reads an encoded Prompt, followed by a newline and an encoded
+// Resume if there is one.
+func DecodePrompt(data []byte) (*Prompt, error) {
+	head, tail, _ := bytes.Cut(data, []byte{'\n'})
+	var prompt Prompt
+	if err := Decode(head, &prompt); err != nil {
+		return nil, fmt.Errorf("decode prompt: %w", err)
+	}
+	if len(tail) > 0 {
+		if err := Decode(tail, &prompt.Resume); err != nil {
+			return nil, fmt.Errorf("decode text to resume from: %w", err)
+		}
+	}
+	return &prompt, nil
+}
+
+// PairCalls maps the index of each call in items to the index of its output.
+// Call ids may recur, since some engines number their calls afresh in each
+// turn. Unpaired lists the calls and outputs that have no partner.
+func PairCalls(items []Item) (outputs map[int]int, unpaired []int) {
+	outputs = map[int]int{}
+	waiting := map[string][]int{}
+	for i, item := range items {
+		calls := waiting[item.CallID]
+		switch {
+		case item.Type == FunctionCall:
+			waiting[item.CallID] = append(calls, i)
+		case item.Type != FunctionCallOutput:
+		case len(calls) == 0:
+			unpaired = append(unpaired, i)
+		default:
+			outputs[calls[0]], waiting[item.CallID] = i, calls[1:]
+		}
+	}
+	for i, item := range items {
+		if _, paired := outputs[i]; item.Type == FunctionCall && !paired {
+			unpaired = append(unpaired, i)
+		}
+	}
+	return outputs, unpaired
+}

@@ -1,0 +1,123 @@
+// Package gpu speaks to inference engines: it builds their requests, reads
+// their streams into raw deltas, and absorbs their quirks. It decides no status.
+package gpu
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// Config describes one OpenAI-compatible engine.
+type Config struct {
+	// URL may end in /v1 or not, and may leave out http://.
+	URL string
+	Key string
+	// Slots overrides what the engine reports.
+	Slots int
+	// Timeout is how long the engine may stay silent during a generation.
+	Timeout time.Duration
+	// Parsers maps a model to its raw format. The empty name stands for the rest.
+	Parsers map[string]string
+}
+
+// An Engine is safe for concurrent use.
+type Engine struct {
+	config Config
+	root   *url.URL
+	client *http.Client
+}
+
+// New checks the configuration. It does not contact the engine.
+func New(config Config) (*Engine, error) {
+	root, err := parseRoot(config.URL)
+	if err != nil {
+		return nil, err
+	}
+	config.Key = strings.TrimSpace(config.Key)
+	return &Engine{config: config, root: root, client: &http.Client{Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: 1024,
+		// Shorter than the five seconds after which uvicorn and llama-server
+		// close an idle connection, so that no request races with that.
+		IdleConnTimeout:    4 * time.Second,
+		DisableCompression: true,
+	}}}, nil
+}
+
+func parseRoot(raw string) (*url.URL, error) {
+	text := strings.TrimSpace(raw)
+	if !strings.Contains(text, "://") {
+		text = "http://" + text
+	}
+	root, err := url.Parse(text)
+	if err != nil || root.Host == "" || root.Scheme != "http" && root.Scheme != "https" {
+		return nil, fmt.Errorf("the engine's URL %q should look like http://127.0.0.1:8000", raw)
+	}
+	for _, suffix := range []string{"/chat/completions", "/models", "/v1"} {
+		root.Path = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), suffix)
+	}
+	root.RawPath = ""
+	return root, nil
+}
+
+// String names the engine in logs, without credentials.
+func (e *Engine) String() string { return e.root.Scheme + "://" + e.root.Host + e.root.Path }
+
+func (e *Engine) format(model string) string {
+	return cmp.Or(e.config.Parsers[model], e.config.Parsers[""])
+}
+
+// open posts body, or gets when that is nil. A status other than 200 comes
+// back as a *statusError.
+func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadCloser, error) {
+	method := http.MethodPost
+	if body == nil {
+		method = http.MethodGet
+	}
+	target := *e.root
+	target.Path += path
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if e.config.Key != "" {
+		request.Header.Set("Authorization", "Bearer "+e.config.Key)
+	}
+	reply, err := e.client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if reply.StatusCode != http.StatusOK {
+		defer reply.Body.Close()
+		text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10)) // the status says enough if this fails
+		return nil, newStatusError(reply.StatusCode, text)
+	}
+	return reply.Body, nil
+}
+
+func (e *Engine) call(ctx context.Context, path string, body []byte, reply any) error {
+	stream, err := e.open(ctx, path, body)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	data, err := io.ReadAll(io.LimitReader(stream, 256<<20))
+	if err != nil || reply == nil {
+		return err
+	}
+	if err := json.Unmarshal(data, reply); err != nil {
+		return fmt.Errorf("the reply to %s is not what an engine sends: %w", path, err)
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"respool/events"
+)
+
+const (
+	// tailWait is how long usage may lag behind a finish reason or an error.
+	tailWait = 10 * time.Second
+	// drainWait is how long the end of the body may lag behind [DONE]. Reading it
+	// lets the connection be used again.
+	drainWait = 50 * time.Millisecond
+)
+
+var errStalled = errors.New("the engine is silent")
+
+// Generate runs one attempt, emits its raw deltas, and reports how it closed,
+// as one of the events.Close constants. Ending ctx frees the engine's slot.
+func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta)) string {
+	if problem := model.Refusal(prompt); problem != nil {
+		emit(events.Delta{Kind: events.KindRefused, Problem: &events.Problem{Code: events.CodeInvalidPrompt, Message: problem.Message}})
+		return events.CloseEOF
+	}
+	if r := prompt.Resume; r != nil && (r.Engine != model.Engine || r.Format != e.format(model.Name) && r.Format != "") {
+		emit(errorDelta("The answer was begun on another kind of engine, which this one cannot continue."))
+		return events.CloseEOF
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watch := &watchdog{patience: e.config.Timeout}
+	watch.timer = time.AfterFunc(watch.patience, func() { cancel(errStalled) })
+	defer watch.timer.Stop()
+
+	closed := e.generate(ctx, model, prompt, watch, emit)
+	if closed == events.CloseBroken && errors.Is(context.Cause(ctx), errStalled) {
+		return events.CloseStalled
+	}
+	return closed
+}
+
+func (e *Engine) generate(ctx context.Context, model events.Model, prompt *events.Prompt, watch *watchdog, emit func(events.Delta)) string {
+	plan, err := e.plan(ctx, model, prompt)
+	if err != nil {
+		return e.failed(ctx, err, emit)
+	}
+	body, err := e.open(ctx, plan.path, plan.body)
+	if err != nil {
+		return e.failed(ctx, err, emit)
+	}
+	defer body.Close()
+	if plan.raw != nil {
+		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
+	}
+	watch.body = body
+	closed := ReadStream(watch, func(d events.Delta) {
+		if d.Kind == events.KindFinish || d.Problem != nil {
+			watch.patience = min(watch.patience, tailWait)
+		}
+		emit(d)
+	})
+	if closed == events.CloseDone {
+		watch.patience = drainWait
+		_, _ = io.CopyN(io.Discard, watch, 1024)
+	}
+	return closed
+}
+
+// failed accounts for a request that got no stream.
+func (e *Engine) failed(ctx context.Context, err error, emit func(events.Delta)) string {
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return events.CloseReleased
+	}
+	failure, ok := errors.AsType[*statusError](err)
+	if !ok {
+		return events.CloseBroken
+	}
+	if failure.loading() {
+		return events.CloseReleased
+	}
+	// The engine, or a proxy in front of it, may be saying that it is down.
+	if failure.status == http.StatusBadGateway || failure.status == http.StatusServiceUnavailable {
+		if _, err := e.Probe(ctx); err != nil {
+			return events.CloseReleased
+		}
+	}
+	emit(failure.delta())
+	return events.CloseEOF
+}
+
+// A watchdog times each read of a body. Time between reads, which may be spent
+// waiting for the projector, is not the engine's silence.
+type watchdog struct {
+	body     io.Reader
+	timer    *time.Timer
+	patience time.Duration
+}
+
+func (w *watchdog) Read(p []byte) (int, error) {
+	w.timer.Reset(w.patience)
+	defer w.timer.Stop()
+	return w.body.Read(p)
+}

@@ -1,0 +1,115 @@
+// Package bus owns respool's NATS subjects and its job stream. NATS is only
+// transport: any message may be lost, and nothing here is needed after a restart.
+package bus
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"respool/events"
+)
+
+// A Bus is one connection to NATS.
+type Bus struct {
+	conn *nats.Conn
+	js   jetstream.JetStream
+	log  *slog.Logger
+}
+
+// Connect dials NATS, and keeps reconnecting for as long as the bus is open.
+func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
+	conn, err := nats.Connect(url, append([]nats.Option{
+		nats.Name("respool"),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(250 * time.Millisecond),
+		// Senders retry with fresh state, so a backlog would only be stale.
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(2 * time.Second),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn("lost the connection to NATS", "error", err)
+			}
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) { log.Info("reconnected to NATS") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported an error", "error", err) }),
+	}, options...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w", err)
+	}
+	js, err := jetstream.New(conn)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &Bus{conn: conn, js: js, log: log}, nil
+}
+
+// Close sends what is waiting and hangs up.
+func (b *Bus) Close() { b.conn.Close() }
+
+// Connected reports whether the connection is believed to be up.
+func (b *Bus) Connected() bool { return b.conn.IsConnected() }
+
+// Ping makes a round trip to the server.
+func (b *Bus) Ping() error {
+	if !b.Connected() {
+		return nats.ErrDisconnected
+	}
+	return b.conn.FlushTimeout(time.Second)
+}
+
+// Room is how many bytes of content to put in one message. It leaves half of
+// the server's limit for what goes around the content.
+func (b *Bus) Room() int { return int(max(min(b.conn.MaxPayload(), 1<<20)/2, 1)) }
+
+// A Subscription delivers messages until it is cancelled.
+type Subscription struct{ subs []*nats.Subscription }
+
+// Cancel ends the subscription. A handler may still be running.
+func (s Subscription) Cancel() {
+	for _, sub := range s.subs {
+		_ = sub.Unsubscribe() // fails only on a closed connection
+	}
+}
+
+// listen subscribes, in a queue group unless that is empty. The client library
+// renews subscriptions after a reconnect, so only a closed bus can refuse one.
+func (b *Bus) listen(subject, group string, handle func(*nats.Msg) error) Subscription {
+	sub, err := b.conn.QueueSubscribe(subject, group, func(msg *nats.Msg) {
+		if err := handle(msg); err != nil {
+			b.log.Warn("dropped a message", "subject", subject, "error", err)
+		}
+	})
+	if err != nil {
+		b.log.Warn("could not subscribe", "subject", subject, "error", err)
+		return Subscription{}
+	}
+	return Subscription{[]*nats.Subscription{sub}}
+}
+
+// send publishes a message whose loss the protocol makes good.
+func (b *Bus) send(subject, reply string, data []byte) {
+	if err := b.conn.PublishRequest(subject, reply, data); err != nil && b.Connected() {
+		b.log.Warn("could not publish", "subject", subject, "error", err)
+	}
+}
+
+func (b *Bus) request(ctx context.Context, subject string, question any, patience time.Duration) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return b.conn.RequestWithContext(ctx, subject, events.Encode(question))
+}
+
+// modelToken stands for a model in a subject, where its own dots, spaces and
+// wildcards would be syntax.
+func modelToken(model string) string {
+	sum := sha256.Sum256([]byte(model))
+	return hex.EncodeToString(sum[:12])
+}

@@ -1,0 +1,85 @@
+package bus
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"respool/events"
+)
+
+func frameSubject(partition int) string { return fmt.Sprintf("respool.partition.%d.frame", partition) }
+func noticeSubject(partition int) string {
+	return fmt.Sprintf("respool.partition.%d.notice", partition)
+}
+
+// A Frame is a worker's message to a partition's projector.
+type Frame struct {
+	Runs  []events.RunFrame
+	reply string
+}
+
+// Answer replies to a frame.
+func (b *Bus) Answer(frame *Frame, acks []events.Ack) {
+	b.send(frame.reply, "", events.EncodeAcks(acks))
+}
+
+// Notify sends a notice to a partition's projector.
+func (b *Bus) Notify(partition int, notice events.Notice) {
+	b.send(noticeSubject(partition), "", events.Encode(notice))
+}
+
+// ServePartition receives a partition's frames and notices.
+func (b *Bus) ServePartition(partition int, onFrame func(*Frame), onNotice func(*events.Notice)) Subscription {
+	frames := b.listen(frameSubject(partition), "", func(msg *nats.Msg) error {
+		runs, err := events.DecodeFrame(msg.Data)
+		if err == nil {
+			onFrame(&Frame{Runs: runs, reply: msg.Reply})
+		}
+		return err
+	})
+	notices := b.listen(noticeSubject(partition), "", func(msg *nats.Msg) error {
+		var notice events.Notice
+		err := events.Decode(msg.Data, &notice)
+		if err == nil {
+			onNotice(&notice)
+		}
+		return err
+	})
+	return Subscription{append(frames.subs, notices.subs...)}
+}
+
+// A Line carries one worker's frames to one partition. Replies are not tied to
+// a waiting request, so that one which comes late still counts.
+type Line struct {
+	Subscription
+	bus            *Bus
+	subject, inbox string
+}
+
+// OpenLine calls onAcks for each reply, with the number of the frame it answers.
+func (b *Bus) OpenLine(partition int, onAcks func(frame int, acks []events.Ack)) *Line {
+	line := &Line{bus: b, subject: frameSubject(partition), inbox: b.conn.NewInbox() + "."}
+	line.Subscription = b.listen(line.inbox+"*", "", func(msg *nats.Msg) error {
+		if len(msg.Data) == 0 {
+			return nil // the server's word that no projector is listening
+		}
+		number, err := strconv.Atoi(strings.TrimPrefix(msg.Subject, line.inbox))
+		if err != nil {
+			return err
+		}
+		acks, err := events.DecodeAcks(msg.Data)
+		if err == nil {
+			onAcks(number, acks)
+		}
+		return err
+	})
+	return line
+}
+
+// Send publishes an encoded frame.
+func (l *Line) Send(number int, frame []byte) {
+	l.bus.send(l.subject, l.inbox+strconv.Itoa(number), frame)
+}

@@ -1,0 +1,123 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"respool/events"
+)
+
+const (
+	jobStream = "RESPOOL_JOBS"
+	// AckWait is how long a delivered job may go unanswered before another
+	// worker gets it.
+	AckWait  = 5 * time.Second
+	pullWait = 5 * time.Second
+)
+
+// A Lane is one model's queue of interactive or of background jobs.
+type Lane struct {
+	Model      string
+	Background bool
+}
+
+func (l Lane) name() string {
+	if l.Background {
+		return modelToken(l.Model) + "-background"
+	}
+	return modelToken(l.Model) + "-interactive"
+}
+
+// EnsureQueue creates the job stream if it is missing, and gives the time of
+// its creation. A new time means that every queued job was lost.
+func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) {
+	stream, err := b.js.Stream(ctx, jobStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = b.js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: jobStream, Subjects: []string{"respool.job.>"}, Replicas: replicas,
+			Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage,
+			// Each job has its own subject, so publishing one that is still queued changes nothing.
+			MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+			// Clears out the jobs of models that are gone. A job still wanted is published again.
+			MaxAge: 24 * time.Hour,
+		})
+	}
+	if err != nil {
+		return time.Time{}, fmt.Errorf("find or create the JetStream stream %s: %w", jobStream, err)
+	}
+	return stream.CachedInfo().Created, nil
+}
+
+// Dispatch queues a job. It waits for no acknowledgement: the projector
+// publishes again whatever does not start.
+func (b *Bus) Dispatch(job events.Job) {
+	lane := Lane{job.Model, job.Background}
+	b.send(fmt.Sprintf("respool.job.%s.%s.%d", lane.name(), job.ResponseID, job.Attempt), "", events.Encode(job))
+}
+
+// A Delivery is a job in a worker's hands. A lost answer only makes the job be
+// delivered again, so the methods report no error.
+type Delivery struct {
+	events.Job
+	msg jetstream.Msg
+}
+
+// Done takes the job off the queue.
+func (d *Delivery) Done() { _ = d.msg.Ack() }
+
+// GiveBack offers the job to another worker.
+func (d *Delivery) GiveBack() { _ = d.msg.Nak() }
+
+// Keep restarts the job's AckWait.
+func (d *Delivery) Keep() { _ = d.msg.InProgress() }
+
+// A Puller takes jobs from a lane. It is for one goroutine.
+type Puller struct {
+	bus      *Bus
+	lane     Lane
+	consumer jetstream.Consumer
+}
+
+// Puller gives a puller for the lane, which all of its workers share.
+func (b *Bus) Puller(lane Lane) *Puller { return &Puller{bus: b, lane: lane} }
+
+// Pull hands over up to limit jobs, each as it comes, and returns after a few
+// seconds at most.
+func (p *Puller) Pull(ctx context.Context, limit int, take func(*Delivery)) error {
+	ctx, cancel := context.WithTimeout(ctx, pullWait)
+	defer cancel()
+	consumer, err := p.consumer, error(nil)
+	if consumer == nil {
+		consumer, err = p.bus.js.CreateOrUpdateConsumer(ctx, jobStream, jetstream.ConsumerConfig{
+			Durable: p.lane.name(), FilterSubject: "respool.job." + p.lane.name() + ".>",
+			AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1, MaxWaiting: 4096,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// Silence may mean that NATS has lost the consumer, so only a job proves it.
+	p.consumer = nil
+	batch, err := consumer.Fetch(limit, jetstream.FetchContext(ctx))
+	if err != nil {
+		return err
+	}
+	for msg := range batch.Messages() {
+		p.consumer = consumer
+		delivery := &Delivery{msg: msg}
+		if err := events.Decode(msg.Data(), &delivery.Job); err != nil {
+			p.bus.log.Warn("dropped a job", "error", err)
+			delivery.Done()
+			continue
+		}
+		take(delivery)
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // running out of time is how an idle pull ends
+	}
+	return batch.Error()
+}

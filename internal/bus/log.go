@@ -1,0 +1,31 @@
+package bus
+
+import (
+	"github.com/nats-io/nats.go"
+
+	"respool/events"
+)
+
+const logPrefix = "respool.log."
+
+// AnnounceEvents tells a response's followers about committed events, given as
+// events.EncodeEvents packs them. Of events too large to send it says only how
+// far the log has come, and the followers read them from the store.
+func (b *Bus) AnnounceEvents(responseID string, encoded []byte, nextSequence int) {
+	if len(encoded) > b.Room() {
+		encoded = events.EncodeEvents(nextSequence, nil)
+	}
+	b.send(logPrefix+responseID, "", encoded)
+}
+
+// FollowEvents receives a response's announcements. All events before first
+// are committed too.
+func (b *Bus) FollowEvents(responseID string, receive func(first int, list []events.Event)) Subscription {
+	return b.listen(logPrefix+responseID, "", func(msg *nats.Msg) error {
+		first, list, err := events.DecodeEvents(msg.Data)
+		if err == nil {
+			receive(first, list)
+		}
+		return err
+	})
+}

@@ -1,0 +1,116 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"respool/events"
+)
+
+const (
+	promptSubject = "respool.prompt"
+	modelsSubject = "respool.models"
+	countPrefix   = "respool.count."
+	queueGroup    = "respool"
+
+	requestWait = 3 * time.Second
+	countWait   = 30 * time.Second
+)
+
+// ErrNobody is for a request that no process is there to answer.
+var ErrNobody = nats.ErrNoResponders
+
+// serve answers requests of one type. An error leaves the request unanswered,
+// and the sender asks again.
+func serve[T any](b *Bus, subject string, answer func(T) ([]byte, error)) Subscription {
+	return b.listen(subject, queueGroup, func(msg *nats.Msg) error {
+		var question T
+		if err := events.Decode(msg.Data, &question); err != nil {
+			return err
+		}
+		reply, err := answer(question)
+		if err == nil {
+			b.send(msg.Reply, "", reply)
+		}
+		return err
+	})
+}
+
+// ServePrompts answers requests for pieces of prompts.
+func (b *Bus) ServePrompts(piece func(events.PromptRequest) ([]byte, error)) Subscription {
+	return serve(b, promptSubject, piece)
+}
+
+// FetchPrompt reads a response's encoded prompt from any projector.
+func (b *Bus) FetchPrompt(ctx context.Context, responseID string) ([]byte, error) {
+	return b.fetch(ctx, promptSubject, responseID)
+}
+
+// fetch asks for one piece at a time, so that a large prompt never floods a connection.
+func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, error) {
+	var whole []byte
+	for {
+		request := events.PromptRequest{ResponseID: responseID, Offset: len(whole), Limit: b.Room()}
+		msg, err := b.request(ctx, subject, request, requestWait)
+		if err != nil {
+			return nil, err
+		}
+		if whole = append(whole, msg.Data...); len(msg.Data) < request.Limit {
+			return whole, nil
+		}
+	}
+}
+
+// ServeAnnouncements receives workers' announcements, and confirms those that
+// remember accepts.
+func (b *Bus) ServeAnnouncements(remember func(events.Announcement) error) Subscription {
+	return serve(b, modelsSubject, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
+}
+
+// Announce returns once a projector has stored the announcement.
+func (b *Bus) Announce(ctx context.Context, a events.Announcement) error {
+	_, err := b.request(ctx, modelsSubject, a, requestWait)
+	return err
+}
+
+// CountTokens asks one of the model's workers for the length of a prompt.
+func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Count, error) {
+	encoded := events.Encode(prompt)
+	request := events.CountRequest{Prompt: encoded}
+	if len(encoded) > b.Room() {
+		request = events.CountRequest{Source: b.conn.NewInbox()}
+		defer serve(b, request.Source, func(r events.PromptRequest) ([]byte, error) {
+			if r.Offset < 0 || r.Offset > len(encoded) || r.Limit < 0 {
+				return nil, errors.New("the piece lies outside the prompt")
+			}
+			return encoded[r.Offset:min(r.Offset+r.Limit, len(encoded))], nil
+		}).Cancel()
+	}
+	var count events.Count
+	msg, err := b.request(ctx, countPrefix+modelToken(prompt.Request.Model), request, countWait)
+	if err == nil {
+		err = events.Decode(msg.Data, &count)
+	}
+	return count, err
+}
+
+// ServeCounts answers CountTokens for a model, one request at a time.
+func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.Context, *events.Prompt) events.Count) Subscription {
+	return serve(b, countPrefix+modelToken(model), func(r events.CountRequest) (_ []byte, err error) {
+		ctx, cancel := context.WithTimeout(ctx, countWait)
+		defer cancel()
+		if r.Source != "" {
+			if r.Prompt, err = b.fetch(ctx, r.Source, ""); err != nil {
+				return nil, err
+			}
+		}
+		prompt, err := events.DecodePrompt(r.Prompt)
+		if err != nil {
+			return nil, err
+		}
+		return events.Encode(count(ctx, prompt)), nil
+	})
+}

@@ -1,0 +1,103 @@
+package projector
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"respool/events"
+	"respool/internal/pause"
+	"respool/store"
+)
+
+const (
+	choreEvery = time.Second
+	jobBatch   = 2000
+	sealBatch  = 64
+	eraseBatch = 256
+)
+
+// serveWorkers answers the workers' requests that any projector can, until the
+// returned function is called.
+func (p *Projector) serveWorkers(ctx context.Context) (stop func()) {
+	prompts := p.Bus.ServePrompts(func(r events.PromptRequest) ([]byte, error) {
+		piece, err := bounded(ctx, func(ctx context.Context) ([]byte, error) { return p.Store.PromptPiece(ctx, r) })
+		if errors.Is(err, store.ErrNotFound) {
+			return nil, nil // it has ended, and the run is about to be stopped
+		}
+		return piece, err
+	})
+	models := p.Bus.ServeAnnouncements(func(a events.Announcement) error {
+		return boundedDo(ctx, func(ctx context.Context) error { return p.Store.RememberModels(ctx, a.Models) })
+	})
+	return func() {
+		prompts.Cancel()
+		models.Cancel()
+	}
+}
+
+// dispatch keeps the job queue in being, and publishes again whatever is
+// unfinished and has no run.
+func (p *Projector) dispatch(ctx context.Context) {
+	var queueBorn time.Time
+	for {
+		born, err := p.ensureQueue(ctx)
+		p.ready.Store(err == nil)
+		if err == nil {
+			lost := p.requeue.Swap(false) || !born.Equal(queueBorn)
+			queueBorn = born
+			err = boundedDo(ctx, func(ctx context.Context) error { return p.publishDue(ctx, lost) })
+		}
+		if err != nil {
+			p.requeue.Store(true)
+			p.warn(ctx, "could not dispatch jobs", err)
+		}
+		if !pause.For(ctx, choreEvery) {
+			return
+		}
+	}
+}
+
+func (p *Projector) ensureQueue(ctx context.Context) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	return p.Bus.EnsureQueue(ctx, p.Replicas)
+}
+
+func (p *Projector) publishDue(ctx context.Context, all bool) error {
+	held := *p.held.Load()
+	if all {
+		if err := p.Store.MakeDue(ctx, held); err != nil {
+			return err
+		}
+	}
+	jobs, err := p.Store.DueJobs(ctx, held, jobBatch)
+	for _, job := range jobs {
+		p.Bus.Dispatch(job)
+	}
+	return err
+}
+
+// keepHouse seals finished logs and erases hidden responses, a batch at a time.
+func (p *Projector) keepHouse(ctx context.Context) {
+	reachable := time.Now()
+	for wait := choreEvery; pause.For(ctx, wait); {
+		sealed, sealErr := bounded(ctx, func(ctx context.Context) (int, error) {
+			return p.Store.Seal(ctx, *p.held.Load(), sealBatch)
+		})
+		p.warn(ctx, "could not seal logs", sealErr)
+		if sealErr != nil && p.Store.Ping(ctx) != nil {
+			reachable = time.Now()
+		}
+		// After an outage, readers get time to renew their hold before anything goes.
+		erased := 0
+		if time.Since(reachable) > store.Linger {
+			var err error
+			erased, err = bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Erase(ctx, eraseBatch) })
+			p.warn(ctx, "could not erase responses", err)
+		}
+		if wait = choreEvery; sealErr == nil && sealed == sealBatch || erased == eraseBatch {
+			wait = 0
+		}
+	}
+}

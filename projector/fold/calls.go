@@ -1,0 +1,192 @@
+package fold
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"respool/events"
+)
+
+// calls assembles tool calls from fragments. Engines leave out indexes and ids,
+// repeat them, renew them on every fragment and split names; all of that is
+// absorbed here.
+type calls struct {
+	out    *output
+	single bool
+	all    []*call
+	// waiting have no item yet, since an item's name cannot change once shown.
+	waiting []*call
+	shown   int
+	ids     map[string]bool
+}
+
+type call struct {
+	item
+	engineIndex *int
+	engineID    string
+	// held is arguments that came before the name, or are so far only whitespace.
+	held     strings.Builder
+	heldText bool
+	// echo marks a call that may be only the last one's name said again. It
+	// becomes real if arguments follow.
+	echo bool
+}
+
+// stopsShort reports whether the call is the unfinished start of one.
+// Arguments that are merely malformed were finished, badly, by the model.
+func (it *item) stopsShort() bool {
+	return it.cut || it.name == "" || StopsShort(it.text.String())
+}
+
+// StopsShort reports whether arguments are the unfinished start of a JSON value.
+func StopsShort(arguments string) bool {
+	var value json.RawMessage
+	return errors.Is(json.NewDecoder(strings.NewReader(arguments)).Decode(&value), io.ErrUnexpectedEOF)
+}
+
+func (c *call) whole() bool { return c.text.Len() > 0 && !c.stopsShort() }
+
+// fragment takes an engine's fragment. It reports false if that adds to a call
+// which has already been completed.
+func (cs *calls) fragment(head *events.CallHead, arguments string) bool {
+	c := cs.find(head)
+	if c != nil && head.ID != "" && head.ID == c.engineID && head.Name == c.name && arguments == c.text.String() && c.whole() {
+		return true // the finished call, sent once more
+	}
+	if c == nil || c.endedBy(head, arguments) {
+		next := &call{engineIndex: head.Index}
+		next.echo = c != nil && head.Name == c.name && (head.ID == "" || head.ID == c.engineID)
+		c = cs.start(next)
+	}
+	if c.status == "" {
+		if c.engineID == "" {
+			c.engineID = head.ID
+		}
+		if strings.HasPrefix(head.Name, c.name) {
+			c.name = head.Name
+		} else {
+			c.name += head.Name
+		}
+	}
+	return cs.add(c, arguments)
+}
+
+// find gives the call that a fragment most likely belongs to.
+func (cs *calls) find(head *events.CallHead) *call {
+	var latest *call
+	for _, c := range slices.Backward(cs.all) {
+		if head.Index != nil && c.engineIndex != nil && *head.Index != *c.engineIndex {
+			continue
+		}
+		if head.ID == "" || head.ID == c.engineID {
+			return c
+		}
+		if latest == nil {
+			latest = c
+		}
+	}
+	return latest
+}
+
+// endedBy reports whether a fragment at this call's index starts another call.
+func (c *call) endedBy(head *events.CallHead, arguments string) bool {
+	switch {
+	case head.Name == "" || c.name == "":
+		return false
+	case head.ID != "" && c.engineID != "" && head.ID != c.engineID:
+		return true
+	case c.status == "":
+		return false
+	case head.Name != c.name:
+		return true
+	}
+	arguments = strings.TrimSpace(arguments)
+	return (arguments == "" || arguments[0] == '{') && c.whole()
+}
+
+func (cs *calls) start(c *call) *call {
+	cs.announce()
+	c.kind = events.KindCall
+	cs.all, cs.waiting = append(cs.all, c), append(cs.waiting, c)
+	return c
+}
+
+func (cs *calls) add(c *call, arguments string) bool {
+	switch {
+	case c.status == events.Completed:
+		return isBlank(arguments)
+	case arguments == "" && c.held.Len() == 0:
+		return true
+	case c.text.Len() == 0:
+		c.held.WriteString(arguments)
+		c.heldText = c.heldText || !isBlank(arguments)
+		if c.name == "" || !c.heldText {
+			return true
+		}
+		c.echo = false
+		cs.announce()
+		arguments = c.held.String()
+		c.held.Reset()
+	}
+	cs.out.add(&c.item, arguments, nil)
+	return true
+}
+
+// announce gives an item to each waiting call that has a name.
+func (cs *calls) announce() {
+	cs.waiting = slices.DeleteFunc(cs.waiting, func(c *call) bool {
+		if c.name == "" || c.echo {
+			return false
+		}
+		cs.show(c)
+		return true
+	})
+}
+
+// flush gives an item to every call that has anything to show.
+func (cs *calls) flush() {
+	cs.announce()
+	for _, c := range cs.waiting {
+		if c.heldText {
+			cs.show(c)
+			cs.out.add(&c.item, c.held.String(), nil)
+		}
+	}
+}
+
+func (cs *calls) show(c *call) {
+	if cs.ids == nil {
+		cs.ids = map[string]bool{}
+	}
+	c.callID = c.engineID
+	if !looksUnique(c.callID) || cs.ids[c.callID] {
+		c.callID = "call_" + cs.digest()[:24]
+	}
+	cs.ids[c.callID] = true
+	c.hidden = cs.single && cs.shown > 0
+	cs.shown++
+	cs.out.begin(&c.item)
+}
+
+// digest is unique to the response's next call.
+func (cs *calls) digest() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", cs.out.responseID, cs.shown))
+	return hex.EncodeToString(sum[:])
+}
+
+// looksUnique reports whether an engine's call id is worth keeping. Some chat
+// templates need their own ids back, but ids such as "call_0" recur in every
+// turn, and clients take two calls with one id for the same call.
+func looksUnique(id string) bool {
+	return len(id) >= 9 && len(id) <= 64 && !strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' })
+}
+
+func (cs *calls) anyShort() bool {
+	return slices.ContainsFunc(cs.all, func(c *call) bool { return c.status == events.InProgress && c.stopsShort() })
+}

@@ -1,0 +1,208 @@
+package fold
+
+import (
+	"slices"
+	"strings"
+
+	"respool/events"
+)
+
+// An output writes items as events. It knows when an item may close, and
+// nothing of engines.
+type output struct {
+	responseID string
+	// summaries shows reasoning as summary events, which some clients need.
+	summaries bool
+	next      int
+	items     []*item
+	open      []*item
+
+	events  []events.Event
+	changed []*item
+}
+
+// An item is an output item, of the kind of delta that fills it.
+type item struct {
+	kind     events.DeltaKind
+	index    int
+	id       string
+	status   events.Status
+	text     strings.Builder
+	logprobs []events.Logprob
+
+	callID string
+	name   string
+	// cut marks a call that a parser saw end before its arguments did.
+	cut bool
+	// hidden marks a call that parallel_tool_calls:false drops. It has a status
+	// like any other, and no events.
+	hidden bool
+}
+
+// A textShape is how one kind of text appears in the stream.
+type textShape struct {
+	item                             events.ItemType
+	part                             events.PartType
+	partAdded, delta, done, partDone events.EventType
+}
+
+var (
+	answerShape  = textShape{events.Message, events.OutputText, events.PartAdded, events.TextDelta, events.TextDone, events.PartDone}
+	refusalShape = textShape{events.Message, events.Refusal, events.PartAdded, events.RefusalDelta, events.RefusalDone, events.PartDone}
+	thoughtShape = textShape{events.Reasoning, events.ReasoningText, events.PartAdded, events.ReasoningDelta, events.ReasoningDone, events.PartDone}
+	summaryShape = textShape{events.Reasoning, events.SummaryText, events.SummaryPartAdded, events.SummaryDelta, events.SummaryDone, events.SummaryPartDone}
+	callShape    = textShape{item: events.FunctionCall, delta: events.ArgumentsDelta, done: events.ArgumentsDone}
+)
+
+func (o *output) shape(it *item) *textShape {
+	switch {
+	case it.kind == events.KindText:
+		return &answerShape
+	case it.kind == events.KindRefusal:
+		return &refusalShape
+	case it.kind == events.KindCall:
+		return &callShape
+	case o.summaries:
+		return &summaryShape
+	}
+	return &thoughtShape
+}
+
+func (o *output) emit(p events.Payload) {
+	p.Sequence = o.next
+	o.next++
+	o.events = append(o.events, p.Event())
+}
+
+// emitIn emits an event about an item's one part, or about its arguments.
+func (o *output) emitIn(it *item, p events.Payload) {
+	p.ItemID, p.OutputIndex = it.id, &it.index
+	switch o.shape(it) {
+	case &callShape:
+	case &summaryShape:
+		p.SummaryIndex = new(0)
+	default:
+		p.ContentIndex = new(0)
+	}
+	if p.Logprobs == nil && (p.Type == events.TextDelta || p.Type == events.TextDone) {
+		p.Logprobs = []events.Logprob{}
+	}
+	o.emit(p)
+}
+
+func (o *output) take() Changes {
+	changes := Changes{Events: o.events}
+	slices.SortFunc(o.changed, func(a, b *item) int { return a.index - b.index })
+	for _, it := range slices.Compact(o.changed) {
+		changes.Items = append(changes.Items, IndexedItem{Index: it.index, Item: o.view(it)})
+	}
+	o.events, o.changed = nil, nil
+	return changes
+}
+
+// view is the item as its latest added or done event shows it.
+func (o *output) view(it *item) events.Item {
+	shape := o.shape(it)
+	view := events.Item{Type: shape.item, ID: it.id, Status: it.status, CallID: it.callID, Name: it.name}
+	parts := []events.Part{}
+	if it.status != events.InProgress {
+		parts = append(parts, events.Part{Type: shape.part, Text: it.text.String(), Logprobs: it.logprobs})
+	}
+	switch shape {
+	case &callShape:
+		if it.status != events.InProgress {
+			view.Arguments = it.text.String()
+		}
+	case &summaryShape:
+		view.Summary = parts
+	case &thoughtShape:
+		view.Summary, view.Content = []events.Part{}, parts
+	default:
+		view.Role, view.Content = events.Assistant, parts
+	}
+	return view
+}
+
+// begin opens an item, which completes every earlier one that can be.
+func (o *output) begin(it *item) {
+	for _, earlier := range slices.Clone(o.open) {
+		if earlier.kind != events.KindCall || earlier.text.Len() > 0 && !earlier.stopsShort() {
+			o.close(earlier, events.Completed)
+		}
+	}
+	it.status = events.InProgress
+	o.open = append(o.open, it)
+	if it.hidden {
+		return
+	}
+	shape := o.shape(it)
+	it.index = len(o.items)
+	it.id = events.OutputItemID(o.responseID, shape.item, it.index)
+	o.items, o.changed = append(o.items, it), append(o.changed, it)
+	o.emit(events.Payload{Type: events.ItemAdded, OutputIndex: &it.index, Item: new(o.view(it))})
+	if shape.partAdded != "" {
+		o.emitIn(it, events.Payload{Type: shape.partAdded, Part: &events.Part{Type: shape.part}})
+	}
+}
+
+func (o *output) add(it *item, text string, logprobs []events.Logprob) {
+	it.text.WriteString(text)
+	it.logprobs = append(it.logprobs, logprobs...)
+	if !it.hidden {
+		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
+	}
+}
+
+func (o *output) close(it *item, status events.Status) {
+	if it.kind == events.KindCall && status == events.Completed && it.text.Len() == 0 {
+		o.add(it, "{}", nil)
+	}
+	it.status = status
+	o.open = slices.DeleteFunc(o.open, func(other *item) bool { return other == it })
+	if it.hidden {
+		return
+	}
+	shape, text := o.shape(it), it.text.String()
+	done := events.Payload{Type: shape.done, Logprobs: it.logprobs}
+	switch shape {
+	case &callShape:
+		done.Name, done.Arguments = &it.name, &text
+	case &refusalShape:
+		done.Refusal = &text
+	default:
+		done.Text = &text
+	}
+	o.emitIn(it, done)
+	if shape.partDone != "" {
+		o.emitIn(it, events.Payload{Type: shape.partDone, Part: &events.Part{Type: shape.part, Text: text, Logprobs: it.logprobs}})
+	}
+	o.changed = append(o.changed, it)
+	o.emit(events.Payload{Type: events.ItemDone, OutputIndex: &it.index, Item: new(o.view(it))})
+}
+
+// terminalEvents has no entry of its own for a cancel, because OpenAI has none.
+var terminalEvents = map[events.Status]events.EventType{
+	events.Completed:  events.ResponseCompleted,
+	events.Incomplete: events.ResponseIncomplete,
+	events.Cancelled:  events.ResponseIncomplete,
+	events.Failed:     events.ResponseFailed,
+}
+
+// end closes what is open as the response's status demands, fills in its
+// output, and emits the terminal event.
+func (o *output) end(response *events.Response) {
+	status := events.Incomplete
+	if response.Status == events.Completed {
+		status = events.Completed
+		if len(o.items) == 0 {
+			o.begin(&item{kind: events.KindText})
+		}
+	}
+	for _, it := range slices.Clone(o.open) {
+		o.close(it, status)
+	}
+	for _, it := range o.items {
+		response.Output = append(response.Output, o.view(it))
+	}
+	o.emit(events.Payload{Type: terminalEvents[response.Status], Response: response})
+}

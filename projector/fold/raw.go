@@ -1,0 +1,106 @@
+package fold
+
+import (
+	"strings"
+
+	"respool/events"
+	"respool/projector/rawformat"
+)
+
+// rawText is the state of a response whose text is in a raw format.
+type rawText struct {
+	format string
+	tools  []rawformat.Tool
+	parser *rawformat.Parser
+	// fresh is set while the parser is at the start of a turn and has had no text.
+	fresh bool
+	// said is all the text so far, markers included, for a retry to go on from.
+	said strings.Builder
+	// mixed is set if the engine parsed some of the text itself, so that said
+	// is not all that the model wrote.
+	mixed bool
+	call  *call
+}
+
+func (f *Fold) startRaw(raw *events.Raw) {
+	if f.raw != nil {
+		return // a further attempt feeds the same parser
+	}
+	options := rawformat.Options{Continued: raw.Continued}
+	switch {
+	case raw.InThought:
+		options.Start = rawformat.StartThought
+	case raw.Continued:
+		options.Start = rawformat.StartAnswer
+	}
+	for _, tool := range f.request.CallableTools() {
+		options.Tools = append(options.Tools, rawformat.Tool{Name: tool.Name, Parameters: tool.Parameters})
+	}
+	parser, err := rawformat.New(raw.Format, options)
+	if err != nil {
+		f.run.Refused, f.run.problem = true, &events.Problem{Message: err.Error()}
+		f.conclude()
+		return
+	}
+	f.raw = &rawText{format: raw.Format, tools: options.Tools, parser: parser}
+}
+
+func (f *Fold) feedRaw(text string) {
+	f.raw.fresh = f.raw.fresh && text == ""
+	f.raw.said.WriteString(text)
+	f.applyPieces(f.raw.parser.Feed(text))
+}
+
+// yieldToEngine makes way for a delta that the engine parsed itself. Held text
+// comes out first, to keep its place; and later text is not taken for the rest
+// of a thought that the prompt opened, since the engine has dealt with that.
+func (f *Fold) yieldToEngine() {
+	raw := f.raw
+	if raw == nil || raw.fresh {
+		return
+	}
+	f.applyPieces(raw.parser.Flush())
+	raw.parser, _ = rawformat.New(raw.format, rawformat.Options{Tools: raw.tools}) // startRaw checked the format
+	raw.fresh, raw.mixed = true, true
+}
+
+func (f *Fold) applyPieces(pieces []rawformat.Piece) {
+	for _, piece := range pieces {
+		switch piece.Kind {
+		case rawformat.Text:
+			f.write(events.KindText, piece.Text)
+		case rawformat.Reasoning:
+			f.write(events.KindReasoning, piece.Text)
+		case rawformat.TextEnd:
+			f.text.finish(events.KindText)
+		case rawformat.ReasoningEnd:
+			f.text.finish(events.KindReasoning)
+		default:
+			f.text.logprobs = nil
+			f.applyCallPiece(piece)
+		}
+	}
+}
+
+func (f *Fold) applyCallPiece(piece rawformat.Piece) {
+	c := f.raw.call
+	switch piece.Kind {
+	case rawformat.CallStart:
+		// No engine's index is negative, so no fragment of its own lands here.
+		c = f.calls.start(&call{engineIndex: new(-1)})
+		c.name = piece.Text
+		if f.raw.format == "mistral" {
+			c.engineID = f.calls.digest()[:9] // its chat templates take no other length
+		}
+		f.calls.announce()
+		f.raw.call = c
+	case rawformat.CallArguments:
+		f.calls.add(c, piece.Text)
+	case rawformat.CallCut:
+		c.cut = true
+	case rawformat.CallEnd:
+		if c.status == events.InProgress && !c.stopsShort() {
+			f.out.close(&c.item, events.Completed)
+		}
+	}
+}

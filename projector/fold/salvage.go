@@ -1,0 +1,47 @@
+package fold
+
+import "respool/events"
+
+// Salvage rebuilds a fold from the events already stored, for a response whose
+// deltas no longer give those events. All that it is good for is to be
+// abandoned, which closes the stored items and fails the response. It passes
+// over what it cannot read, so that even a damaged log gets its terminal event.
+func Salvage(blank events.Response, stored []events.Event, nextSequence int) *Fold {
+	f := &Fold{request: &events.Request{}, response: blank}
+	f.out = &output{responseID: blank.ID, summaries: blank.Reasoning.Summary != nil, next: nextSequence}
+	f.forgetHeld()
+	for _, event := range stored {
+		if p, err := event.Payload(); err == nil && p.OutputIndex != nil {
+			f.out.recall(p, *p.OutputIndex)
+		}
+	}
+	for _, it := range f.out.items {
+		if it.status == events.InProgress {
+			f.out.open = append(f.out.open, it)
+		}
+	}
+	return f
+}
+
+var kindOfItem = map[events.ItemType]events.DeltaKind{
+	events.Message: events.KindText, events.Reasoning: events.KindReasoning, events.FunctionCall: events.KindCall,
+}
+
+func (o *output) recall(p *events.Payload, index int) {
+	switch {
+	case p.Type == events.ItemAdded && p.Item != nil && index == len(o.items):
+		o.items = append(o.items, &item{
+			kind: kindOfItem[p.Item.Type], index: index, id: p.Item.ID,
+			status: events.InProgress, callID: p.Item.CallID, name: p.Item.Name,
+		})
+	case index < 0 || index >= len(o.items):
+	case p.Item != nil:
+		o.items[index].status = p.Item.Status
+	case p.Part != nil && p.Part.Type == events.Refusal:
+		o.items[index].kind = events.KindRefusal
+	case p.Delta != "":
+		it := o.items[index]
+		it.text.WriteString(p.Delta)
+		it.logprobs = append(it.logprobs, p.Logprobs...)
+	}
+}

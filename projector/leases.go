@@ -1,0 +1,73 @@
+package projector
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/internal/bus"
+	"respool/store"
+)
+
+// A partition is one that the projector believes it holds. Only a commit can
+// tell for certain.
+type partition struct {
+	lease        store.Lease
+	subscription bus.Subscription
+}
+
+// renew extends the leases when that is due, and follows any change of hands.
+func (p *Projector) renew(ctx context.Context) error {
+	if time.Since(p.renewedAt) < min(p.Lease/5, 900*time.Millisecond) {
+		return nil
+	}
+	leases, err := bounded(ctx, func(ctx context.Context) ([]store.Lease, error) {
+		return p.Store.RenewLeases(ctx, p.Name, p.Lease)
+	})
+	if err != nil {
+		return err
+	}
+	p.renewedAt = time.Now()
+	p.hold(leases)
+	return nil
+}
+
+func (p *Projector) hold(leases []store.Lease) {
+	changed := false
+	for id, held := range p.partitions {
+		if !slices.Contains(leases, held.lease) {
+			held.subscription.Cancel()
+			delete(p.partitions, id)
+			maps.DeleteFunc(p.running, func(_ string, r *response) bool { return r.lease.Partition == id })
+			maps.DeleteFunc(p.watches, func(_ string, w *watch) bool { return w.partition == id })
+			changed = true
+		}
+	}
+	for _, lease := range leases {
+		if p.partitions[lease.Partition] == nil {
+			p.partitions[lease.Partition] = &partition{lease, p.Bus.ServePartition(lease.Partition,
+				func(frame *bus.Frame) { p.receive(message{frame: frame}) },
+				func(notice *events.Notice) { p.receive(message{notice: notice}) })}
+			changed = true
+		}
+	}
+	if changed {
+		p.held.Store(new(slices.Sorted(maps.Keys(p.partitions))))
+		p.requeue.Store(true)
+		p.metrics.partitions.Set(float64(len(leases)))
+		p.Log.Debug("partitions changed hands", "held", len(leases))
+	}
+}
+
+// resign frees the partitions, so that a successor need not wait out the lease.
+func (p *Projector) resign(ctx context.Context) {
+	p.ready.Store(false)
+	p.hold(nil)
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := p.Store.ReleaseLeases(ctx, p.Name); err != nil {
+		p.Log.Warn("could not give up the partitions", "error", err)
+	}
+}

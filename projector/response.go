@@ -1,0 +1,164 @@
+package projector
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/projector/fold"
+	"respool/store"
+)
+
+// A response is an unfinished one in the projector's memory.
+type response struct {
+	id        string
+	lease     store.Lease
+	createdAt time.Time
+	fold      *fold.Fold
+	// prompt is kept until the first run shows that it has it.
+	prompt []byte
+
+	// committed is the fold's state as of the last commit, and nextDelta and
+	// nextSequence are where the stored log ends.
+	committed    fold.State
+	nextDelta    int
+	nextSequence int
+	// pending is what has been folded since.
+	pending []events.Delta
+	// broken is set once the fold has panicked.
+	broken    bool
+	hasOutput bool
+}
+
+// refold builds a response from what is stored. The error says why the result
+// cannot be trusted, and the response is then salvaged from its events.
+func refold(live *store.Live, lease store.Lease, poisoned bool) (*response, error) {
+	r := &response{
+		id: live.ID, lease: lease, createdAt: live.CreatedAt, prompt: live.Prompt,
+		nextDelta: live.NextDelta, nextSequence: live.NextSequence,
+	}
+	err := live.Damage
+	if poisoned {
+		err = errors.New("its next events could not be made or stored")
+	}
+	if err == nil {
+		err = r.replay(live)
+	}
+	if err != nil {
+		r.fold = fold.Salvage(events.NewResponse(live.ID, live.CreatedAt.Unix(), &live.Request), live.Events, live.NextSequence)
+	}
+	r.committed = r.fold.State()
+	return r, err
+}
+
+func (r *response) replay(live *store.Live) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the fold panicked: %v", cause)
+		}
+	}()
+	r.fold = fold.New(live.ID, live.CreatedAt.Unix(), &live.Request)
+	for i := range live.Deltas {
+		r.fold.Apply(&live.Deltas[i])
+	}
+	changes := r.fold.Take()
+	r.hasOutput = len(changes.Items) > 0
+	if !slices.EqualFunc(changes.Events, live.Events, func(a, b events.Event) bool { return bytes.Equal(a.Data, b.Data) }) {
+		return errors.New("its deltas no longer give its stored events")
+	}
+	return nil
+}
+
+// apply folds a delta, and notes the time first if the fold may need it.
+func (r *response) apply(delta *events.Delta) {
+	if r.broken || r.fold.State().Status.Ended() {
+		return
+	}
+	if delta.Kind == events.KindClose || delta.Kind == events.KindStart || delta.Kind > events.KindClock {
+		if now := time.Now().Unix(); now > r.fold.Now() {
+			r.apply(&events.Delta{Kind: events.KindClock, Time: now})
+		}
+	}
+	defer func() { r.broken = r.broken || recover() != nil }()
+	r.pending = append(r.pending, *delta)
+	r.fold.Apply(delta)
+}
+
+// A standing is how a run relates to its response.
+type standing int
+
+const (
+	// owns: the run owns the current attempt.
+	owns standing = iota
+	// mayClaim: the attempt waits for a run.
+	mayClaim
+	// over: the run lost the attempt, or the attempt has ended. This never
+	// reverts, so even a projector that has lost its lease may say it.
+	over
+	// ahead: the run knows of commits that this memory lacks.
+	ahead
+)
+
+func (r *response) standing(run *events.RunFrame) standing {
+	switch state := r.fold.State(); {
+	case state.Status.Ended() || run.Attempt < state.Attempt:
+		return over
+	case run.Attempt > state.Attempt:
+		return ahead
+	case !state.Running && run.From == 0:
+		return mayClaim
+	case !state.Running:
+		return ahead
+	case run.Run != state.Run:
+		return over
+	case run.From > state.Next:
+		return ahead
+	}
+	return owns
+}
+
+// take folds those of a run's deltas that are new.
+func (r *response) take(run *events.RunFrame) {
+	if run.From > 0 {
+		r.prompt = nil
+	}
+	for i := range run.Deltas {
+		delta := &run.Deltas[i]
+		isStart, standing := delta.Kind == events.KindStart, r.standing(run)
+		if standing == mayClaim && isStart || standing == owns && !isStart && run.From+i == r.fold.State().Next {
+			r.apply(delta)
+		}
+	}
+}
+
+// write takes the fold's changes, for a commit.
+func (r *response) write() store.Write {
+	changes, state := r.fold.Take(), r.fold.State()
+	w := store.Write{
+		ID: r.id, Lease: r.lease, FirstDelta: r.nextDelta, Deltas: r.pending,
+		FirstSequence: r.nextSequence, EventCount: len(changes.Events), Events: events.EncodeEvents(r.nextSequence, changes.Events),
+	}
+	if len(changes.Items) > 0 {
+		w.Items = make(map[int]events.Item, len(changes.Items))
+		for _, changed := range changes.Items {
+			w.Items[changed.Index] = changed.Item
+		}
+	}
+	switch {
+	case state.Status.Ended():
+		w.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule)}
+	case state.Attempt != r.committed.Attempt || state.Running != r.committed.Running:
+		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Resume: r.fold.Resume()}
+	}
+	return w
+}
+
+func (r *response) markCommitted(w *store.Write) {
+	r.committed, r.pending = r.fold.State(), nil
+	r.nextDelta += len(w.Deltas)
+	r.nextSequence += w.EventCount
+	r.hasOutput = r.hasOutput || len(w.Items) > 0
+}

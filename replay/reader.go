@@ -1,0 +1,113 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"respool/events"
+	"respool/internal/pause"
+)
+
+const (
+	retryAfter = 250 * time.Millisecond
+	// outageLimit is how long a reader outlasts a store that fails.
+	outageLimit = time.Minute
+)
+
+// ErrGone is for a log whose events are no longer there to be read.
+var ErrGone = errors.New("the response's log is gone")
+
+// A Reader is one client's cursor in a log. It is for one goroutine, and holds
+// no database connection while it waits.
+type Reader struct {
+	hub      *Hub
+	follower *follower
+	wake     pause.Bell
+	// cursor is the next sequence number to give. It is written under follower.mu.
+	cursor       int
+	finished     bool
+	failingSince time.Time
+}
+
+// Close detaches the reader.
+func (r *Reader) Close() { r.hub.detach(r) }
+
+// Next gives the next events, in order, and io.EOF after the terminal one. It
+// gives none if idle fires first; idle may be nil.
+func (r *Reader) Next(ctx context.Context, idle <-chan time.Time) ([]events.Event, error) {
+	for !r.finished {
+		list, behind, err := r.fromRing()
+		var retry <-chan time.Time
+		if behind {
+			if list, err = r.fromStore(ctx); list == nil && err == nil {
+				retry = time.After(retryAfter)
+			}
+		}
+		if len(list) > 0 {
+			r.finished = list[len(list)-1].Type.Terminal()
+			return list, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case <-r.wake:
+		case <-retry:
+		case <-idle:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return nil, io.EOF
+}
+
+func (r *Reader) fromRing() (list []events.Event, behind bool, err error) {
+	f := r.follower
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch waiting := f.next - r.cursor; {
+	case waiting > len(f.ring):
+		return nil, true, nil
+	case waiting > 0:
+		r.cursor = f.next
+		return f.ring[len(f.ring)-waiting:], false, nil
+	case f.ended:
+		return nil, false, io.EOF
+	case f.gone:
+		return nil, false, ErrGone
+	}
+	return nil, false, nil
+}
+
+// fromStore gives no events and no error when it is worth trying again.
+func (r *Reader) fromStore(ctx context.Context) ([]events.Event, error) {
+	f, h := r.follower, r.hub
+	// Readers at the same cursor share one query, which must outlive any one of them.
+	page, err, _ := h.pages.Do(fmt.Sprint(f.id, "/", r.cursor), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+		defer cancel()
+		return h.store.Events(ctx, f.id, r.cursor)
+	})
+	if err != nil {
+		if r.failingSince.IsZero() {
+			r.failingSince = time.Now()
+		}
+		if time.Since(r.failingSince) < outageLimit {
+			return nil, nil
+		}
+		return nil, err
+	}
+	r.failingSince = time.Time{}
+	list := page.([]events.Event)
+	if len(list) == 0 {
+		return nil, ErrGone
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r.cursor += len(list)
+	return list, nil
+}

@@ -1,0 +1,168 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"respool/events"
+)
+
+// ErrFenced is for a commit under a lease that has passed to another projector.
+var ErrFenced = errors.New("the partition's lease has been taken over")
+
+// unstoredFor is how long a background response with store:false can be
+// fetched after it ends.
+const unstoredFor = 10 * time.Minute
+
+// A Write is what one commit adds to one response.
+type Write struct {
+	ID    string
+	Lease Lease
+
+	FirstDelta    int
+	Deltas        []events.Delta
+	FirstSequence int
+	EventCount    int
+	// Events is the result of events.EncodeEvents.
+	Events []byte
+	// Items maps output indexes to the items that changed.
+	Items map[int]events.Item
+
+	// At most one of these is set.
+	Attempt *Attempt
+	End     *End
+}
+
+// An Attempt is a change in which attempt is current, or in whether it runs.
+type Attempt struct {
+	Number  int
+	Running bool
+	Resume  *events.Resume
+}
+
+// An End is how a response ended.
+type End struct {
+	Response *events.Response
+	Rule     string
+}
+
+// Commit stores all the writes or none. It checks their leases under a row
+// lock in the same statement, so a projector that has been replaced writes nothing.
+func (s *Store) Commit(ctx context.Context, writes []Write) error {
+	var c columns
+	for i := range writes {
+		c.add(&writes[i])
+	}
+	var held bool
+	err := s.pool.QueryRow(ctx, `
+		WITH held AS (
+			SELECT FROM partitions JOIN unnest($1::int[], $2::bigint[]) AS lease (id, epoch) USING (id, epoch)
+			FOR SHARE OF partitions
+		), fence AS (
+			SELECT count(*) = cardinality($1) AS ok FROM held
+		), logged AS (
+			INSERT INTO log_hot SELECT * FROM unnest($3::text[], $4::int[], $5::int[], $6::int[], $7::bytea[], $8::bytea[])
+			WHERE (SELECT ok FROM fence)
+		), items AS (
+			INSERT INTO response_items SELECT * FROM unnest($9::text[], $10::int[], $11::text[], $12::text[], $13::bytea[])
+			WHERE (SELECT ok FROM fence)
+			ON CONFLICT (response_id, output_index) DO UPDATE SET status = excluded.status, item = excluded.item
+		), attempts AS (
+			UPDATE live SET attempt = a.attempt, running = a.running, resume = a.resume, due_at = now() + interval '3 seconds',
+				waiting_since = CASE WHEN a.resume IS DISTINCT FROM live.resume THEN now() ELSE waiting_since END
+			FROM unnest($14::text[], $15::int[], $16::bool[], $17::bytea[]) AS a (id, attempt, running, resume)
+			WHERE response_id = a.id AND response_id = ANY($14) AND (SELECT ok FROM fence)
+		), started AS (
+			UPDATE responses SET status = $23 WHERE id = ANY($14) AND status <> $23 AND (SELECT ok FROM fence)
+		), finished AS (
+			DELETE FROM live WHERE response_id = ANY($18) AND (SELECT ok FROM fence)
+		), ended AS (
+			UPDATE responses r SET status = e.status, rule = e.rule, event_count = e.events, response = e.response, ended_at = now(),
+				hidden_at = coalesce(hidden_at, CASE WHEN store THEN NULL WHEN background THEN now() + $24 ELSE now() END),
+				erase_at = CASE WHEN hidden_at IS NOT NULL THEN now() WHEN store THEN NULL WHEN background THEN now() + $24 ELSE now() END + $25
+			FROM unnest($18::text[], $19::text[], $20::text[], $21::int[], $22::bytea[]) AS e (id, status, rule, events, response)
+			WHERE r.id = e.id AND r.id = ANY($18) AND (SELECT ok FROM fence)
+		)
+		SELECT ok FROM fence`,
+		c.lease.partitions, c.lease.epochs,
+		c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events,
+		c.item.ids, c.item.indexes, c.item.types, c.item.statuses, c.item.bodies,
+		c.attempt.ids, c.attempt.numbers, c.attempt.running, c.attempt.resumes,
+		c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses,
+		events.InProgress, unstoredFor, Linger).Scan(&held)
+	if err == nil && !held {
+		return ErrFenced
+	}
+	return err
+}
+
+// columns holds writes as the arrays that Commit unnests.
+type columns struct {
+	lease struct {
+		seen       [Partitions]bool
+		partitions []int32
+		epochs     []int64
+	}
+	log struct {
+		ids                          []string
+		sequences, positions, counts []int32
+		deltas, events               [][]byte
+	}
+	item struct {
+		ids, types, statuses []string
+		indexes              []int32
+		bodies               [][]byte
+	}
+	attempt struct {
+		ids     []string
+		numbers []int32
+		running []bool
+		resumes [][]byte
+	}
+	end struct {
+		ids, statuses, rules []string
+		counts               []int32
+		responses            [][]byte
+	}
+}
+
+func push[T any](column *[]T, value T) { *column = append(*column, value) }
+
+func (c *columns) add(w *Write) {
+	if !c.lease.seen[w.Lease.Partition] {
+		c.lease.seen[w.Lease.Partition] = true
+		push(&c.lease.partitions, int32(w.Lease.Partition))
+		push(&c.lease.epochs, w.Lease.Epoch)
+	}
+	push(&c.log.ids, w.ID)
+	push(&c.log.sequences, int32(w.FirstSequence))
+	push(&c.log.positions, int32(w.FirstDelta))
+	push(&c.log.counts, int32(w.EventCount))
+	push(&c.log.deltas, pack(events.EncodeDeltas(w.Deltas)))
+	push(&c.log.events, pack(w.Events))
+	for index, item := range w.Items {
+		push(&c.item.ids, w.ID)
+		push(&c.item.indexes, int32(index))
+		push(&c.item.types, string(item.Type))
+		push(&c.item.statuses, string(item.Status))
+		push(&c.item.bodies, events.JSON(item))
+	}
+	if a := w.Attempt; a != nil {
+		var resume []byte
+		if a.Resume != nil {
+			resume = events.Encode(a.Resume)
+		}
+		push(&c.attempt.ids, w.ID)
+		push(&c.attempt.numbers, int32(a.Number))
+		push(&c.attempt.running, a.Running)
+		push(&c.attempt.resumes, resume)
+	}
+	if e := w.End; e != nil {
+		push(&c.end.ids, w.ID)
+		push(&c.end.statuses, string(e.Response.Status))
+		push(&c.end.rules, e.Rule)
+		push(&c.end.counts, int32(w.FirstSequence+w.EventCount))
+		push(&c.end.responses, packDocument(e.Response))
+	}
+}

@@ -1,0 +1,44 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Linger is how long a hidden response outlives its end, or its last Hold.
+const Linger = 4 * time.Second
+
+// Hide makes a response invisible at once. It is erased when it has ended and
+// nobody holds it.
+func (s *Store) Hide(ctx context.Context, id string) error {
+	tag, err := s.pool.Exec(ctx, `
+		UPDATE responses SET hidden_at = now(), erase_at = CASE WHEN ended_at IS NOT NULL THEN now() + $2 END
+		WHERE id = $1 AND `+visible, id, Linger)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrNotFound
+	}
+	return err
+}
+
+// Hold puts off the erasure of responses that are still being read.
+func (s *Store) Hold(ctx context.Context, ids []string) error {
+	return s.exec(ctx, `
+		UPDATE responses SET erase_at = now() + $2 WHERE id IN (
+			SELECT id FROM responses WHERE id = ANY($1) AND erase_at < now() + $2 FOR NO KEY UPDATE SKIP LOCKED
+		)`, ids, Linger)
+}
+
+// Erase removes all trace of up to limit responses whose time has come, and
+// reports how many.
+func (s *Store) Erase(ctx context.Context, limit int) (int, error) {
+	tag, err := s.pool.Exec(ctx, `
+		WITH due AS (
+			SELECT array_agg(id) AS ids FROM (
+				SELECT id FROM responses WHERE erase_at <= now() ORDER BY erase_at LIMIT $1 FOR UPDATE SKIP LOCKED
+			) r
+		), hot AS (
+			DELETE FROM log_hot WHERE response_id = ANY((SELECT ids FROM due)::text[])
+		)
+		DELETE FROM responses WHERE id = ANY((SELECT ids FROM due)::text[])`, limit)
+	return int(tag.RowsAffected()), err
+}

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"respool/events"
+)
+
+// A Head says how far a log has come.
+type Head struct {
+	ID string
+	// Events is how many are committed.
+	Events int
+	Ended  bool
+	// Hidden responses are there only for readers who are already attached.
+	Hidden bool
+	// Watched responses are cancelled when they have had no reader for a while.
+	Watched bool
+}
+
+// Heads gives the heads of those of the logs that exist.
+func (s *Store) Heads(ctx context.Context, ids []string) ([]Head, error) {
+	return collect[Head](ctx, s, `
+		SELECT id, coalesce(event_count, (
+			SELECT first_sequence + h.event_count FROM log_hot h WHERE response_id = id
+			ORDER BY first_sequence DESC, first_delta DESC LIMIT 1
+		), 0), ended_at IS NOT NULL, NOT `+visible+`, NOT background
+		FROM responses WHERE id = ANY($1)`, ids)
+}
+
+// Events gives committed events from a sequence number on: at least one if
+// there is any, and about pageEvents at most. It sees hot and sealed rows in
+// one snapshot.
+func (s *Store) Events(ctx context.Context, id string, from int) ([]events.Event, error) {
+	const pageEvents = 2048
+	var (
+		page   []events.Event
+		column []byte
+	)
+	err := s.each(ctx, `
+		SELECT events FROM log
+		WHERE response_id = $1 AND event_count > 0 AND first_sequence < $2::bigint + $3 AND first_sequence >= (
+			SELECT first_sequence FROM log WHERE response_id = $1 AND first_sequence <= $2::bigint ORDER BY first_sequence DESC LIMIT 1
+		) ORDER BY first_sequence`, []any{id, from, pageEvents}, []any{&column}, func() error {
+		list, err := unpackEvents(column)
+		for _, event := range list {
+			if event.Sequence == from+len(page) {
+				page = append(page, event)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the log of %s: %w", id, err)
+	}
+	return page, nil
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"respool/events"
+)
+
+// modelMemory is how long a model stays known after its last worker has gone.
+const modelMemory = 24 * time.Hour
+
+// A KnownModel is a model that some worker has announced.
+type KnownModel struct {
+	events.Model
+	CreatedAt time.Time
+}
+
+// RememberModels records that a worker serves the models, whose names differ.
+func (s *Store) RememberModels(ctx context.Context, models []events.Model) error {
+	var (
+		names  []string
+		bodies [][]byte
+	)
+	for _, model := range models {
+		names, bodies = append(names, model.Name), append(bodies, events.Encode(model))
+	}
+	return s.exec(ctx, `
+		INSERT INTO models (name, model) SELECT * FROM unnest($1::text[], $2::bytea[]) ORDER BY 1
+		ON CONFLICT (name) DO UPDATE SET model = excluded.model, seen_at = now()`, names, bodies)
+}
+
+// Models lists the known models, the most recently announced first.
+func (s *Store) Models(ctx context.Context) ([]KnownModel, error) {
+	var (
+		models    []KnownModel
+		body      []byte
+		createdAt time.Time
+	)
+	err := s.each(ctx, `SELECT model, created_at FROM models WHERE seen_at > now() - $1::interval ORDER BY seen_at DESC, name`,
+		[]any{modelMemory}, []any{&body, &createdAt}, func() error {
+			models = append(models, KnownModel{CreatedAt: createdAt})
+			return events.Decode(body, &models[len(models)-1].Model)
+		})
+	return models, err
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"respool/events"
+)
+
+// The first byte of a packed column.
+const (
+	packedPlain = 0
+	packedZstd  = 1
+)
+
+// packAbove is the size from which Postgres would compress a value itself,
+// slower and less well.
+const packAbove = 1800
+
+var (
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest)) // fails only on bad options
+		return e
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil) // likewise
+		return d
+	})
+)
+
+func pack(data []byte) []byte {
+	if len(data) > packAbove {
+		return compress(data)
+	}
+	return append(append(make([]byte, 0, len(data)+1), packedPlain), data...)
+}
+
+func compress(data []byte) []byte { return encoder().EncodeAll(data, []byte{packedZstd}) }
+
+func unpack(column []byte) ([]byte, error) {
+	switch {
+	case len(column) == 0:
+		return nil, errors.New("a packed column is empty")
+	case column[0] == packedPlain:
+		return column[1:], nil
+	case column[0] == packedZstd:
+		return decoder().DecodeAll(column[1:], nil)
+	}
+	return nil, fmt.Errorf("packing %d is unknown to this release of respool", column[0])
+}
+
+func packDocument(v any) []byte { return pack(events.Encode(v)) }
+
+func unpackDocument(column []byte, v any) error {
+	data, err := unpack(column)
+	if err != nil {
+		return err
+	}
+	return events.Decode(data, v)
+}
+
+func unpackEvents(column []byte) ([]events.Event, error) {
+	data, err := unpack(column)
+	if err != nil {
+		return nil, err
+	}
+	_, list, err := events.DecodeEvents(data)
+	return list, err
+}
+
+func unpackDeltas(column []byte) ([]events.Delta, error) {
+	data, err := unpack(column)
+	if err != nil {
+		return nil, err
+	}
+	return events.DecodeDeltas(data)
+}

@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"respool/events"
+)
+
+// visible is true of a response that new requests may see.
+const visible = `(hidden_at IS NULL OR hidden_at > now())`
+
+func notFound(err error) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrNotFound
+	}
+	return err
+}
+
+// Response gives a response as it stands. One that has not ended shows each
+// item as its latest added or done event did.
+func (s *Store) Response(ctx context.Context, id string) (*events.Response, error) {
+	var (
+		final, request []byte
+		items          [][]byte
+		status         events.Status
+		createdAt      time.Time
+	)
+	err := s.pool.QueryRow(ctx, `
+		SELECT response, status, created_at, CASE WHEN response IS NULL THEN request END,
+			ARRAY(SELECT item FROM response_items WHERE response IS NULL AND response_id = id ORDER BY output_index)
+		FROM responses WHERE id = $1 AND `+visible, id).Scan(&final, &status, &createdAt, &request, &items)
+	if err != nil {
+		return nil, notFound(err)
+	}
+	var response events.Response
+	if final != nil {
+		return &response, unpackDocument(final, &response)
+	}
+	var settings events.Request
+	if err := unpackDocument(request, &settings); err != nil {
+		return nil, err
+	}
+	response = events.NewResponse(id, createdAt.Unix(), &settings)
+	response.Status, response.Output = status, make([]events.Item, len(items))
+	for i, item := range items {
+		if err := json.Unmarshal(item, &response.Output[i]); err != nil {
+			return nil, err
+		}
+	}
+	return &response, nil
+}
+
+// A Turn is what one response adds to a conversation.
+type Turn struct {
+	ID         string
+	PreviousID string
+	Status     events.Status
+	Input      []events.Item
+	Output     []events.Item
+}
+
+// Turns gives those of the responses that exist, in no order.
+func (s *Store) Turns(ctx context.Context, ids []string) ([]Turn, error) {
+	return s.turns(ctx, `
+		SELECT id, previous_id, status, input, response FROM responses WHERE id = ANY($1) AND `+visible, ids)
+}
+
+// Chain gives a response and its ancestors, oldest first, up to limit of them.
+// If the first has a PreviousID, the chain is longer or that one is gone.
+func (s *Store) Chain(ctx context.Context, id string, limit int) ([]Turn, error) {
+	return s.turns(ctx, `
+		WITH RECURSIVE chain AS (
+			SELECT id, previous_id, status, input, response, 1 AS depth FROM responses WHERE id = $1 AND `+visible+`
+			UNION ALL
+			SELECT r.id, r.previous_id, r.status, r.input, r.response, depth + 1
+			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $2 AND `+visible+`
+		)
+		SELECT id, previous_id, status, input, response FROM chain ORDER BY depth DESC`, id, limit)
+}
+
+// TurnsWithAliases gives the newest responses whose input has items with these
+// client-chosen ids.
+func (s *Store) TurnsWithAliases(ctx context.Context, itemIDs []string) ([]Turn, error) {
+	aliases := make([][]byte, len(itemIDs))
+	for i, id := range itemIDs {
+		aliases[i] = []byte(id)
+	}
+	return s.turns(ctx, `
+		SELECT id, previous_id, status, input, response FROM responses WHERE id IN (
+			SELECT max(response_id) FROM item_aliases JOIN responses ON id = response_id
+			WHERE item_id = ANY($1) AND `+visible+` GROUP BY item_id
+		) ORDER BY id`, aliases)
+}
+
+func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, error) {
+	var (
+		turns        []Turn
+		id           string
+		previous     *string
+		status       events.Status
+		input, final []byte
+	)
+	err := s.each(ctx, sql, args, []any{&id, &previous, &status, &input, &final}, func() error {
+		turn := Turn{ID: id, Status: status}
+		if previous != nil {
+			turn.PreviousID = *previous
+		}
+		var response struct {
+			Output []events.Item `json:"output"`
+		}
+		err := unpackDocument(input, &turn.Input)
+		if err == nil && final != nil {
+			err = unpackDocument(final, &response)
+		}
+		if err != nil {
+			return fmt.Errorf("read %s: %w", id, err)
+		}
+		turn.Output = response.Output
+		turns = append(turns, turn)
+		return nil
+	})
+	return turns, err
+}

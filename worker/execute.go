@@ -1,0 +1,71 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"respool/events"
+	"respool/internal/bus"
+	"respool/internal/pause"
+)
+
+// execute runs one job in a slot that has been taken for it, and returns when
+// the projector has all of it.
+func (s *station) execute(generating context.Context, model events.Model, job *bus.Delivery) {
+	w := s.worker
+	r := w.link(job.Partition).open(&job.Job)
+	ctx, cancel := context.WithCancel(generating)
+	defer cancel()
+	defer context.AfterFunc(r.stopped, cancel)()
+
+	r.send(events.Delta{Kind: events.KindStart, Start: &events.Start{
+		Attempt: job.Attempt, Run: r.id, Worker: w.Name, Model: model.Brief(), StrictFinish: w.StrictFinish,
+	}})
+	closed := events.CloseReleased
+	if prompt := s.claim(ctx, r, job); prompt != nil {
+		closed = s.engine.Generate(ctx, model, prompt, r.send)
+	}
+	switch {
+	case closed == events.CloseDone || closed == events.CloseEOF:
+	case ctx.Err() != nil:
+		closed = events.CloseReleased
+	default:
+		s.doubt.Ring()
+	}
+	r.send(events.Delta{Kind: events.KindClose, Text: closed})
+	s.slots.release()
+	<-r.stopped.Done()
+}
+
+// claim waits to hear that this run owns the attempt, and gives its prompt. It
+// gives nil if there is nothing to generate.
+func (s *station) claim(ctx context.Context, r *run, job *bus.Delivery) *events.Prompt {
+	var encoded []byte
+	for waiting := true; waiting; {
+		select {
+		case encoded = <-r.granted:
+			waiting = false
+		case <-time.After(bus.AckWait / 3):
+			job.Keep()
+		case <-ctx.Done():
+			if r.stopped.Err() != nil {
+				job.Done()
+			} else {
+				job.GiveBack()
+			}
+			return nil
+		}
+	}
+	job.Done()
+	for len(encoded) == 0 {
+		var err error
+		if encoded, err = s.worker.Bus.FetchPrompt(ctx, job.ResponseID); (err != nil || len(encoded) == 0) && !pause.For(ctx, retryAfter) {
+			return nil
+		}
+	}
+	prompt, err := events.DecodePrompt(encoded)
+	if err != nil {
+		r.send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "The worker could not read the prompt: " + err.Error()}})
+	}
+	return prompt
+}

@@ -1,0 +1,170 @@
+package worker
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"respool/events"
+	"respool/internal/bus"
+	"respool/internal/pause"
+)
+
+const (
+	// heartbeat is how often every run is named, and an unanswered frame sent again.
+	heartbeat = 400 * time.Millisecond
+	// backlogLimit is how many bytes of a run may await their commit before the
+	// engine is made to wait.
+	backlogLimit = 4 << 20
+)
+
+// A link delivers the deltas of one partition's runs. One frame is in flight at
+// a time, so an idle link sends a delta at once and a busy one batches by itself.
+type link struct {
+	bus  *bus.Bus
+	line *bus.Line
+	wake pause.Bell
+
+	life  context.Context
+	close context.CancelFunc
+
+	mu   sync.Mutex
+	runs map[uint64]*run
+	// sent is the number of the latest frame, and awaited that it has no reply yet.
+	sent    int
+	awaited bool
+}
+
+// A run is one execution of an attempt.
+type run struct {
+	id   uint64
+	job  *events.Job
+	link *link
+	// granted gets the prompt, or nothing, once the run owns its attempt.
+	granted chan []byte
+	// stopped ends when the projector wants no more of the run.
+	stopped context.Context
+	stop    context.CancelFunc
+	drained pause.Bell
+
+	// Guarded by link.mu. Backlog holds the encoded deltas from index committed on.
+	committed    int
+	backlog      [][]byte
+	backlogBytes int
+}
+
+func openLink(b *bus.Bus, partition int) *link {
+	l := &link{bus: b, wake: pause.NewBell(), runs: map[uint64]*run{}}
+	l.life, l.close = context.WithCancel(context.Background())
+	l.line = b.OpenLine(partition, l.acknowledge)
+	go l.pump()
+	return l
+}
+
+func (l *link) open(job *events.Job) *run {
+	r := &run{id: rand.Uint64(), job: job, link: l, granted: make(chan []byte, 1), drained: pause.NewBell()}
+	r.stopped, r.stop = context.WithCancel(l.life)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.runs[r.id] = r
+	return r
+}
+
+// send queues a delta, which is kept until the projector says it is committed.
+func (r *run) send(delta events.Delta) {
+	l := r.link
+	var scratch [1][]byte
+	pieces := appendPieces(scratch[:0], delta)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, piece := range pieces {
+		r.backlog, r.backlogBytes = append(r.backlog, piece), r.backlogBytes+len(piece)
+	}
+	if !l.awaited {
+		l.wake.Ring()
+	}
+	for r.backlogBytes > backlogLimit && r.stopped.Err() == nil {
+		l.mu.Unlock()
+		select {
+		case <-r.drained:
+		case <-r.stopped.Done():
+		}
+		l.mu.Lock()
+	}
+}
+
+func (l *link) pump() {
+	defer l.line.Cancel()
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
+	for {
+		isBeat := false
+		select {
+		case <-l.life.Done():
+			return
+		case <-l.wake:
+		case <-beat.C:
+			isBeat = true
+		}
+		if number, frame := l.nextFrame(isBeat); frame != nil {
+			l.line.Send(number, frame)
+		}
+	}
+}
+
+// nextFrame packs what waits, from each run's last committed delta on. The
+// map's random order shares a full frame out fairly.
+func (l *link) nextFrame(isBeat bool) (int, []byte) {
+	room := l.bus.Room()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.awaited && !isBeat {
+		return 0, nil
+	}
+	var frame []byte
+	for _, r := range l.runs {
+		count := 0
+		for ; count < len(r.backlog) && room > 0; count++ {
+			room -= len(r.backlog[count])
+		}
+		if count > 0 || isBeat && r.committed > 0 {
+			if frame == nil {
+				frame = events.NewFrame()
+			}
+			frame = events.AppendRun(frame, r.job, r.id, r.committed, r.backlog[:count])
+		}
+	}
+	if l.awaited = frame != nil; l.awaited {
+		l.sent++
+	}
+	return l.sent, frame
+}
+
+func (l *link) acknowledge(frame int, acks []events.Ack) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, ack := range acks {
+		r := l.runs[ack.Run]
+		switch {
+		case r == nil:
+		case ack.Stop:
+			delete(l.runs, ack.Run)
+			r.stop()
+		case ack.Next > r.committed && ack.Next <= r.committed+len(r.backlog):
+			if r.committed == 0 {
+				r.granted <- ack.Prompt
+			}
+			done := ack.Next - r.committed
+			for _, piece := range r.backlog[:done] {
+				r.backlogBytes -= len(piece)
+			}
+			r.committed, r.backlog = ack.Next, r.backlog[done:]
+			r.drained.Ring()
+		}
+	}
+	if frame == l.sent {
+		l.awaited = false
+		l.wake.Ring()
+	}
+}
