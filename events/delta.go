@@ -99,6 +99,8 @@ type Start struct {
 	Model   Model  `json:"model"`
 	// StrictFinish makes a missing finish reason an interruption.
 	StrictFinish bool `json:"strict_finish,omitzero"`
+	// Final says that no further attempt is possible, as with a captured stream.
+	Final bool `json:"final,omitzero"`
 }
 
 // Raw says that text is in a raw format, and where the prompt left the model.

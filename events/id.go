@@ -41,7 +41,8 @@ func InputItemID(responseID string, kind ItemType, index int) string {
 // finding an item needs no index.
 func ResponseOfItem(itemID string) (string, bool) {
 	_, digits, _ := strings.Cut(itemID, "_")
-	if len(digits) < idDigits+4 {
+	// The upper bound leaves out the longer ids that OpenAI gives its items.
+	if len(digits) < idDigits+4 || len(digits) > idDigits+8 {
 		return "", false
 	}
 	id := responsePrefix + digits[:idDigits]

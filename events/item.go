@@ -77,6 +77,10 @@ func (i Item) FromAssistant() bool {
 	return i.Role == Assistant || i.Type == Reasoning || i.Type == FunctionCall
 }
 
+// Continuable reports whether the item is text of the model's own, which an
+// engine could go on with.
+func (i Item) Continuable() bool { return i.Role == Assistant || i.Type == Reasoning }
+
 // Text is what the item says: its text, its thought or its arguments.
 func (i Item) Text() string {
 	switch {

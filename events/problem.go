@@ -14,6 +14,8 @@ type Problem struct {
 	Code    string `json:"code,omitzero"`
 	Param   string `json:"param,omitzero"`
 	Message string `json:"message"`
+	// ResponseID is set when the problem is how a response ended.
+	ResponseID string `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Message }

@@ -16,6 +16,12 @@ type Prompt struct {
 	Resume *Resume `json:"-"`
 }
 
+// EndsUnfinished reports whether the last item is text of the model's that was cut.
+func (p *Prompt) EndsUnfinished() bool {
+	last := len(p.Items) - 1
+	return last >= 0 && p.Items[last].Continuable() && p.Items[last].Status == Incomplete
+}
+
 // Resume is the committed text from which a further attempt goes on.
 type Resume struct {
 	// Engine is the kind of engine that wrote the text.

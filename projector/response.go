@@ -31,6 +31,8 @@ type response struct {
 	// broken is set once the fold has panicked.
 	broken    bool
 	hasOutput bool
+	// justLoaded is set during the turn that read it from Postgres.
+	justLoaded bool
 }
 
 // refold builds a response from what is stored. The error says why the result
@@ -38,7 +40,7 @@ type response struct {
 func refold(live *store.Live, lease store.Lease, poisoned bool) (*response, error) {
 	r := &response{
 		id: live.ID, lease: lease, createdAt: live.CreatedAt, prompt: live.Prompt,
-		nextDelta: live.NextDelta, nextSequence: live.NextSequence,
+		nextDelta: live.NextDelta, nextSequence: live.NextSequence, justLoaded: true,
 	}
 	err := live.Damage
 	if poisoned {

@@ -75,9 +75,11 @@ func (p *Projector) gather(ctx context.Context, ids []string) (turn, error) {
 	var missing []string
 	for _, id := range ids {
 		if r := p.running[id]; r != nil {
-			t[id] = r
+			t[id], r.justLoaded = r, false
 		} else if events.IsResponseID(id) {
 			missing = append(missing, id)
+		} else {
+			t[id] = nil
 		}
 	}
 	if len(missing) == 0 {
@@ -121,7 +123,10 @@ func (p *Projector) take(t turn, run *events.RunFrame) {
 	case owns:
 		p.noteRun(r.id)
 	case ahead:
-		p.forget(t, r.id)
+		// A run that is ahead of Postgres itself, as after a restore, is stopped.
+		if !r.justLoaded {
+			p.forget(t, r.id)
+		}
 	}
 }
 

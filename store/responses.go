@@ -56,6 +56,17 @@ func (s *Store) Response(ctx context.Context, id string) (*events.Response, erro
 	return &response, nil
 }
 
+// Ending gives a response that has ended, even if its end has hidden it. It is
+// for a request that saw the response before that.
+func (s *Store) Ending(ctx context.Context, id string) (*events.Response, error) {
+	var final []byte
+	if err := s.pool.QueryRow(ctx, `SELECT response FROM responses WHERE id = $1 AND response IS NOT NULL`, id).Scan(&final); err != nil {
+		return nil, notFound(err)
+	}
+	var response events.Response
+	return &response, unpackDocument(final, &response)
+}
+
 // A Turn is what one response adds to a conversation.
 type Turn struct {
 	ID         string

@@ -96,7 +96,7 @@ func (b *Bus) listen(subject, group string, handle func(*nats.Msg) error) Subscr
 
 // send publishes a message whose loss the protocol makes good.
 func (b *Bus) send(subject, reply string, data []byte) {
-	if err := b.conn.PublishRequest(subject, reply, data); err != nil && b.Connected() {
+	if err := b.conn.PublishMsg(&nats.Msg{Subject: subject, Reply: reply, Data: data}); err != nil && b.Connected() {
 		b.log.Warn("could not publish", "subject", subject, "error", err)
 	}
 }

@@ -19,6 +19,7 @@ const (
 type run struct {
 	Evidence
 	model      events.Model
+	final      bool
 	firstEvent int
 	problem    *events.Problem
 	closed     string
@@ -58,7 +59,7 @@ func (f *Fold) start(start *events.Start) {
 		f.response.Status = events.InProgress
 		f.out.emit(events.Payload{Type: events.ResponseInProgress, Response: &f.response})
 	}
-	f.run = run{model: start.Model, firstEvent: f.out.next}
+	f.run = run{model: start.Model, final: start.Final, firstEvent: f.out.next}
 	f.run.StrictFinish = start.StrictFinish
 }
 
@@ -120,7 +121,7 @@ func (f *Fold) retry(usage *events.Usage) bool {
 			next.fruitless++
 		}
 	}
-	if next.interruptions >= maxInterruptions || next.fruitless >= maxFruitless {
+	if f.run.final || next.interruptions >= maxInterruptions || next.fruitless >= maxFruitless {
 		return false
 	}
 	switch {

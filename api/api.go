@@ -1,0 +1,155 @@
+// Package api serves the HTTP routes. It validates and renders, with one
+// package per dialect under internal. It decides no status.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"respool/api/internal/chat"
+	"respool/api/internal/gateway"
+	"respool/api/internal/messages"
+	"respool/api/internal/responses"
+	"respool/api/internal/wire"
+	"respool/events"
+	"respool/internal/bus"
+	"respool/replay"
+	"respool/store"
+)
+
+// Config is what an API needs.
+type Config struct {
+	Store *store.Store
+	Bus   *bus.Bus
+	Log   *slog.Logger
+	// ResumeGrace is how long a stored foreground stream may go without a reader.
+	ResumeGrace time.Duration
+	// Heartbeat is how long a stream may stay silent.
+	Heartbeat time.Duration
+	// StoreAll keeps Chat Completions and Messages calls that do not say store.
+	StoreAll bool
+}
+
+// An API is an http.Handler. Its streams need Run beside it.
+type API struct {
+	Config
+	gateway *gateway.Gateway
+	router  chi.Router
+
+	responses, chat, messages *wire.Dialect
+
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// New makes an API.
+func New(config Config) *API {
+	a := &API{Config: config, responses: responses.Dialect(), chat: chat.Dialect(), messages: messages.Dialect()}
+	a.draining, a.drain = context.WithCancel(context.Background())
+	a.gateway = &gateway.Gateway{
+		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log), ResumeGrace: config.ResumeGrace,
+	}
+	r := chi.NewRouter()
+	r.Post("/responses", a.handle(a.create(a.responses, true)))
+	r.Get("/responses/{id}", a.handle(a.retrieve))
+	r.Delete("/responses/{id}", a.handle(a.delete))
+	r.Post("/responses/{id}/cancel", a.handle(a.cancel))
+	r.Get("/responses/{id}/input_items", a.handle(a.inputItems))
+	r.Post("/chat/completions", a.handle(a.create(a.chat, config.StoreAll)))
+	r.Post("/messages", a.handle(a.create(a.messages, config.StoreAll)))
+	r.Post("/messages/count_tokens", a.handle(a.countTokens))
+	r.Post("/derender", a.handle(derenderRoute))
+	r.Get("/models", a.handle(a.listModels))
+	r.Get("/models/*", a.handle(a.getModel))
+	r.Get("/", greet)
+	r.Head("/", greet)
+	r.NotFound(a.handle(noRoute(http.StatusNotFound)))
+	r.MethodNotAllowed(a.handle(noRoute(http.StatusMethodNotAllowed)))
+	a.router = r
+	return a
+}
+
+// Run keeps the API's readers live until ctx ends.
+func (a *API) Run(ctx context.Context) error { return a.gateway.Hub.Run(ctx) }
+
+// Drain breaks off every stream that its client can resume elsewhere.
+func (a *API) Drain() { a.drain() }
+
+// route is a path less its /v1, which base URLs leave out or double.
+func route(path string) string {
+	path = "/" + strings.Trim(path, "/")
+	for strings.HasPrefix(path+"/", "/v1/") {
+		path = "/" + strings.TrimLeft(path[len("/v1"):], "/")
+	}
+	return path
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	routing := chi.NewRouteContext()
+	routing.RoutePath = route(r.URL.Path)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	a.router.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, routing)))
+}
+
+func greet(w http.ResponseWriter, _ *http.Request) {
+	fmt.Fprintln(w, "respool: the durable Responses API. See GET /v1/models and POST /v1/responses.")
+}
+
+// A handler returns an error only if it has written nothing.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+func noRoute(status int) handler {
+	return func(_ http.ResponseWriter, r *http.Request) error {
+		return &events.Problem{Status: status, Code: "unknown_route", Message: fmt.Sprintf("There is no route %.20s %.200q.", r.Method, r.URL.Path)}
+	}
+}
+
+func (a *API) handle(h handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		err := h(w, r)
+		if err == nil || r.Context().Err() != nil {
+			return
+		}
+		problem := a.explain(r, err)
+		if problem.ResponseID != "" {
+			w.Header().Set("X-Should-Retry", "false") // it has been retried already
+		} else if problem.Status == http.StatusServiceUnavailable {
+			w.Header().Set("Retry-After", "1")
+		}
+		dialect := a.responses
+		if path := route(r.URL.Path); strings.HasPrefix(path, "/messages") {
+			dialect = a.messages
+		} else if strings.HasPrefix(path, "/chat/") {
+			dialect = a.chat
+		}
+		wire.WriteJSON(w, problem.Status, dialect.Wrap(problem))
+	}
+}
+
+// explain words an error for the client. One that is not the client's to know goes to the log.
+func (a *API) explain(r *http.Request, err error) *events.Problem {
+	if problem, ok := errors.AsType[*events.Problem](err); ok {
+		return problem
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return &events.Problem{
+			Status: http.StatusNotFound, Code: "not_found", Param: "response_id", Message: fmt.Sprintf("Response %.200q was not found.", chi.URLParam(r, "id")),
+		}
+	}
+	a.Log.Error("could not serve a request", "route", chi.RouteContext(r.Context()).RoutePattern(), "error", err)
+	return &events.Problem{
+		Status: http.StatusServiceUnavailable, Code: events.CodeServerError, Message: "respool cannot reach its database or its queue. Try again shortly.",
+	}
+}
+
+// promptly bounds the queries of a request, so that an outage is a quick 503.
+func promptly(r *http.Request) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(r.Context(), 10*time.Second)
+}

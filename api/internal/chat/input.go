@@ -1,0 +1,104 @@
+package chat
+
+import (
+	"cmp"
+	"encoding/json"
+
+	"respool/api/internal/wire"
+	"respool/events"
+)
+
+type message struct {
+	Role             string            `json:"role"`
+	Content          json.RawMessage   `json:"content"`
+	ReasoningContent string            `json:"reasoning_content"`
+	Reasoning        string            `json:"reasoning"`
+	Refusal          string            `json:"refusal"`
+	Calls            []json.RawMessage `json:"tool_calls"`
+	CallID           string            `json:"tool_call_id"`
+	LegacyCall       json.RawMessage   `json:"function_call"`
+}
+
+type part struct {
+	Type    string          `json:"type"`
+	Text    *string         `json:"text"`
+	Refusal string          `json:"refusal"`
+	Image   json.RawMessage `json:"image_url"`
+}
+
+func (m *message) convert(c *wire.Checker, path string) []events.Item {
+	c.Require(path+".role", m.Role != "")
+	c.OneOf(path+".role", m.Role, "user", "assistant", "system", "developer", "tool")
+	role := events.Role(m.Role)
+	text, list := c.TextOrList(path+".content", m.Content)
+	parts := convertParts(c, path+".content", role, list)
+	if text != nil {
+		parts = append(parts, wire.TextPart(role, *text))
+	}
+	switch role {
+	case events.Assistant:
+		return m.assistantTurn(c, path, parts)
+	case "tool":
+		c.Require(path+".tool_call_id", m.CallID != "")
+		output := &events.CallOutput{Text: *cmp.Or(text, new(""))}
+		if len(list) > 0 {
+			output.Parts = parts
+		}
+		return []events.Item{{Type: events.FunctionCallOutput, Status: events.Completed, CallID: m.CallID, Output: output}}
+	}
+	c.Require(path+".content", wire.IsSet(m.Content))
+	return []events.Item{c.Message(path+".content", role, parts)}
+}
+
+func (m *message) assistantTurn(c *wire.Checker, path string, parts []events.Part) []events.Item {
+	if wire.IsSet(m.LegacyCall) {
+		c.Unsupported(path+".function_call", "is not supported; use tool_calls")
+	}
+	var items []events.Item
+	if thought := cmp.Or(m.ReasoningContent, m.Reasoning); thought != "" {
+		items = append(items, wire.Thought(thought))
+	}
+	if m.Refusal != "" {
+		parts = append(parts, events.Part{Type: events.Refusal, Text: m.Refusal})
+	}
+	// An empty message is kept only where the turn would otherwise be lost.
+	if answer := c.Message(path+".content", events.Assistant, parts); answer.Text() != "" || len(items)+len(m.Calls) == 0 {
+		items = append(items, answer)
+	}
+	wire.Each(c, path+".tool_calls", m.Calls, func(path string, call *toolCall) {
+		c.Require(path+".id", call.ID != "")
+		c.Require(path+".function.name", call.Function.Name != "")
+		items = append(items, events.Item{
+			Type: events.FunctionCall, Status: events.Completed, CallID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments,
+		})
+	})
+	return items
+}
+
+func convertParts(c *wire.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
+	var parts []events.Part
+	wire.Each(c, path, list, func(path string, in *part) {
+		switch in.Type {
+		case "text":
+			c.Require(path+".text", in.Text != nil)
+			parts = append(parts, wire.TextPart(role, *cmp.Or(in.Text, new(""))))
+		case "refusal":
+			parts = append(parts, wire.TextPart(role, in.Refusal))
+		case "image_url":
+			var image struct {
+				URL    string `json:"url"`
+				Detail string `json:"detail"`
+			}
+			if len(in.Image) > 0 && in.Image[0] == '"' {
+				c.Decode(path+".image_url", in.Image, &image.URL)
+			} else {
+				c.Decode(path+".image_url", in.Image, &image)
+			}
+			parts = append(parts, c.Image(path+".image_url.url", image.URL, image.Detail))
+		default:
+			c.Require(path+".type", in.Type != "")
+			c.Unsupported(path+".type", "is %.80q; content may be text, image_url or refusal", in.Type)
+		}
+	})
+	return parts
+}

@@ -1,0 +1,112 @@
+package chat
+
+import (
+	"strings"
+
+	"respool/api/internal/wire"
+	"respool/events"
+)
+
+var finishReasons = map[wire.Ending]string{
+	wire.EndedTurn: "stop", wire.EndedWithCall: "tool_calls", wire.EndedByLimit: "length", wire.EndedByFilter: "content_filter",
+}
+
+// A view merges the logs of a call's choices into one stream of chunks.
+type view struct {
+	call    *wire.Call
+	header  header
+	usage   usage
+	choices []choiceState
+}
+
+type choiceState struct {
+	// calls maps output indexes to places among the choice's tool calls.
+	calls map[int]int
+	// sum is the fold of the chunks, kept when they are not streamed.
+	sum sum
+}
+
+func newView(call *wire.Call) wire.View {
+	return &view{call: call, choices: make([]choiceState, call.Choices)}
+}
+
+func (v *view) Add(out *wire.Frames, index int, event events.Event) error {
+	p, err := event.Payload()
+	if err != nil {
+		return err
+	}
+	state, next := &v.choices[index], chunkChoice{Index: index}
+	switch {
+	case p.Type == events.ResponseCreated:
+		if v.header.ID == "" {
+			r := p.Response
+			v.header = header{ID: "chatcmpl-" + strings.TrimPrefix(r.ID, "resp_"), Object: "chat.completion.chunk", Created: r.CreatedAt, Model: r.Model}
+		}
+		state.calls, next.Delta = map[int]int{}, delta{Role: "assistant", Content: new("")}
+	case p.Type == events.TextDelta:
+		next.Delta.Content = &p.Delta
+		if v.call.Request.Logprobs {
+			next.Logprobs = &logprobs{Content: p.Logprobs, Refusal: []events.Logprob{}}
+		}
+	case p.Type == events.ReasoningDelta:
+		next.Delta.Reasoning = p.Delta
+	case p.Type == events.RefusalDelta:
+		next.Delta.Refusal = p.Delta
+	case p.Type == events.ItemAdded && p.Item.Type == events.FunctionCall:
+		place := len(state.calls)
+		state.calls[*p.OutputIndex] = place
+		next.Delta.Calls = []toolCall{{Index: &place, ID: p.Item.CallID, Type: "function", Function: function{Name: p.Item.Name}}}
+	case p.Type == events.ArgumentsDelta:
+		next.Delta.Calls = []toolCall{{Index: new(state.calls[*p.OutputIndex]), Function: function{Arguments: p.Delta}}}
+	case p.Type.Terminal():
+		ending, err := wire.EndingOf(p.Response)
+		if err != nil {
+			return err
+		}
+		// OpenAI ends a call that was asked for by name like plain text.
+		if ending == wire.EndedWithCall && p.Response.ToolChoice.Name != "" {
+			ending = wire.EndedTurn
+		}
+		next.FinishReason = new(finishReasons[ending])
+		v.count(p.Response.Usage)
+	default:
+		return nil
+	}
+	if v.call.Stream {
+		out.Add("", events.JSON(chunk{header: v.header, Choices: []chunkChoice{next}}))
+	} else {
+		state.sum.add(&next)
+	}
+	return nil
+}
+
+// count adds a choice's usage. The choices share one prompt, which counts once.
+func (v *view) count(more *events.Usage) {
+	if more == nil {
+		return
+	}
+	u := &v.usage
+	u.PromptTokens = max(u.PromptTokens, more.InputTokens)
+	u.PromptDetails.CachedTokens = max(u.PromptDetails.CachedTokens, more.InputDetails.CachedTokens)
+	u.CompletionTokens += more.OutputTokens
+	u.CompletionDetails.ReasoningTokens += more.OutputDetails.ReasoningTokens
+	u.TotalTokens = u.PromptTokens + u.CompletionTokens
+}
+
+func (v *view) Finish(out *wire.Frames) {
+	if v.call.IncludeUsage {
+		out.Add("", events.JSON(chunk{header: v.header, Choices: []chunkChoice{}, Usage: &v.usage}))
+	}
+	out.AddDone()
+}
+
+func (v *view) Heartbeat(out *wire.Frames) { out.AddComment() }
+
+func (v *view) Reply() any {
+	whole := completion{header: v.header, Usage: v.usage}
+	whole.Object = "chat.completion"
+	for i := range v.choices {
+		whole.Choices = append(whole.Choices, v.choices[i].sum.choice(i))
+	}
+	return whole
+}

@@ -1,0 +1,64 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"respool/events"
+	"respool/store"
+)
+
+// catalogAge is how stale the answer for a known model may be. An unknown one
+// is always looked up afresh.
+const catalogAge = time.Second
+
+type catalog = atomic.Pointer[modelList]
+
+type modelList struct {
+	models []store.KnownModel
+	readAt time.Time
+}
+
+// Models lists the known models, whether or not their workers are up.
+func (g *Gateway) Models(ctx context.Context) ([]store.KnownModel, error) {
+	models, err := g.Store.Models(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the models: %w", err)
+	}
+	g.catalog.Store(&modelList{models, time.Now()})
+	return models, nil
+}
+
+// Model finds a known model.
+func (g *Gateway) Model(ctx context.Context, name string) (store.KnownModel, error) {
+	named := func(m store.KnownModel) bool { return m.Name == name }
+	if cached := g.catalog.Load(); cached != nil && time.Since(cached.readAt) < catalogAge {
+		if i := slices.IndexFunc(cached.models, named); i >= 0 {
+			return cached.models[i], nil
+		}
+	}
+	models, err := g.Models(ctx)
+	if err != nil {
+		return store.KnownModel{}, err
+	}
+	if i := slices.IndexFunc(models, named); i >= 0 {
+		return models[i], nil
+	}
+	known := "No worker has announced a model yet."
+	if len(models) > 0 {
+		names := make([]string, len(models))
+		for i, model := range models {
+			names[i] = strconv.Quote(model.Name)
+		}
+		known = "The known models are " + strings.Join(names, ", ") + "."
+	}
+	return store.KnownModel{}, &events.Problem{
+		Status: http.StatusNotFound, Code: "model_not_found", Param: "model", Message: fmt.Sprintf("The model %.200q does not exist. %s", name, known),
+	}
+}

@@ -1,0 +1,133 @@
+// Package gateway is what every dialect does with a call once it is in the
+// common terms: find its model, resolve its history, accept it, and cancel it.
+// It knows nothing of HTTP handlers or of any dialect's shapes.
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"respool/events"
+	"respool/internal/bus"
+	"respool/projector/fold"
+	"respool/replay"
+	"respool/store"
+)
+
+const (
+	// writeTimeout bounds a write that must not depend on the client staying.
+	writeTimeout = 10 * time.Second
+	// backstopGrace ends a response whose API died, and so could not cancel it at once.
+	backstopGrace = 10 * time.Second
+)
+
+// A Gateway is safe for concurrent use.
+type Gateway struct {
+	Store *store.Store
+	Bus   *bus.Bus
+	Hub   *replay.Hub
+	// ResumeGrace is how long a resumable foreground stream may go without a reader.
+	ResumeGrace time.Duration
+
+	catalog catalog
+}
+
+// A Prepared is a call that has been checked against its history and its model.
+type Prepared struct {
+	Prompt events.Prompt
+	input  []events.Item
+}
+
+// Prepare resolves a call's history and checks that its model can serve it.
+func (g *Gateway) Prepare(ctx context.Context, request events.Request, input []events.Item) (*Prepared, error) {
+	model, err := g.Model(ctx, request.Model)
+	if err != nil {
+		return nil, err
+	}
+	prepared := &Prepared{Prompt: events.Prompt{Request: request}, input: input}
+	if err := g.resolve(ctx, &prepared.Prompt, input); err != nil {
+		return nil, err
+	}
+	if problem := model.Refusal(&prepared.Prompt); problem != nil {
+		return nil, problem
+	}
+	return prepared, nil
+}
+
+// NewID makes a response id.
+func NewID(now time.Time) string {
+	var random [12]byte
+	_, _ = rand.Read(random[:]) // never fails
+	return events.ResponseID(now.UnixMilli(), random)
+}
+
+// A Ticket is an accepted response, with a reader at its first event.
+type Ticket struct {
+	ID     string
+	Reader *replay.Reader
+	// Blank is the response as it was accepted.
+	Blank *events.Response
+	// Tied responses are of use only to the client that is waiting for them.
+	Tied bool
+}
+
+// Accept commits a response and queues its job. Resumable says that a client
+// which loses the stream could come back for the rest.
+func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool) (*Ticket, error) {
+	if !g.Bus.Connected() {
+		return nil, errors.New("NATS is not connected")
+	}
+	request, now := &p.Prompt.Request, time.Now()
+	id := NewID(now)
+	f := fold.New(id, now.Unix(), request)
+	ticket := &Ticket{ID: id, Blank: f.Response(), Tied: !request.Background && (!resumable || !request.Store || g.ResumeGrace == 0)}
+	accepted := &store.Accepted{
+		ID: id, Partition: store.PartitionOf(id), CreatedAt: now, Status: ticket.Blank.Status,
+		FoldVersion: fold.Version, Prompt: &p.Prompt, Created: f.Take().Events[0],
+	}
+	accepted.Input, accepted.Aliases = identify(id, p.input)
+	switch {
+	case ticket.Tied:
+		accepted.Grace = backstopGrace
+	case !request.Background:
+		accepted.Grace = max(g.ResumeGrace, time.Millisecond)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	if err := g.Store.Accept(ctx, accepted); err != nil {
+		return nil, fmt.Errorf("store the request: %w", err)
+	}
+	ticket.Reader = g.Hub.Begin(id, accepted.Created, !request.Background)
+	g.Bus.Dispatch(events.Job{ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: request.Model, Background: request.Background})
+	return ticket, nil
+}
+
+// Cancel orders a cancel, which changes nothing if the response has ended.
+func (g *Gateway) Cancel(ctx context.Context, id, reason string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	if err := g.Store.OrderCancel(ctx, id, reason); err != nil {
+		return err
+	}
+	g.Bus.Notify(store.PartitionOf(id), events.Notice{Cancelled: []string{id}, Reason: reason})
+	return nil
+}
+
+// Count asks the model's engine how many tokens a prompt has.
+func (g *Gateway) Count(ctx context.Context, p *Prepared) (int, error) {
+	count, err := g.Bus.CountTokens(ctx, &p.Prompt)
+	switch {
+	case errors.Is(err, bus.ErrNobody):
+		return 0, &events.Problem{
+			Status: http.StatusServiceUnavailable, Code: events.CodeServerError,
+			Message: fmt.Sprintf("No worker of model %q is up to count tokens.", p.Prompt.Request.Model),
+		}
+	case count.Problem != nil:
+		return 0, count.Problem
+	}
+	return count.Tokens, err
+}

@@ -1,0 +1,112 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"respool/events"
+	"respool/store"
+)
+
+// maxItemID keeps a client's own id small enough for an index.
+const maxItemID = 256
+
+// identify gives every input item an id that is unique within the response,
+// and lists those that the client chose.
+func identify(responseID string, input []events.Item) (items []events.Item, aliases []string) {
+	items = append([]events.Item{}, input...)
+	seen := map[string]bool{"": true, "__fake_id__": true} // the Agents SDK's placeholder
+	for i := range items {
+		item := &items[i]
+		if item.Type != events.ItemReference {
+			if seen[item.ID] || len(item.ID) > maxItemID {
+				item.ID = events.InputItemID(responseID, item.Type, i)
+			} else if _, derived := events.ResponseOfItem(item.ID); !derived {
+				aliases = append(aliases, item.ID)
+			}
+		}
+		seen[item.ID] = true
+	}
+	return items, aliases
+}
+
+// InputItems gives a response's own input, less any references that no longer resolve.
+func (g *Gateway) InputItems(ctx context.Context, id string) ([]events.Item, error) {
+	turns, err := g.Store.Turns(ctx, []string{id})
+	if err != nil {
+		return nil, err
+	}
+	if len(turns) == 0 {
+		return nil, store.ErrNotFound
+	}
+	items, _, err := g.dereference(ctx, turns[0].Input)
+	return items, err
+}
+
+// dereference replaces references by their items, and lists those that it
+// cannot find. A reference to an item that is there already adds nothing.
+func (g *Gateway) dereference(ctx context.Context, items []events.Item) (resolved []events.Item, missing []string, err error) {
+	var wanted []string
+	for _, item := range items {
+		if item.Type == events.ItemReference {
+			wanted = append(wanted, item.ID)
+		}
+	}
+	if len(wanted) == 0 {
+		return items, nil, nil
+	}
+	found, err := g.findItems(ctx, wanted)
+	if err != nil {
+		return nil, nil, fmt.Errorf("find referenced items: %w", err)
+	}
+	present := map[string]bool{}
+	for _, item := range items {
+		if item.Type == events.ItemReference {
+			if present[item.ID] {
+				continue
+			}
+			target, ok := found[item.ID]
+			if !ok {
+				missing = append(missing, item.ID)
+				continue
+			}
+			item = target
+		}
+		resolved, present[item.ID] = append(resolved, item), true
+	}
+	return resolved, missing, nil
+}
+
+func (g *Gateway) findItems(ctx context.Context, ids []string) (map[string]events.Item, error) {
+	found := map[string]events.Item{}
+	collect := func(turns []store.Turn) {
+		for _, turn := range turns {
+			for _, item := range slices.Concat(turn.Input, turn.Output) {
+				// A client may send an edited copy under an id of ours. The original wins.
+				if owner, _ := events.ResponseOfItem(item.ID); item.Type != events.ItemReference && (owner == turn.ID || found[item.ID].ID == "") {
+					found[item.ID] = item
+				}
+			}
+		}
+	}
+	var owners []string
+	for _, id := range ids {
+		if owner, derived := events.ResponseOfItem(id); derived {
+			owners = append(owners, owner)
+		}
+	}
+	turns, err := g.Store.Turns(ctx, owners)
+	if err != nil {
+		return nil, err
+	}
+	collect(turns)
+	if ids = slices.DeleteFunc(ids, func(id string) bool { return found[id].ID != "" }); len(ids) > 0 {
+		if turns, err = g.Store.TurnsWithAliases(ctx, ids); err != nil {
+			return nil, err
+		}
+		slices.Reverse(turns)
+		collect(turns)
+	}
+	return found, nil
+}

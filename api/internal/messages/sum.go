@@ -1,0 +1,41 @@
+package messages
+
+import (
+	"bytes"
+	"encoding/json"
+)
+
+// A sum folds the stream's events as a client's SDK would.
+type sum struct {
+	reply reply
+	// text is what the open block has been given.
+	text []byte
+}
+
+func (s *sum) add(event *streamEvent) {
+	switch event.Type {
+	case "message_start":
+		s.reply = *event.Message
+	case "content_block_start":
+		s.reply.Content, s.text = append(s.reply.Content, *event.Block), nil
+	case "content_block_delta":
+		s.text = append(s.text, event.Delta.Text+event.Delta.Thinking+event.Delta.PartialJSON...)
+	case "content_block_stop":
+		s.fill(&s.reply.Content[*event.Index])
+	case "message_delta":
+		s.reply.ending, s.reply.Usage = *event.Delta.ending, *event.Usage
+	}
+}
+
+// fill leaves a call's input empty if its arguments are cut or malformed, since
+// the dialect can carry only an object.
+func (s *sum) fill(b *block) {
+	switch {
+	case b.Text != nil:
+		b.Text = new(string(s.text))
+	case b.Thinking != nil:
+		b.Thinking = new(string(s.text))
+	case bytes.HasPrefix(bytes.TrimSpace(s.text), []byte("{")) && json.Valid(s.text):
+		b.Input = s.text
+	}
+}

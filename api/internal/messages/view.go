@@ -1,0 +1,126 @@
+package messages
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"respool/api/internal/wire"
+	"respool/events"
+)
+
+var stopReasons = map[wire.Ending]string{
+	wire.EndedTurn: "end_turn", wire.EndedWithCall: "tool_use", wire.EndedByLimit: "max_tokens", wire.EndedByFilter: "refusal",
+}
+
+// A view shows items as content blocks. Items may overlap and blocks may not,
+// so an item's events wait until every earlier item is done.
+type view struct {
+	call *wire.Call
+	// current is the output index being shown, and waiting holds later ones' events.
+	current int
+	waiting map[int][]*events.Payload
+	blocks  int
+	// sum is the fold of the events, kept when they are not streamed.
+	sum sum
+}
+
+func newView(call *wire.Call) wire.View {
+	return &view{call: call, waiting: map[int][]*events.Payload{}}
+}
+
+func (v *view) send(out *wire.Frames, event streamEvent) {
+	if v.call.Stream {
+		out.Add(event.Type, events.JSON(event))
+	} else {
+		v.sum.add(&event)
+	}
+}
+
+func (v *view) Add(out *wire.Frames, _ int, event events.Event) error {
+	p, err := event.Payload()
+	switch {
+	case err != nil:
+		return err
+	case p.Type == events.ResponseCreated:
+		v.send(out, streamEvent{Type: "message_start", Message: &reply{
+			ID: "msg_" + strings.TrimPrefix(p.Response.ID, "resp_"), Type: "message", Role: "assistant", Model: p.Response.Model, Content: []block{},
+		}})
+	case p.Type.Terminal():
+		return v.end(out, p.Response)
+	case p.OutputIndex != nil:
+		v.waiting[*p.OutputIndex] = append(v.waiting[*p.OutputIndex], p)
+		for len(v.waiting[v.current]) > 0 {
+			ready := v.waiting[v.current]
+			delete(v.waiting, v.current)
+			for _, p := range ready {
+				v.show(out, p)
+			}
+		}
+	}
+	return nil
+}
+
+func (v *view) show(out *wire.Frames, p *events.Payload) {
+	if p.Type == events.ItemDone {
+		v.current++
+	}
+	if v.call.HideReasoning && (p.Type == events.ReasoningDelta || p.Item != nil && p.Item.Type == events.Reasoning) {
+		return
+	}
+	event := streamEvent{Type: "content_block_delta", Index: new(v.blocks)}
+	switch p.Type {
+	case events.ItemAdded:
+		event.Type, event.Block = "content_block_start", emptyBlock(p.Item)
+	case events.TextDelta, events.RefusalDelta:
+		event.Delta = &eventDelta{Type: "text_delta", Text: p.Delta}
+	case events.ReasoningDelta:
+		event.Delta = &eventDelta{Type: "thinking_delta", Thinking: p.Delta}
+	case events.ArgumentsDelta:
+		event.Delta = &eventDelta{Type: "input_json_delta", PartialJSON: p.Delta}
+	case events.ItemDone:
+		event.Type = "content_block_stop"
+		v.blocks++
+	default:
+		return
+	}
+	v.send(out, event)
+}
+
+func emptyBlock(item *events.Item) *block {
+	switch item.Type {
+	case events.FunctionCall:
+		return &block{Type: "tool_use", ID: item.CallID, Name: item.Name, Input: json.RawMessage("{}")}
+	case events.Reasoning:
+		return &block{Type: "thinking", Thinking: new(""), Signature: new("")}
+	}
+	return &block{Type: "text", Text: new("")}
+}
+
+func (v *view) end(out *wire.Frames, r *events.Response) error {
+	how, err := wire.EndingOf(r)
+	if err != nil {
+		return err
+	}
+	end := &ending{StopReason: new(stopReasons[how])}
+	// An engine also reports the end-of-turn strings of its own template.
+	if how == wire.EndedTurn && slices.Contains(v.call.Request.Stop, r.StopSequence) {
+		end = &ending{StopReason: new("stop_sequence"), StopSequence: &r.StopSequence}
+	}
+	var counts usage
+	if u := r.Usage; u != nil {
+		cached := min(u.InputDetails.CachedTokens, u.InputTokens)
+		counts = usage{InputTokens: u.InputTokens - cached, CacheRead: cached, OutputTokens: u.OutputTokens}
+	}
+	v.send(out, streamEvent{Type: "message_delta", Delta: &eventDelta{ending: end}, Usage: &counts})
+	return nil
+}
+
+func (v *view) Finish(out *wire.Frames) { v.send(out, streamEvent{Type: "message_stop"}) }
+
+func (v *view) Heartbeat(out *wire.Frames) {
+	out.AddComment()
+	v.send(out, streamEvent{Type: "ping"})
+}
+
+func (v *view) Reply() any { return v.sum.reply }

@@ -1,0 +1,206 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"respool/events"
+)
+
+// A Call is a request of any dialect, in the common terms.
+type Call struct {
+	Request events.Request
+	Input   []events.Item
+	// Store is the store field as sent. Its default depends on the dialect.
+	Store  *bool
+	Stream bool
+	// Choices is how many responses to generate.
+	Choices int
+	// IncludeUsage and HideReasoning affect only how the reply is shown.
+	IncludeUsage  bool
+	HideReasoning bool
+}
+
+// Common is the fields that every dialect spells alike.
+type Common struct {
+	Model            string   `json:"model"`
+	Stream           bool     `json:"stream"`
+	Store            *bool    `json:"store"`
+	Temperature      *float64 `json:"temperature"`
+	TopP             *float64 `json:"top_p"`
+	PresencePenalty  *float64 `json:"presence_penalty"`
+	FrequencyPenalty *float64 `json:"frequency_penalty"`
+}
+
+// OpenAI is the further fields that Responses and Chat Completions share.
+type OpenAI struct {
+	Common
+	Stop              json.RawMessage   `json:"stop"`
+	Logprobs          bool              `json:"logprobs"`
+	TopLogprobs       int               `json:"top_logprobs"`
+	ParallelToolCalls *bool             `json:"parallel_tool_calls"`
+	Metadata          map[string]string `json:"metadata"`
+	SafetyIdentifier  *string           `json:"safety_identifier"`
+	PromptCacheKey    *string           `json:"prompt_cache_key"`
+}
+
+// Call checks the common fields and the engine extras, and starts a call from them.
+func (c *Checker) Call(in *Common) *Call {
+	c.Require("model", in.Model != "")
+	InRange(c, "temperature", in.Temperature, 0, 2)
+	InRange(c, "top_p", in.TopP, 0, 1)
+	InRange(c, "presence_penalty", in.PresencePenalty, -2, 2)
+	InRange(c, "frequency_penalty", in.FrequencyPenalty, -2, 2)
+	return &Call{Store: in.Store, Stream: in.Stream, Choices: 1, Request: events.Request{
+		Model: in.Model, Temperature: in.Temperature, TopP: in.TopP,
+		PresencePenalty: in.PresencePenalty, FrequencyPenalty: in.FrequencyPenalty, Extras: c.extras(),
+	}}
+}
+
+// OpenAICall is Call for OpenAI's dialects.
+func (c *Checker) OpenAICall(in *OpenAI) *Call {
+	call := c.Call(&in.Common)
+	r := &call.Request
+	InRange(c, "top_logprobs", &in.TopLogprobs, 0, 20)
+	r.Logprobs, r.TopLogprobs = in.Logprobs || in.TopLogprobs > 0, in.TopLogprobs
+	r.SingleCall = in.ParallelToolCalls != nil && !*in.ParallelToolCalls
+	r.Stop = c.Stop("stop", in.Stop)
+	r.Metadata, r.SafetyIdentifier, r.PromptCacheKey = in.Metadata, in.SafetyIdentifier, in.PromptCacheKey
+	if id := in.SafetyIdentifier; id != nil && utf8.RuneCountInString(*id) > 64 {
+		c.Invalid("safety_identifier", "may have at most 64 characters")
+	}
+	if len(in.Metadata) > 16 {
+		c.Invalid("metadata", "may have at most 16 keys")
+	}
+	for key, value := range in.Metadata {
+		if utf8.RuneCountInString(key) > 64 || utf8.RuneCountInString(value) > 512 {
+			c.Invalid("metadata", "may have keys of at most 64 characters and values of at most 512")
+		}
+	}
+	c.Refuse("moderation", "respool runs no moderation model")
+	return call
+}
+
+func (c *Checker) extras() map[string]json.RawMessage {
+	var extras map[string]json.RawMessage
+	for _, name := range slices.Sorted(maps.Keys(c.fields)) {
+		kind, isExtra := events.ExtraField(name)
+		value := c.fields[name]
+		if !isExtra || !IsSet(value) {
+			continue
+		}
+		switch kind {
+		case events.AnInteger:
+			c.Decode(name, value, new(int64))
+		case events.ANumber:
+			c.Decode(name, value, new(float64))
+		case events.ABoolean:
+			c.Decode(name, value, new(bool))
+		case events.AString:
+			c.Decode(name, value, new(string))
+		case events.AnArray:
+			c.Decode(name, value, new([]json.RawMessage))
+		case events.AnObject:
+			c.Object(name, value)
+		}
+		// Clients send empty objects by default, and they ask nothing of an engine.
+		if string(value) != "{}" {
+			if extras == nil {
+				extras = map[string]json.RawMessage{}
+			}
+			extras[name] = value
+		}
+	}
+	return extras
+}
+
+// Stop reads stop sequences, given as one or as a list.
+func (c *Checker) Stop(param string, data json.RawMessage) []string {
+	var stop []string
+	text, list := c.TextOrList(param, data)
+	if text != nil {
+		stop = append(stop, *text)
+	}
+	Each(c, param, list, func(_ string, text *string) { stop = append(stop, *text) })
+	// An empty one would match at once.
+	if stop = slices.DeleteFunc(stop, func(s string) bool { return s == "" }); len(stop) == 0 {
+		return nil
+	}
+	return stop
+}
+
+// Budget checks a limit on output tokens.
+func (c *Checker) Budget(param string, tokens *int) *int {
+	InRange(c, param, tokens, 1, math.MaxInt32)
+	return tokens
+}
+
+// Effort checks a reasoning effort, and gives the nearest one that both
+// specifications know.
+func (c *Checker) Effort(param, effort string) string {
+	c.OneOf(param, effort, events.NoReasoning, "minimal", "low", "medium", "high", "xhigh", "max")
+	return cmp.Or(map[string]string{"minimal": "low", "max": "xhigh"}[effort], effort)
+}
+
+// Format checks the shape asked of the answer. The fields of its schema are
+// found under schemaPath.
+func (c *Checker) Format(path, schemaPath string, format events.Format) events.Format {
+	c.Require(path+".type", format.Type != "")
+	c.OneOf(path+".type", format.Type, events.FormatText, events.FormatJSONObject, events.FormatJSONSchema)
+	if format.Type != events.FormatJSONSchema {
+		return events.Format{Type: format.Type}
+	}
+	format.Name, format.Schema = cmp.Or(format.Name, "response"), c.Object(schemaPath+".schema", format.Schema)
+	c.Require(schemaPath+".schema", format.Schema != nil)
+	return format
+}
+
+// Image checks an image's address, which only the engine will fetch.
+func (c *Checker) Image(param, url, detail string) events.Part {
+	c.Require(param, url != "")
+	// Engines would read other schemes, such as file:, from their own disk.
+	if scheme, _, _ := strings.Cut(url, ":"); !slices.Contains([]string{"data", "http", "https"}, strings.ToLower(scheme)) {
+		c.Invalid(param, "must be a data:, http: or https: URL")
+	}
+	if detail != "low" && detail != "high" {
+		detail = "auto"
+	}
+	return events.Part{Type: events.InputImage, ImageURL: url, Detail: detail}
+}
+
+// TextPart is text, of the type that suits its author.
+func TextPart(role events.Role, text string) events.Part {
+	if role == events.Assistant {
+		return events.Part{Type: events.OutputText, Text: text}
+	}
+	return events.Part{Type: events.InputText, Text: text}
+}
+
+// Message is a finished message. Only a user's may have images, because chat
+// templates show no others.
+func (c *Checker) Message(path string, role events.Role, parts []events.Part) events.Item {
+	if role != events.User && slices.ContainsFunc(parts, func(p events.Part) bool { return p.Type == events.InputImage }) {
+		c.Unsupported(path, "may hold an image only in a user's message")
+	}
+	return events.Item{Type: events.Message, Status: events.Completed, Role: role, Content: append([]events.Part{}, parts...)}
+}
+
+// Thought is a finished reasoning item.
+func Thought(text string) events.Item {
+	return events.Item{
+		Type: events.Reasoning, Status: events.Completed, Summary: []events.Part{}, Content: []events.Part{{Type: events.ReasoningText, Text: text}},
+	}
+}
+
+// MarkUnfinished makes the engine continue the input's last item, if that is
+// the model's own text.
+func (call *Call) MarkUnfinished() {
+	if last := len(call.Input) - 1; last >= 0 && call.Input[last].Continuable() {
+		call.Input[last].Status = events.Incomplete
+	}
+}

@@ -1,0 +1,145 @@
+// Package app assembles a process from its roles, starts the parts in order and
+// stops them in reverse. serve runs the same code as a fleet does.
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"respool/api"
+	"respool/internal/bus"
+	"respool/projector"
+	"respool/store"
+	"respool/worker"
+)
+
+type process struct {
+	Config
+	log     *slog.Logger
+	name    string
+	metrics *prometheus.Registry
+	// fail stops the process with an error.
+	fail     context.CancelCauseFunc
+	cleanups []func()
+	stopping atomic.Bool
+
+	store     *store.Store
+	bus       *bus.Bus
+	api       *api.API
+	projector *projector.Projector
+	worker    *worker.Worker
+	// launched is set if the worker's engine is the process's own.
+	launched bool
+}
+
+// Run serves until ctx ends or a part fails.
+func Run(ctx context.Context, log *slog.Logger, config Config) error {
+	if err := config.check(); err != nil {
+		return err
+	}
+	life, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	host, _ := os.Hostname() // only a label
+	p := &process{Config: config, log: log, fail: fail, name: host + "-" + strings.ToLower(rand.Text()[:8]), metrics: prometheus.NewRegistry()}
+	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	if err := p.start(life); err != nil {
+		fail(err)
+	}
+	<-life.Done()
+	err := context.Cause(life)
+	if ctx.Err() != nil {
+		err = nil
+		log.Info("stopping")
+	}
+	p.stopping.Store(true)
+	for _, cleanup := range slices.Backward(p.cleanups) {
+		cleanup()
+	}
+	return err
+}
+
+func (p *process) onStop(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
+
+// spawn runs a part until its turn comes to be stopped.
+func (p *process) spawn(run func(context.Context) error) {
+	ctx, stop := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := run(ctx); err != nil {
+			p.fail(err)
+		}
+	}()
+	p.onStop(func() {
+		stop()
+		<-done
+	})
+}
+
+// start orders the parts so that, in reverse, the worker drains while its
+// frames can still be committed and its readers are still served.
+func (p *process) start(ctx context.Context) error {
+	engines, err := p.outsideEngines()
+	if err != nil {
+		return err
+	}
+	if err := p.openStore(ctx); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", p.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	p.onStop(func() { _ = listener.Close() })
+	if err := p.openBus(); err != nil {
+		return err
+	}
+	if role := p.Worker; role != nil {
+		if engines, err = p.launch(ctx, engines); err != nil {
+			return err
+		}
+		p.worker = worker.New(worker.Config{
+			Name: p.name, Engines: engines, Bus: p.bus, Log: p.log, StrictFinish: role.StrictFinish, DrainTimeout: p.DrainTimeout,
+		})
+	}
+	if role := p.Projector; role != nil {
+		p.projector = projector.New(projector.Config{
+			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
+			Lease: role.Lease, QueueTimeout: role.QueueTimeout, Replicas: role.NATSReplicas, Alone: p.NATSURL == "",
+		})
+		p.spawn(p.projector.Run)
+	}
+	if role := p.API; role != nil {
+		p.api = api.New(api.Config{
+			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
+		})
+		p.spawn(p.api.Run)
+	}
+	p.spawn(func(ctx context.Context) error {
+		if err := p.serveHTTP(ctx, listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+	p.log.Info("listening", "address", listener.Addr().String())
+	if p.worker != nil {
+		p.spawn(p.worker.Run)
+	}
+	if p.DataDir != nil {
+		p.welcome(ctx, listener.Addr())
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"respool/projector/rawformat"
+)
+
+// Config says which roles a process runs. The tags on its parts make them flags.
+type Config struct {
+	Process
+	Database
+	// DataDir is set for serve, which may then run its own Postgres and NATS.
+	DataDir   *DataDir
+	API       *APIRole
+	Projector *ProjectorRole
+	Worker    *WorkerRole
+}
+
+// Process is what every role has.
+type Process struct {
+	Listen       string        `default:"127.0.0.1:8700" placeholder:"ADDR" help:"Where to serve HTTP, with /healthz, /readyz and /metrics (${default})."`
+	NATSURL      string        `name:"nats-url" env:"RESPOOL_NATS_URL,NATS_URL" placeholder:"URL" help:"NATS, with JetStream. Without it, serve embeds one."`
+	DrainTimeout time.Duration `default:"10s" help:"How long running work may go on after a signal to stop."`
+}
+
+// Database names Postgres.
+type Database struct {
+	DatabaseURL string `env:"RESPOOL_DATABASE_URL,DATABASE_URL" placeholder:"URL" help:"Postgres. Without it, serve runs its own under --data-dir."`
+}
+
+// DataDir is where serve keeps its state.
+type DataDir struct {
+	Dir string `name:"data-dir" default:"${data_dir}" placeholder:"DIR" help:"Where serve keeps its own Postgres (${default})."`
+}
+
+// APIRole configures the API.
+type APIRole struct {
+	ResumeGrace time.Duration `default:"10s" help:"How long a stored foreground stream may go without a reader before it is cancelled."`
+	Heartbeat   time.Duration `default:"5s" help:"How long a stream may stay silent."`
+	StoreAll    bool          `help:"Keep Chat Completions and Messages calls that do not set store."`
+}
+
+// ProjectorRole configures the projector.
+type ProjectorRole struct {
+	Lease        time.Duration `default:"10s" help:"How long a silent worker or projector keeps its work."`
+	QueueTimeout time.Duration `default:"24h" help:"How long a response may wait for a worker before it fails."`
+	NATSReplicas int           `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
+}
+
+// WorkerRole configures the worker.
+type WorkerRole struct {
+	Engine        []string      `placeholder:"URL" help:"An OpenAI-compatible engine, with or without /v1. Repeatable."`
+	EngineKey     string        `placeholder:"KEY" help:"The bearer token that the engines want."`
+	EngineTimeout time.Duration `default:"10m" help:"How long an engine may stay silent during a generation."`
+	Model         string        `placeholder:"FILE_OR_HUB_NAME" help:"Launch llama-server for this model. With neither this nor --engine: ${default_model}."`
+	Context       int           `placeholder:"TOKENS" help:"Context of each slot of the launched llama-server (the model's own, up to 8192)."`
+	LlamaServer   string        `placeholder:"FILE" help:"The llama-server to launch (the one on PATH, else conda-forge's)."`
+	LlamaArg      []string      `sep:"none" placeholder:"ARG" help:"A further argument for llama-server, as in --llama-arg=--threads=8. Repeatable."`
+	Parser        []string      `placeholder:"[MODEL=]FORMAT" help:"Also parse text as a raw format: ${formats}. Repeatable."`
+	Concurrency   int           `placeholder:"N" help:"Slots per engine (what it reports, else 64; 4 for --model)."`
+	StrictFinish  bool          `help:"Treat a stream that ends with no finish reason as interrupted."`
+}
+
+// ErrNoDatabase is for a command that cannot run its own Postgres.
+var ErrNoDatabase = errors.New("give Postgres with --database-url or DATABASE_URL")
+
+// DefaultDataDir follows the XDG convention.
+func DefaultDataDir() string {
+	if dir := os.Getenv("XDG_DATA_HOME"); dir != "" {
+		return filepath.Join(dir, "respool")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "respool-data"
+	}
+	return filepath.Join(home, ".local", "share", "respool")
+}
+
+func (c *Config) check() error {
+	var problems []error
+	demand := func(ok bool, complaint string) {
+		if !ok {
+			problems = append(problems, errors.New(complaint))
+		}
+	}
+	if c.DataDir == nil {
+		demand(c.NATSURL != "", "give NATS with --nats-url or NATS_URL")
+		demand(c.DatabaseURL != "" || !c.needsStore(), ErrNoDatabase.Error())
+	}
+	demand(c.DrainTimeout >= 0, "--drain-timeout must not be negative")
+	if a := c.API; a != nil {
+		demand(a.ResumeGrace >= 0, "--resume-grace must not be negative")
+		demand(a.Heartbeat > 0, "--heartbeat must be positive")
+	}
+	if p := c.Projector; p != nil {
+		demand(p.Lease >= time.Second, "--lease must be at least 1s, since workers are heard from only every 400ms")
+		demand(p.QueueTimeout > 0, "--queue-timeout must be positive")
+		demand(p.NATSReplicas >= 1 && p.NATSReplicas <= 5, "--nats-replicas must be between 1 and 5")
+	}
+	if w := c.Worker; w != nil {
+		demand(w.EngineTimeout > 0, "--engine-timeout must be positive")
+		demand(w.Concurrency >= 0, "--concurrency must not be negative")
+		demand(w.Context >= 0, "--context must not be negative")
+	}
+	return errors.Join(problems...)
+}
+
+func (c *Config) needsStore() bool { return c.API != nil || c.Projector != nil }
+
+// parsers reads the --parser flags. A model's name may itself hold an equals sign.
+func (w *WorkerRole) parsers() (map[string]string, error) {
+	parsers := map[string]string{}
+	for _, flag := range w.Parser {
+		at := strings.LastIndex(flag, "=")
+		model, format := flag[:max(at, 0)], strings.ToLower(strings.TrimSpace(flag[at+1:]))
+		if names := rawformat.Names(); !slices.Contains(names, format) {
+			return nil, fmt.Errorf("--parser %q: the formats are %s", flag, strings.Join(names, ", "))
+		}
+		parsers[strings.TrimSpace(model)] = format
+	}
+	return parsers, nil
+}

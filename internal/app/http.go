@@ -1,0 +1,99 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// serveHTTP serves until ctx ends. Streams that can be resumed are then broken
+// off at once, and other requests get time to finish.
+func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
+	metrics := promhttp.HandlerFor(p.metrics, promhttp.HandlerOpts{})
+	server := &http.Server{
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.URL.Path == "/healthz":
+				fmt.Fprintln(w, "ok")
+			case r.URL.Path == "/readyz":
+				p.serveReadiness(w, r)
+			case r.URL.Path == "/metrics":
+				metrics.ServeHTTP(w, r)
+			case p.api != nil:
+				p.api.ServeHTTP(w, r)
+			default:
+				http.NotFound(w, r)
+			}
+		}),
+	}
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	select {
+	case err := <-served:
+		return err
+	case <-ctx.Done():
+	}
+	patience := p.DrainTimeout
+	if p.worker != nil {
+		patience = min(patience, time.Second) // the worker has drained already
+	}
+	if p.api != nil {
+		p.api.Drain()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+	}
+	return <-served
+}
+
+func (p *process) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	if err := p.readiness(r.Context()); err != nil {
+		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+// readiness says what a request would be missing.
+func (p *process) readiness(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	switch {
+	case p.stopping.Load():
+		return errors.New("stopping")
+	case !p.bus.Connected():
+		return errors.New("no connection to NATS")
+	case p.store != nil && p.store.Ping(ctx) != nil:
+		return errors.New("no connection to Postgres")
+	case p.projector != nil && !p.projector.Ready():
+		return errors.New("the job queue is not set up")
+	case p.worker != nil && !p.hasModels(ctx):
+		return errors.New("waiting for the engine")
+	}
+	return nil
+}
+
+// hasModels is also true of a serve whose outside engine is away but has been
+// seen before, since it can queue for that engine and replay what it stored.
+func (p *process) hasModels(ctx context.Context) bool {
+	models, settled := p.worker.Announced()
+	if !settled || p.launched && len(models) == 0 {
+		return false
+	}
+	if len(models) > 0 || p.store == nil {
+		return len(models) > 0
+	}
+	known, err := p.store.Models(ctx)
+	return err == nil && len(known) > 0
+}
