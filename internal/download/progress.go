@@ -76,8 +76,15 @@ func (l *lines) Close() error {
 func (l *lines) report() {
 	l.last = time.Now()
 	if l.total <= 0 {
-		Sayf(l.out, "Downloading %s: %.1f MB", l.name, float64(l.done)/1e6)
+		Sayf(l.out, "Downloading %s: %s", l.name, amount(l.done))
 		return
 	}
-	Sayf(l.out, "Downloading %s: %d%% of %.1f MB", l.name, 100*l.done/l.total, float64(l.total)/1e6)
+	Sayf(l.out, "Downloading %s: %d%% of %s", l.name, 100*l.done/l.total, amount(l.total))
+}
+
+func amount(bytes int64) string {
+	if bytes < 1e6 {
+		return fmt.Sprintf("%d kB", (bytes+999)/1000)
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
 }
