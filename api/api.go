@@ -19,6 +19,7 @@ import (
 	"respool/api/internal/responses"
 	"respool/api/internal/wire"
 	"respool/events"
+	"respool/internal/access"
 	"respool/internal/bus"
 	"respool/replay"
 	"respool/store"
@@ -35,12 +36,18 @@ type Config struct {
 	Heartbeat time.Duration
 	// StoreAll keeps Chat Completions and Messages calls that do not say store.
 	StoreAll bool
+	// MaxQueue is how many interactive responses, and how many background ones,
+	// may wait for each model.
+	MaxQueue int
+	// AnyHost lets requests for any Host through even though no key exists.
+	AnyHost bool
 }
 
 // An API is an http.Handler. Its streams need Run beside it.
 type API struct {
 	Config
 	gateway *gateway.Gateway
+	keys    *access.Keyring
 	router  chi.Router
 
 	responses, chat, messages *wire.Dialect
@@ -52,11 +59,13 @@ type API struct {
 // New makes an API.
 func New(config Config) *API {
 	a := &API{Config: config, responses: responses.Dialect(), chat: chat.Dialect(), messages: messages.Dialect()}
+	a.keys = access.NewKeyring(config.Store)
 	a.draining, a.drain = context.WithCancel(context.Background())
 	a.gateway = &gateway.Gateway{
-		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log), ResumeGrace: config.ResumeGrace,
+		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log), ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue,
 	}
-	r := chi.NewRouter()
+	open := chi.NewRouter()
+	r := open.With(a.authenticate)
 	r.Post("/responses", a.handle(a.create(a.responses, true)))
 	r.Get("/responses/{id}", a.handle(a.retrieve))
 	r.Delete("/responses/{id}", a.handle(a.delete))
@@ -68,11 +77,11 @@ func New(config Config) *API {
 	r.Post("/derender", a.handle(derenderRoute))
 	r.Get("/models", a.handle(a.listModels))
 	r.Get("/models/*", a.handle(a.getModel))
-	r.Get("/", greet)
-	r.Head("/", greet)
-	r.NotFound(a.handle(noRoute(http.StatusNotFound)))
-	r.MethodNotAllowed(a.handle(noRoute(http.StatusMethodNotAllowed)))
-	a.router = r
+	open.Get("/", greet)
+	open.Head("/", greet)
+	open.NotFound(a.handle(noRoute(http.StatusNotFound)))
+	open.MethodNotAllowed(a.handle(noRoute(http.StatusMethodNotAllowed)))
+	a.router = open
 	return a
 }
 
@@ -120,7 +129,7 @@ func (a *API) handle(h handler) http.HandlerFunc {
 		problem := a.explain(r, err)
 		if problem.ResponseID != "" {
 			w.Header().Set("X-Should-Retry", "false") // it has been retried already
-		} else if problem.Status == http.StatusServiceUnavailable {
+		} else if problem.Status == http.StatusServiceUnavailable || problem.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
 		dialect := a.responses

@@ -10,6 +10,7 @@ import (
 	"respool/api/internal/messages"
 	"respool/api/internal/wire"
 	"respool/events"
+	"respool/internal/tracing"
 	"respool/replay"
 )
 
@@ -23,17 +24,23 @@ func (a *API) prepare(w http.ResponseWriter, r *http.Request, parse func([]byte)
 	if err != nil {
 		return nil, nil, err
 	}
-	call.Request.Store = *cmp.Or(call.Store, &storeByDefault)
+	call.Request.Store, call.Request.Trace = *cmp.Or(call.Store, &storeByDefault), tracing.Parent(r.Context())
 	ctx, cancel := promptly(r)
 	defer cancel()
-	prepared, err := a.gateway.Prepare(ctx, call.Request, call.Input)
+	prepared, err := a.gateway.Prepare(ctx, tenantOf(r), call.Request, call.Input)
 	return call, prepared, err
 }
 
 // create serves a dialect's route for generating.
 func (a *API) create(dialect *wire.Dialect, storeByDefault bool) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx, span := tracing.Start(tracing.Extract(r.Context(), r.Header), "create")
+		defer span.End()
+		r = r.WithContext(ctx)
 		call, prepared, err := a.prepare(w, r, dialect.Parse, storeByDefault)
+		if err == nil {
+			err = a.gateway.Admit(ctx, &call.Request, call.Choices)
+		}
 		if err != nil {
 			return err
 		}
@@ -48,6 +55,7 @@ func (a *API) create(dialect *wire.Dialect, storeByDefault bool) handler {
 			}
 			tickets, d.readers = append(tickets, ticket), append(d.readers, ticket.Reader)
 			w.Header().Add(wire.IDHeader, ticket.ID)
+			span.SetAttributes(tracing.Response(ticket.ID))
 		}
 		if call.Request.Background && !call.Stream {
 			wire.WriteJSON(w, http.StatusOK, tickets[0].Blank)
@@ -75,7 +83,7 @@ func (a *API) release(r *http.Request, tickets []*gateway.Ticket, ended map[*rep
 	for _, ticket := range tickets {
 		ticket.Reader.Close()
 		if ticket.Tied && !ended[ticket.Reader] {
-			if err := a.gateway.Cancel(r.Context(), ticket.ID, events.CancelClientGone); err != nil {
+			if err := a.gateway.Cancel(r.Context(), tenantOf(r), ticket.ID, events.CancelClientGone); err != nil {
 				a.Log.Warn("could not cancel a response whose client has gone", "response", ticket.ID, "error", err)
 			}
 		}

@@ -32,7 +32,7 @@ func (a *API) inputItems(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := promptly(r)
 	defer cancel()
-	items, err := a.gateway.InputItems(ctx, id)
+	items, err := a.gateway.InputItems(ctx, tenantOf(r), id)
 	if err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func (a *API) retrieve(w http.ResponseWriter, r *http.Request) error {
 	from := *cmp.Or(in.After, new(-1)) + 1
 	ctx, cancel := promptly(r)
 	defer cancel()
-	reader, head, err := a.gateway.Hub.Open(ctx, id, from)
+	reader, head, err := a.gateway.Hub.Open(ctx, tenantOf(r), id, from)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (a *API) retrieve(w http.ResponseWriter, r *http.Request) error {
 func (a *API) writeResponse(w http.ResponseWriter, r *http.Request, id string) error {
 	ctx, cancel := promptly(r)
 	defer cancel()
-	response, err := a.Store.Response(ctx, id)
+	response, err := a.Store.Response(ctx, tenantOf(r), id)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := promptly(r)
 	defer cancel()
-	reader, head, err := a.gateway.Hub.Open(ctx, id, math.MaxInt32)
+	reader, head, err := a.gateway.Hub.Open(ctx, tenantOf(r), id, math.MaxInt32)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 	if head.Ended {
 		return a.writeResponse(w, r, id)
 	}
-	if err := a.gateway.Cancel(ctx, id, events.CancelRequested); err != nil {
+	if err := a.gateway.Cancel(ctx, tenantOf(r), id, events.CancelRequested); err != nil {
 		return err
 	}
 	// A cursor beyond any log gives no events, and ends when the log does.
@@ -142,10 +142,10 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	}
 	ctx, cancel := promptly(r)
 	defer cancel()
-	if err := a.gateway.Cancel(ctx, id, events.CancelDeleted); err != nil {
+	if err := a.gateway.Cancel(ctx, tenantOf(r), id, events.CancelDeleted); err != nil {
 		return err
 	}
-	if err := a.Store.Hide(ctx, id); err != nil {
+	if err := a.Store.Hide(ctx, tenantOf(r), id); err != nil {
 		return err
 	}
 	wire.WriteJSON(w, http.StatusOK, struct {

@@ -23,10 +23,36 @@ type PromptRequest struct {
 	Limit      int    `json:"limit"`
 }
 
-// An Announcement lists the models that a worker serves.
+// An Announcement is a worker's account of itself.
 type Announcement struct {
-	Worker string  `json:"worker"`
-	Models []Model `json:"models"`
+	Worker string `json:"worker"`
+	// Models are those of its healthy engines, each once.
+	Models  []Model       `json:"models"`
+	Engines []EngineState `json:"engines"`
+	GPUs    []GPU         `json:"gpus,omitzero"`
+	// LagSeconds is how long its oldest frame has waited for a commit.
+	LagSeconds float64 `json:"lag_seconds"`
+	// Leaving marks its last announcement.
+	Leaving bool `json:"leaving,omitzero"`
+}
+
+// An EngineState is one engine of a worker. One that is down has no models.
+type EngineState struct {
+	URL    string   `json:"url"`
+	Kind   string   `json:"kind,omitzero"`
+	Models []string `json:"models"`
+	Slots  int      `json:"slots"`
+	Busy   int      `json:"busy"`
+}
+
+// A GPU is one card of a worker's host. A figure that the card does not report is nil.
+type GPU struct {
+	Index              int    `json:"index"`
+	UUID               string `json:"uuid"`
+	Name               string `json:"name"`
+	MemoryUsedMiB      *int   `json:"memory_used_mib"`
+	MemoryTotalMiB     *int   `json:"memory_total_mib"`
+	UtilizationPercent *int   `json:"utilization_percent"`
 }
 
 // A Notice tells a partition's projector about its responses' clients.

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -8,10 +9,15 @@ import (
 // A Model is a name that workers serve, with what its engine cannot do.
 type Model struct {
 	Name string `json:"name"`
+	// Source is the engine's own name for it, if Name is an alias.
+	Source string `json:"source,omitzero"`
 	// Engine is the kind of engine, as its /v1/models gives it.
 	Engine string    `json:"engine"`
 	Lacks  []Feature `json:"lacks,omitzero"`
 }
+
+// SourceName is what the engine calls the model.
+func (m Model) SourceName() string { return cmp.Or(m.Source, m.Name) }
 
 // A Feature is something that a request can need and an engine can lack. An
 // engine extra is a feature too, named after its field.

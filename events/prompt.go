@@ -24,8 +24,10 @@ func (p *Prompt) EndsUnfinished() bool {
 
 // Resume is the committed text from which a further attempt goes on.
 type Resume struct {
-	// Engine is the kind of engine that wrote the text.
+	// Engine and Model are the kind of engine that wrote the text, and its own
+	// name for the model.
 	Engine string `json:"engine"`
+	Model  string `json:"model"`
 	// Format is the raw format of Text, or empty when the engine parsed it.
 	Format    string `json:"format,omitzero"`
 	Reasoning string `json:"reasoning,omitzero"`

@@ -39,6 +39,9 @@ type Request struct {
 	Metadata         map[string]string `json:"metadata,omitzero"`
 	SafetyIdentifier *string           `json:"safety_identifier,omitzero"`
 	PromptCacheKey   *string           `json:"prompt_cache_key,omitzero"`
+
+	// Trace is the W3C traceparent under which the response was accepted.
+	Trace string `json:"trace,omitzero"`
 }
 
 // NoReasoning is the ReasoningEffort that switches thinking off.

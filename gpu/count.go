@@ -32,7 +32,7 @@ func (e *Engine) count(ctx context.Context, model events.Model, chat *chatReques
 	body := events.JSON(struct {
 		Model string `json:"model"`
 		conversation
-	}{model.Name, chat.conversation})
+	}{model.SourceName(), chat.conversation})
 	switch model.Engine {
 	case sgLang:
 		path = "/v1/tokenize"

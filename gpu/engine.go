@@ -14,6 +14,9 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"respool/events"
+	"respool/internal/tracing"
 )
 
 // Config describes one OpenAI-compatible engine.
@@ -27,6 +30,8 @@ type Config struct {
 	Timeout time.Duration
 	// Parsers maps a model to its raw format. The empty name stands for the rest.
 	Parsers map[string]string
+	// Aliases maps the engine's name for a model to those that it is served under instead.
+	Aliases map[string][]string
 }
 
 // An Engine is safe for concurrent use.
@@ -73,8 +78,8 @@ func parseRoot(raw string) (*url.URL, error) {
 // String names the engine in logs, without credentials.
 func (e *Engine) String() string { return e.root.Scheme + "://" + e.root.Host + e.root.Path }
 
-func (e *Engine) format(model string) string {
-	return cmp.Or(e.config.Parsers[model], e.config.Parsers[""])
+func (e *Engine) format(model events.Model) string {
+	return cmp.Or(e.config.Parsers[model.Name], e.config.Parsers[model.SourceName()], e.config.Parsers[""])
 }
 
 // open posts body, or gets when that is nil. A status other than 200 comes
@@ -94,6 +99,7 @@ func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadClo
 	if e.config.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.config.Key)
 	}
+	tracing.Inject(ctx, request.Header)
 	reply, err := e.client.Do(request)
 	if err != nil {
 		return nil, err

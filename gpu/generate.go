@@ -28,8 +28,8 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 		emit(events.Delta{Kind: events.KindRefused, Problem: &events.Problem{Code: events.CodeInvalidPrompt, Message: problem.Message}})
 		return events.CloseEOF
 	}
-	if r := prompt.Resume; r != nil && (r.Engine != model.Engine || r.Format != e.format(model.Name) && r.Format != "") {
-		emit(errorDelta("The answer was begun on another kind of engine, which this one cannot continue."))
+	if r := prompt.Resume; r != nil && (r.Engine != model.Engine || r.Model != model.SourceName() || r.Format != e.format(model) && r.Format != "") {
+		emit(errorDelta("The answer was begun on another model or kind of engine, which this one cannot continue."))
 		return events.CloseEOF
 	}
 

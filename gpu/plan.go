@@ -20,7 +20,8 @@ type plan struct {
 func (e *Engine) plan(ctx context.Context, model events.Model, prompt *events.Prompt) (plan, error) {
 	chat := newChatRequest(model, prompt)
 	var raw *events.Raw
-	if format := e.format(model.Name); format != "" {
+	// An answer that was begun engine-parsed goes on that way.
+	if format := e.format(model); format != "" && (prompt.Resume == nil || prompt.Resume.Format != "") {
 		raw = new(GuessRaw(format, prompt))
 		// A grammar and an image both need the engine's own chat route.
 		constrained := prompt.Request.Constrained()

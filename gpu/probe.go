@@ -49,7 +49,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 	for i := range models {
 		model := &models[i]
 		model.Lacks = append(kindOf(model.Engine).allLacks(), props.lacks()...)
-		if e.format(model.Name) != "" && model.Engine == llamaCpp {
+		if e.format(*model) != "" && model.Engine == llamaCpp {
 			model.Lacks = slices.DeleteFunc(model.Lacks, func(f events.Feature) bool { return f == events.FeatureLogprobsWithTools })
 		}
 	}
@@ -71,7 +71,10 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	}
 	var models []events.Model
 	for _, entry := range list.Data {
-		if entry.ID != "" && !strings.ContainsRune(entry.ID, 0) {
+		for _, alias := range e.config.Aliases[entry.ID] {
+			models = append(models, events.Model{Name: alias, Source: entry.ID, Engine: kindName(entry.OwnedBy)})
+		}
+		if entry.ID != "" && !strings.ContainsRune(entry.ID, 0) && e.config.Aliases[entry.ID] == nil {
 			models = append(models, events.Model{Name: entry.ID, Engine: kindName(entry.OwnedBy)})
 		}
 	}
@@ -83,7 +86,7 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 			models[i].Engine = ollama
 		}
 	}
-	slices.SortFunc(models, func(a, b events.Model) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(models, func(a, b events.Model) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(models, func(a, b events.Model) bool { return a.Name == b.Name }), nil
 }
 

@@ -91,7 +91,7 @@ func newChatRequest(model events.Model, prompt *events.Prompt) *chatRequest {
 	r := &prompt.Request
 	c := &chatRequest{
 		sampling: sampling{
-			Model: model.Name, Stream: true, StreamOptions: &streamOptions{IncludeUsage: true},
+			Model: model.SourceName(), Stream: true, StreamOptions: &streamOptions{IncludeUsage: true},
 			MaxTokens: r.MaxOutputTokens, Temperature: r.Temperature, TopP: r.TopP,
 			PresencePenalty: r.PresencePenalty, FrequencyPenalty: r.FrequencyPenalty, Stop: r.Stop,
 		},

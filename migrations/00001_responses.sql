@@ -6,6 +6,7 @@
 
 CREATE TABLE responses (
     id            text COLLATE "C" PRIMARY KEY,
+    tenant        text NOT NULL,
     partition     smallint NOT NULL,
     model         text NOT NULL,
     status        text NOT NULL,
@@ -109,4 +110,20 @@ CREATE TABLE models (
     created_at timestamptz NOT NULL DEFAULT now(),
     seen_at    timestamptz NOT NULL DEFAULT now(),
     model      bytea NOT NULL
+);
+
+CREATE TABLE workers (
+    name         text PRIMARY KEY,
+    seen_at      timestamptz NOT NULL DEFAULT now(),
+    announcement bytea NOT NULL
+);
+
+-- A revoked key stays, so that revoking the last one does not open the API.
+CREATE TABLE api_keys (
+    id         text PRIMARY KEY,
+    tenant     text NOT NULL,
+    -- SHA-256 is enough: a key is random, so there is nothing to guess.
+    hash       bytea NOT NULL UNIQUE,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz
 );

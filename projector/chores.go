@@ -28,7 +28,7 @@ func (p *Projector) serveWorkers(ctx context.Context) (stop func()) {
 		return piece, err
 	})
 	models := p.Bus.ServeAnnouncements(func(a events.Announcement) error {
-		return boundedDo(ctx, func(ctx context.Context) error { return p.Store.RememberModels(ctx, a.Models) })
+		return boundedDo(ctx, func(ctx context.Context) error { return p.Store.RememberWorker(ctx, &a) })
 	})
 	return func() {
 		prompts.Cancel()
@@ -78,7 +78,7 @@ func (p *Projector) publishDue(ctx context.Context, all bool) error {
 	return err
 }
 
-// keepHouse seals finished logs and erases hidden responses, a batch at a time.
+// keepHouse seals finished logs, hides old responses and erases hidden ones, a batch at a time.
 func (p *Projector) keepHouse(ctx context.Context) {
 	reachable := time.Now()
 	for wait := choreEvery; pause.For(ctx, wait); {
@@ -90,14 +90,23 @@ func (p *Projector) keepHouse(ctx context.Context) {
 			reachable = time.Now()
 		}
 		// After an outage, readers get time to renew their hold before anything goes.
-		erased := 0
+		erased, expired := 0, p.expire(ctx)
 		if time.Since(reachable) > store.Linger {
 			var err error
 			erased, err = bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Erase(ctx, eraseBatch) })
 			p.warn(ctx, "could not erase responses", err)
 		}
-		if wait = choreEvery; sealErr == nil && sealed == sealBatch || erased == eraseBatch {
+		if wait = choreEvery; sealErr == nil && sealed == sealBatch || max(erased, expired) == eraseBatch {
 			wait = 0
 		}
 	}
+}
+
+func (p *Projector) expire(ctx context.Context) int {
+	if p.Retention == 0 {
+		return 0
+	}
+	expired, err := bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Expire(ctx, p.Retention, eraseBatch) })
+	p.warn(ctx, "could not expire responses", err)
+	return expired
 }

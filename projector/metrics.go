@@ -11,6 +11,7 @@ import (
 
 type metrics struct {
 	outcomes   *prometheus.CounterVec
+	corrected  *prometheus.CounterVec
 	retries    *prometheus.CounterVec
 	firstToken *prometheus.HistogramVec
 	commits    prometheus.Histogram
@@ -23,6 +24,9 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		outcomes: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "respool_responses_total", Help: "Responses that ended, by the line of the status rule that matched.",
 		}, []string{"model", "status", "rule"}),
+		corrected: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "respool_corrected_endings_total", Help: "Responses whose engine gave no finish reason, or a wrong one.",
+		}, []string{"model", "correction"}),
 		retries: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "respool_failovers_total", Help: "Attempts that were interrupted and tried again.",
 		}, []string{"model"}),
@@ -48,5 +52,8 @@ func (m *metrics) observe(r *response, w *store.Write) {
 	}
 	if w.End != nil {
 		m.outcomes.WithLabelValues(model, string(w.End.Response.Status), w.End.Rule).Inc()
+		if correction := r.fold.Correction(); correction != "" {
+			m.corrected.WithLabelValues(model, string(correction)).Inc()
+		}
 	}
 }

@@ -37,6 +37,8 @@ type Config struct {
 	Lease time.Duration
 	// QueueTimeout is how long a response may wait for a worker.
 	QueueTimeout time.Duration
+	// Retention is how long an ended response is kept; zero is for ever.
+	Retention time.Duration
 	// Replicas is for the job stream, if this projector has to create it.
 	Replicas int
 	// Alone says that the only workers are this process's own, so that runs

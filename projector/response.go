@@ -17,6 +17,8 @@ type response struct {
 	id        string
 	lease     store.Lease
 	createdAt time.Time
+	loadedAt  time.Time
+	trace     string
 	fold      *fold.Fold
 	// prompt is kept until the first run shows that it has it.
 	prompt []byte
@@ -39,7 +41,7 @@ type response struct {
 // cannot be trusted, and the response is then salvaged from its events.
 func refold(live *store.Live, lease store.Lease, poisoned bool) (*response, error) {
 	r := &response{
-		id: live.ID, lease: lease, createdAt: live.CreatedAt, prompt: live.Prompt,
+		id: live.ID, lease: lease, createdAt: live.CreatedAt, loadedAt: time.Now(), trace: live.Request.Trace, prompt: live.Prompt,
 		nextDelta: live.NextDelta, nextSequence: live.NextSequence, justLoaded: true,
 	}
 	err := live.Damage

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/tracing"
 	"respool/store"
 )
 
@@ -198,7 +201,8 @@ func (p *Projector) publish(r *response, w *store.Write) {
 	}
 	delete(p.running, r.id)
 	if w.End != nil {
-		p.Log.Debug("response ended", "response", r.id, "status", r.committed.Status, "rule", w.End.Rule)
+		p.Log.Info("response ended", "response", r.id, "status", r.committed.Status, "rule", w.End.Rule, "attempts", r.committed.Attempt)
+		tracing.Record(r.trace, "project", r.loadedAt, r.id, attribute.String("respool.status", string(r.committed.Status)), attribute.String("respool.rule", w.End.Rule))
 	} else if w.Attempt != nil {
 		p.Log.Info("trying a response again", "response", r.id, "attempt", w.Attempt.Number, "rule", r.fold.Verdict().Rule)
 		resource := r.fold.Response()

@@ -55,12 +55,12 @@ func (h *Hub) Begin(id string, created events.Event, watched bool) *Reader {
 }
 
 // Open reads a response from a sequence number on, and says how far its log has
-// come. A hidden response is store.ErrNotFound.
-func (h *Hub) Open(ctx context.Context, id string, from int) (*Reader, store.Head, error) {
+// come. A hidden response, or another tenant's, is store.ErrNotFound.
+func (h *Hub) Open(ctx context.Context, tenant, id string, from int) (*Reader, store.Head, error) {
 	// Subscribe first, so that no commit falls between the head and the first announcement.
 	r := h.attach(id, from)
 	heads, err := h.store.Heads(ctx, []string{id})
-	if err == nil && (len(heads) == 0 || heads[0].Hidden) {
+	if err == nil && (len(heads) == 0 || heads[0].Hidden || heads[0].Tenant != tenant) {
 		err = store.ErrNotFound
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 // An Accepted is a response on its way into the store.
 type Accepted struct {
 	ID          string
+	Tenant      string
 	Partition   int
 	CreatedAt   time.Time
 	Status      events.Status
@@ -35,8 +36,8 @@ func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 	clock := events.EncodeDeltas([]events.Delta{{Kind: events.KindClock, Time: a.CreatedAt.Unix()}})
 	return s.exec(ctx, `
 		WITH response AS (
-			INSERT INTO responses (id, partition, model, status, fold_version, background, store, previous_id, created_at, request, input)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, $11)
+			INSERT INTO responses (id, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, tenant)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, $11, $17)
 		), job AS (
 			INSERT INTO live (response_id, partition, model, background, grace_ms, prompt) VALUES ($1, $2, $3, $6, $12, $13)
 		), aliases AS (
@@ -46,11 +47,14 @@ func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 		a.ID, a.Partition, request.Model, a.Status, a.FoldVersion, request.Background, request.Store,
 		request.PreviousResponseID, a.CreatedAt, packDocument(request), packDocument(a.Input),
 		min(a.Grace.Milliseconds(), 1<<31-1), events.Encode(a.Prompt), aliases,
-		pack(clock), pack(events.EncodeEvents(0, []events.Event{a.Created})))
+		pack(clock), pack(events.EncodeEvents(0, []events.Event{a.Created})), a.Tenant)
 }
 
-// OrderCancel records that a response is to be cancelled, unless it has ended.
-// Its projector carries that out.
-func (s *Store) OrderCancel(ctx context.Context, id, reason string) error {
-	return s.exec(ctx, `UPDATE live SET cancel = $2 WHERE response_id = $1 AND cancel IS NULL`, id, reason)
+// OrderCancel records that a tenant's response is to be cancelled, which its
+// projector carries out. It reports false if there is nothing to cancel.
+func (s *Store) OrderCancel(ctx context.Context, tenant, id, reason string) (bool, error) {
+	tag, err := s.pool.Exec(ctx, `
+		UPDATE live SET cancel = coalesce(cancel, $3)
+		WHERE response_id = $2 AND EXISTS (SELECT FROM responses WHERE id = $2 AND tenant = $1)`, tenant, id, reason)
+	return tag.RowsAffected() > 0, err
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"respool/events"
 )
 
 // Linger is how long a hidden response outlives its end, or its last Hold.
@@ -10,14 +12,26 @@ const Linger = 4 * time.Second
 
 // Hide makes a response invisible at once. It is erased when it has ended and
 // nobody holds it.
-func (s *Store) Hide(ctx context.Context, id string) error {
+func (s *Store) Hide(ctx context.Context, tenant, id string) error {
 	tag, err := s.pool.Exec(ctx, `
-		UPDATE responses SET hidden_at = now(), erase_at = CASE WHEN ended_at IS NOT NULL THEN now() + $2 END
-		WHERE id = $1 AND `+visible, id, Linger)
+		UPDATE responses SET hidden_at = now(), erase_at = CASE WHEN ended_at IS NOT NULL THEN now() + $3 END
+		WHERE id = $2 AND `+visible, tenant, id, Linger)
 	if err == nil && tag.RowsAffected() == 0 {
 		return ErrNotFound
 	}
 	return err
+}
+
+// Expire hides up to limit responses that ended longer ago than retention, and
+// reports how many. Ids sort by time, so the primary key finds them.
+func (s *Store) Expire(ctx context.Context, retention time.Duration, limit int) (int, error) {
+	bound := events.ResponseID(max(time.Now().Add(-retention).UnixMilli(), 0), [12]byte{})
+	tag, err := s.pool.Exec(ctx, `
+		UPDATE responses SET hidden_at = now(), erase_at = now() + $4 WHERE id IN (
+			SELECT id FROM responses WHERE id < $1 AND ended_at < now() - $2::interval AND `+shown+`
+			ORDER BY id LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED
+		)`, bound, retention, limit, Linger)
+	return int(tag.RowsAffected()), err
 }
 
 // Hold puts off the erasure of responses that are still being read.

@@ -9,7 +9,8 @@ import (
 
 // A Head says how far a log has come.
 type Head struct {
-	ID string
+	ID     string
+	Tenant string
 	// Events is how many are committed.
 	Events int
 	Ended  bool
@@ -22,10 +23,10 @@ type Head struct {
 // Heads gives the heads of those of the logs that exist.
 func (s *Store) Heads(ctx context.Context, ids []string) ([]Head, error) {
 	return collect[Head](ctx, s, `
-		SELECT id, coalesce(event_count, (
+		SELECT id, tenant, coalesce(event_count, (
 			SELECT first_sequence + h.event_count FROM log_hot h WHERE response_id = id
 			ORDER BY first_sequence DESC, first_delta DESC LIMIT 1
-		), 0), ended_at IS NOT NULL, NOT `+visible+`, NOT background
+		), 0), ended_at IS NOT NULL, NOT `+shown+`, NOT background
 		FROM responses WHERE id = ANY($1)`, ids)
 }
 

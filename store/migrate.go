@@ -2,8 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -11,9 +14,10 @@ import (
 	"respool/migrations"
 )
 
-// Migrate brings the schema up to date and reports how many steps that took.
-// Several processes may call it at once.
-func (s *Store) Migrate(ctx context.Context) (int, error) {
+const versionTable = "respool_migrations"
+
+// Migrate brings the schema up to date. Several processes may call it at once.
+func (s *Store) Migrate(ctx context.Context) error {
 	config := s.pool.Config().ConnConfig
 	config.RuntimeParams["statement_timeout"] = "0"
 	db := stdlib.OpenDB(*config)
@@ -21,16 +25,36 @@ func (s *Store) Migrate(ctx context.Context) (int, error) {
 
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS,
-		goose.WithSessionLocker(locker), goose.WithTableName("respool_migrations"))
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS, goose.WithSessionLocker(locker), goose.WithTableName(versionTable))
+	if err == nil {
+		_, err = provider.Up(ctx)
+	}
 	if err != nil {
-		return 0, err
+		return fmt.Errorf("migrate the database: %w", err)
 	}
-	applied, err := provider.Up(ctx)
+	return nil
+}
+
+// CheckSchema reports a schema that is missing or out of date, and changes nothing.
+func (s *Store) CheckSchema(ctx context.Context) error {
+	files, err := fs.Glob(migrations.FS, "*.sql")
 	if err != nil {
-		return 0, fmt.Errorf("migrate the database: %w", err)
+		return err
 	}
-	return len(applied), nil
+	want, err := goose.NumericComponent(files[len(files)-1])
+	if err != nil {
+		return err
+	}
+	var have int64
+	err = s.pool.QueryRow(ctx, `SELECT coalesce(max(version_id), 0) FROM `+versionTable).Scan(&have)
+	const undefinedTable = "42P01"
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable {
+		return errors.New("the database has no respool schema; check the URL, or run `respool migrate`")
+	}
+	if err == nil && have < want {
+		return errors.New("the database's schema is older than this respool; run `respool migrate`")
+	}
+	return err
 }

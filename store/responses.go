@@ -12,8 +12,18 @@ import (
 	"respool/events"
 )
 
-// visible is true of a response that new requests may see.
-const visible = `(hidden_at IS NULL OR hidden_at > now())`
+const (
+	// shown is true of a response that has not been hidden.
+	shown = `(hidden_at IS NULL OR hidden_at > now())`
+	// visible is true of one that new requests of the tenant $1 may see.
+	visible = `tenant = $1 AND ` + shown
+
+	// maxHistoryBytes bounds the stored turns that one request may read.
+	maxHistoryBytes = 128 << 20
+)
+
+// ErrHistoryTooLarge is for a request that builds on more than respool will read.
+var ErrHistoryTooLarge = fmt.Errorf("the stored history is larger than %d MiB", maxHistoryBytes>>20)
 
 func notFound(err error) error {
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -24,7 +34,7 @@ func notFound(err error) error {
 
 // Response gives a response as it stands. One that has not ended shows each
 // item as its latest added or done event did.
-func (s *Store) Response(ctx context.Context, id string) (*events.Response, error) {
+func (s *Store) Response(ctx context.Context, tenant, id string) (*events.Response, error) {
 	var (
 		final, request []byte
 		items          [][]byte
@@ -34,7 +44,7 @@ func (s *Store) Response(ctx context.Context, id string) (*events.Response, erro
 	err := s.pool.QueryRow(ctx, `
 		SELECT response, status, created_at, CASE WHEN response IS NULL THEN request END,
 			ARRAY(SELECT item FROM response_items WHERE response IS NULL AND response_id = id ORDER BY output_index)
-		FROM responses WHERE id = $1 AND `+visible, id).Scan(&final, &status, &createdAt, &request, &items)
+		FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(&final, &status, &createdAt, &request, &items)
 	if err != nil {
 		return nil, notFound(err)
 	}
@@ -77,27 +87,27 @@ type Turn struct {
 }
 
 // Turns gives those of the responses that exist, in no order.
-func (s *Store) Turns(ctx context.Context, ids []string) ([]Turn, error) {
+func (s *Store) Turns(ctx context.Context, tenant string, ids []string) ([]Turn, error) {
 	return s.turns(ctx, `
-		SELECT id, previous_id, status, input, response FROM responses WHERE id = ANY($1) AND `+visible, ids)
+		SELECT id, previous_id, status, input, response FROM responses WHERE id = ANY($2) AND `+visible, tenant, ids)
 }
 
 // Chain gives a response and its ancestors, oldest first, up to limit of them.
 // If the first has a PreviousID, the chain is longer or that one is gone.
-func (s *Store) Chain(ctx context.Context, id string, limit int) ([]Turn, error) {
+func (s *Store) Chain(ctx context.Context, tenant, id string, limit int) ([]Turn, error) {
 	return s.turns(ctx, `
 		WITH RECURSIVE chain AS (
-			SELECT id, previous_id, status, input, response, 1 AS depth FROM responses WHERE id = $1 AND `+visible+`
+			SELECT id, previous_id, status, input, response, 1 AS depth FROM responses WHERE id = $2 AND `+visible+`
 			UNION ALL
 			SELECT r.id, r.previous_id, r.status, r.input, r.response, depth + 1
-			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $2 AND `+visible+`
+			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $3 AND `+visible+`
 		)
-		SELECT id, previous_id, status, input, response FROM chain ORDER BY depth DESC`, id, limit)
+		SELECT id, previous_id, status, input, response FROM chain ORDER BY depth DESC`, tenant, id, limit)
 }
 
 // TurnsWithAliases gives the newest responses whose input has items with these
 // client-chosen ids.
-func (s *Store) TurnsWithAliases(ctx context.Context, itemIDs []string) ([]Turn, error) {
+func (s *Store) TurnsWithAliases(ctx context.Context, tenant string, itemIDs []string) ([]Turn, error) {
 	aliases := make([][]byte, len(itemIDs))
 	for i, id := range itemIDs {
 		aliases[i] = []byte(id)
@@ -105,8 +115,8 @@ func (s *Store) TurnsWithAliases(ctx context.Context, itemIDs []string) ([]Turn,
 	return s.turns(ctx, `
 		SELECT id, previous_id, status, input, response FROM responses WHERE id IN (
 			SELECT max(response_id) FROM item_aliases JOIN responses ON id = response_id
-			WHERE item_id = ANY($1) AND `+visible+` GROUP BY item_id
-		) ORDER BY id`, aliases)
+			WHERE item_id = ANY($2) AND `+visible+` GROUP BY item_id
+		) ORDER BY id`, tenant, aliases)
 }
 
 func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, error) {
@@ -116,7 +126,18 @@ func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, err
 		previous     *string
 		status       events.Status
 		input, final []byte
+		room         = maxHistoryBytes
 	)
+	decode := func(column []byte, v any) error {
+		data, err := unpack(column)
+		if err != nil {
+			return err
+		}
+		if room -= len(data); room < 0 {
+			return ErrHistoryTooLarge
+		}
+		return events.Decode(data, v)
+	}
 	err := s.each(ctx, sql, args, []any{&id, &previous, &status, &input, &final}, func() error {
 		turn := Turn{ID: id, Status: status}
 		if previous != nil {
@@ -125,9 +146,9 @@ func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, err
 		var response struct {
 			Output []events.Item `json:"output"`
 		}
-		err := unpackDocument(input, &turn.Input)
+		err := decode(input, &turn.Input)
 		if err == nil && final != nil {
-			err = unpackDocument(final, &response)
+			err = decode(final, &response)
 		}
 		if err != nil {
 			return fmt.Errorf("read %s: %w", id, err)

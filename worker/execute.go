@@ -4,9 +4,12 @@ import (
 	"context"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"respool/events"
 	"respool/internal/bus"
 	"respool/internal/pause"
+	"respool/internal/tracing"
 )
 
 // execute runs one job in a slot that has been taken for it, and returns when
@@ -23,17 +26,21 @@ func (s *station) execute(generating context.Context, model events.Model, job *b
 	}})
 	closed := events.CloseReleased
 	if prompt := s.claim(ctx, r, job); prompt != nil {
-		closed = s.engine.Generate(ctx, model, prompt, r.send)
+		traced, span := tracing.Start(tracing.Under(ctx, prompt.Request.Trace), "generate")
+		closed = s.engine.Generate(traced, model, prompt, r.send)
+		span.SetAttributes(tracing.Response(job.ResponseID), attribute.Int("respool.attempt", job.Attempt), attribute.String("respool.closed", closed))
+		span.End()
 	}
 	switch {
 	case closed == events.CloseDone || closed == events.CloseEOF:
 	case ctx.Err() != nil:
 		closed = events.CloseReleased
 	default:
+		w.Log.Warn("lost the engine", "response", job.ResponseID, "engine", s.engine.String(), "how", closed)
 		s.doubt.Ring()
 	}
 	r.send(events.Delta{Kind: events.KindClose, Text: closed})
-	s.slots.release()
+	s.slots.release(job.Background)
 	<-r.stopped.Done()
 }
 

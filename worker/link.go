@@ -34,6 +34,8 @@ type link struct {
 	// sent is the number of the latest frame, and awaited that it has no reply yet.
 	sent    int
 	awaited bool
+	// silentSince is when the oldest frame with no reply was sent, if there is one.
+	silentSince time.Time
 }
 
 // A run is one execution of an attempt.
@@ -135,8 +137,12 @@ func (l *link) nextFrame(isBeat bool) (int, []byte) {
 			frame = events.AppendRun(frame, r.job, r.id, r.committed, r.backlog[:count])
 		}
 	}
-	if l.awaited = frame != nil; l.awaited {
-		l.sent++
+	if l.awaited = frame != nil; !l.awaited {
+		l.silentSince = time.Time{}
+		return 0, nil
+	}
+	if l.sent++; l.silentSince.IsZero() {
+		l.silentSince = time.Now()
 	}
 	return l.sent, frame
 }
@@ -144,6 +150,7 @@ func (l *link) nextFrame(isBeat bool) (int, []byte) {
 func (l *link) acknowledge(frame int, acks []events.Ack) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.silentSince = time.Time{}
 	for _, ack := range acks {
 		r := l.runs[ack.Run]
 		switch {
@@ -167,4 +174,13 @@ func (l *link) acknowledge(frame int, acks []events.Ack) {
 		l.awaited = false
 		l.wake.Ring()
 	}
+}
+
+func (l *link) lag() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.silentSince.IsZero() {
+		return 0
+	}
+	return time.Since(l.silentSince)
 }

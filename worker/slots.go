@@ -4,31 +4,54 @@ import "sync"
 
 // slots counts an engine's running generations against its capacity.
 type slots struct {
-	mu         sync.Mutex
-	size, used int
-	changed    chan struct{}
+	// reserved slots are kept from background jobs, but never the last one.
+	reserved int
+
+	mu                     sync.Mutex
+	size, used, background int
+	changed                chan struct{}
 }
 
-func newSlots() *slots { return &slots{changed: make(chan struct{})} }
+func newSlots(reserved int) *slots { return &slots{reserved: reserved, changed: make(chan struct{})} }
+
+func (s *slots) room(background bool) int {
+	if background {
+		return min(s.size-s.used, max(s.size-s.reserved, 1)-s.background)
+	}
+	return s.size - s.used
+}
 
 // free gives the number of free slots, and a channel that closes when there may be more.
-func (s *slots) free() (int, <-chan struct{}) {
+func (s *slots) free(background bool) (int, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.size - s.used, s.changed
+	return s.room(background), s.changed
 }
 
-func (s *slots) take() bool {
+func (s *slots) busy() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.used >= s.size {
+	return s.used
+}
+
+func (s *slots) take(background bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.room(background) <= 0 {
 		return false
 	}
-	s.used++
+	s.add(background, 1)
 	return true
 }
 
-func (s *slots) release() { s.change(func() { s.used-- }) }
+func (s *slots) add(background bool, n int) {
+	s.used += n
+	if background {
+		s.background += n
+	}
+}
+
+func (s *slots) release(background bool) { s.change(func() { s.add(background, -1) }) }
 
 func (s *slots) resize(size int) { s.change(func() { s.size = size }) }
 

@@ -34,7 +34,7 @@ type station struct {
 }
 
 func newStation(w *Worker, engine *gpu.Engine) *station {
-	return &station{worker: w, engine: engine, slots: newSlots(), doubt: pause.NewBell()}
+	return &station{worker: w, engine: engine, slots: newSlots(w.InteractiveSlots), doubt: pause.NewBell()}
 }
 
 // run takes jobs until ctx ends. Their generations last until generating does.
@@ -97,7 +97,7 @@ func (s *station) serve(ctx, generating context.Context, offer gpu.Offer) (stop 
 func (s *station) pull(ctx, generating context.Context, model events.Model, background bool) {
 	puller := s.worker.Bus.Puller(bus.Lane{Model: model.Name, Background: background})
 	for ctx.Err() == nil {
-		free, changed := s.slots.free()
+		free, changed := s.slots.free(background)
 		if free <= 0 {
 			select {
 			case <-ctx.Done():
@@ -110,7 +110,7 @@ func (s *station) pull(ctx, generating context.Context, model events.Model, back
 		}
 		round, endRound := context.WithCancel(ctx)
 		err := puller.Pull(round, free, func(job *bus.Delivery) {
-			if round.Err() != nil || !s.slots.take() {
+			if round.Err() != nil || !s.slots.take(job.Background) {
 				// Stop asking first, or the job would come straight back here.
 				endRound()
 				job.GiveBack()

@@ -6,9 +6,10 @@ package worker
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"respool/events"
 	"respool/gpu"
@@ -17,8 +18,7 @@ import (
 )
 
 const (
-	announceEvery = 10 * time.Second
-	retryAfter    = 100 * time.Millisecond
+	retryAfter = 100 * time.Millisecond
 	// farewell is how long a stopping worker waits for its last frames to be committed.
 	farewell = 3 * time.Second
 )
@@ -29,6 +29,9 @@ type Config struct {
 	Engines []*gpu.Engine
 	Bus     *bus.Bus
 	Log     *slog.Logger
+	Metrics prometheus.Registerer
+	// InteractiveSlots is how many of each engine's slots background jobs leave free.
+	InteractiveSlots int
 	// StrictFinish makes a missing finish reason an interruption.
 	StrictFinish bool
 	// DrainTimeout is how long running generations may go on after the worker
@@ -47,6 +50,7 @@ type Worker struct {
 	links     map[int]*link
 	announced []events.Model
 	settled   bool
+	gpus      []events.GPU
 }
 
 // New makes a worker. Its engines need not be up.
@@ -55,6 +59,7 @@ func New(config Config) *Worker {
 	for _, engine := range config.Engines {
 		w.stations = append(w.stations, newStation(w, engine))
 	}
+	w.registerMetrics()
 	return w
 }
 
@@ -74,6 +79,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, s := range w.stations {
 		loops.Go(func() { s.run(ctx, generating) })
 	}
+	loops.Go(func() { w.watchGPUs(ctx) })
 	w.announce(ctx)
 	loops.Wait()
 
@@ -95,49 +101,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	w.mu.Unlock()
 	<-idle
+	w.leave(context.WithoutCancel(ctx))
 	return nil
-}
-
-func (w *Worker) announce(ctx context.Context) {
-	for {
-		models, settled := w.offered()
-		wait := announceEvery
-		if len(models) > 0 && w.Bus.Announce(ctx, events.Announcement{Worker: w.Name, Models: models}) != nil {
-			wait = retryAfter
-		} else {
-			w.mu.Lock()
-			w.settled = w.settled || settled
-			if len(models) > 0 {
-				w.announced = models
-			}
-			w.mu.Unlock()
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-w.changed:
-		case <-time.After(wait):
-		}
-	}
-}
-
-// offered lists the healthy engines' models, and reports whether every engine
-// has been tried.
-func (w *Worker) offered() (models []events.Model, tried bool) {
-	tried = true
-	for _, s := range w.stations {
-		offer := s.offer.Load()
-		if offer == nil {
-			tried = false
-			continue
-		}
-		for _, model := range offer.Models {
-			if !slices.ContainsFunc(models, func(m events.Model) bool { return m.Name == model.Name }) {
-				models = append(models, model)
-			}
-		}
-	}
-	return models, tried
 }
 
 func (w *Worker) link(partition int) *link {

@@ -21,6 +21,8 @@ type cli struct {
 	Projector projectorCommand `cmd:"" help:"Run a projector alone."`
 	Worker    workerCommand    `cmd:"" help:"Run a worker alone. It needs NATS and no database."`
 	Migrate   migrateCommand   `cmd:"" help:"Bring the database's schema up to date."`
+	Keys      keysCommand      `cmd:"" help:"Manage API keys."`
+	Status    statusCommand    `cmd:"" help:"Show the workers, partitions and queues."`
 	Derender  derenderCommand  `cmd:"" help:"Turn a captured engine stream on standard input into the finished reply."`
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 	"respool/gpu/llama"
 	"respool/internal/app"
 	"respool/projector/rawformat"
-	"respool/store"
 )
 
 func helpVariables() kong.Vars {
@@ -62,24 +60,4 @@ type workerCommand struct {
 
 func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return app.Run(ctx, log, app.Config{Process: c.Process, Worker: &c.WorkerRole})
-}
-
-type migrateCommand struct {
-	app.Database
-}
-
-func (c *migrateCommand) Run(ctx context.Context) error {
-	if c.DatabaseURL == "" {
-		return app.ErrNoDatabase
-	}
-	s, err := store.Open(ctx, c.DatabaseURL)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	applied, err := s.Migrate(ctx)
-	if err == nil {
-		fmt.Printf("The schema is up to date. Migrations applied: %d.\n", applied)
-	}
-	return err
 }

@@ -44,6 +44,8 @@ type Config struct {
 	// Args are further arguments for llama-server. They override any of this
 	// package's, except the address.
 	Args []string
+	// GPU confines the server to one NVIDIA GPU, by its UUID. Empty means all.
+	GPU string
 	// Progress is told of downloads, conversion and a fallback. It may be nil.
 	Progress io.Writer
 	// Log is told of starts and crashes. It may be nil.
@@ -57,6 +59,7 @@ type Server struct {
 	name   string
 	port   string
 	key    string
+	gpu    string
 	log    *slog.Logger
 	pid    atomic.Int64
 }
@@ -91,6 +94,7 @@ func Prepare(ctx context.Context, cfg Config) (*Server, error) {
 		args:   arguments(cfg, m, accel, port),
 		name:   m.name,
 		port:   port,
+		gpu:    cfg.GPU,
 		key:    rand.Text(),
 		log:    cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)).With("model", m.name),
 	}, nil

@@ -49,6 +49,9 @@ func (s *Server) runOnce(ctx context.Context) (served bool, err error) {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LLAMA_") })
 	// Any local user can read a command line.
 	cmd.Env = append(cmd.Env, "LLAMA_API_KEY="+s.key)
+	if s.gpu != "" {
+		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+s.gpu)
+	}
 	var output child.Tail
 	cmd.Stdout, cmd.Stderr = &output, &output
 	p, err := child.Start(cmd, syscall.SIGKILL)

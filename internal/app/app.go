@@ -6,20 +6,21 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"respool/api"
+	"respool/gpu"
 	"respool/internal/bus"
+	"respool/internal/tracing"
 	"respool/projector"
 	"respool/store"
 	"respool/worker"
@@ -40,6 +41,8 @@ type process struct {
 	api       *api.API
 	projector *projector.Projector
 	worker    *worker.Worker
+	// engineConfig is what the worker's engines have in common.
+	engineConfig gpu.Config
 	// launched is set if the worker's engine is the process's own.
 	launched bool
 }
@@ -96,12 +99,17 @@ func (p *process) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	stopTracing, err := tracing.Export(ctx)
+	if err != nil {
+		return err
+	}
+	p.onStop(stopTracing)
 	if err := p.openStore(ctx); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", p.Listen)
+	listener, err := p.listen(ctx)
 	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+		return err
 	}
 	p.onStop(func() { _ = listener.Close() })
 	if err := p.openBus(); err != nil {
@@ -112,19 +120,22 @@ func (p *process) start(ctx context.Context) error {
 			return err
 		}
 		p.worker = worker.New(worker.Config{
-			Name: p.name, Engines: engines, Bus: p.bus, Log: p.log, StrictFinish: role.StrictFinish, DrainTimeout: p.DrainTimeout,
+			Name: p.name, Engines: engines, Bus: p.bus, Log: p.log, Metrics: p.metrics,
+			InteractiveSlots: role.InteractiveSlots, StrictFinish: role.StrictFinish, DrainTimeout: p.DrainTimeout,
 		})
 	}
 	if role := p.Projector; role != nil {
 		p.projector = projector.New(projector.Config{
 			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
-			Lease: role.Lease, QueueTimeout: role.QueueTimeout, Replicas: role.NATSReplicas, Alone: p.NATSURL == "",
+			Lease: role.Lease, QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
+			Replicas: role.NATSReplicas, Alone: p.NATSURL == "",
 		})
 		p.spawn(p.projector.Run)
 	}
 	if role := p.API; role != nil {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
+			MaxQueue: role.MaxQueue, AnyHost: role.NoAuth,
 		})
 		p.spawn(p.api.Run)
 	}

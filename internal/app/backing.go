@@ -34,7 +34,7 @@ func (p *process) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	p.onStop(p.store.Close)
-	if _, err := p.store.Migrate(ctx); err != nil || p.Projector == nil {
+	if err := p.store.Migrate(ctx); err != nil || p.Projector == nil {
 		return err
 	}
 	// Projectors on different buses would split the partitions and never hear
@@ -52,7 +52,7 @@ func (p *process) openStore(ctx context.Context) (err error) {
 
 // openBus connects to NATS, or embeds one.
 func (p *process) openBus() (err error) {
-	var options []nats.Option
+	options := p.NATS.options()
 	if p.NATSURL == "" {
 		dir := filepath.Join(p.DataDir.Dir, "nats")
 		// With an outside Postgres nothing else needs the data folder.
@@ -67,11 +67,24 @@ func (p *process) openBus() (err error) {
 			return err
 		}
 		p.onStop(embedded.Stop)
-		options = append(options, embedded.Option())
+		options = []nats.Option{embedded.Option()}
 	}
-	if p.bus, err = bus.Connect(p.NATSURL, p.log, options...); err != nil {
+	if p.bus, err = bus.Connect(p.NATSURL, p.NATSNamespace, p.log, options...); err != nil {
 		return err
 	}
 	p.onStop(p.bus.Close)
 	return nil
+}
+
+func (n *NATS) options() (options []nats.Option) {
+	if n.NATSCreds != "" {
+		options = append(options, nats.UserCredentials(n.NATSCreds))
+	}
+	if n.NATSCA != "" {
+		options = append(options, nats.RootCAs(n.NATSCA))
+	}
+	if n.NATSCert != "" {
+		options = append(options, nats.ClientCert(n.NATSCert, n.NATSKey))
+	}
+	return options
 }

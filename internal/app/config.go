@@ -26,8 +26,18 @@ type Config struct {
 // Process is what every role has.
 type Process struct {
 	Listen       string        `default:"127.0.0.1:8700" placeholder:"ADDR" help:"Where to serve HTTP, with /healthz, /readyz and /metrics (${default})."`
-	NATSURL      string        `name:"nats-url" env:"RESPOOL_NATS_URL,NATS_URL" placeholder:"URL" help:"NATS, with JetStream. Without it, serve embeds one."`
 	DrainTimeout time.Duration `default:"10s" help:"How long running work may go on after a signal to stop."`
+	NATS
+}
+
+// NATS names the bus.
+type NATS struct {
+	NATSURL       string `name:"nats-url" env:"RESPOOL_NATS_URL,NATS_URL" placeholder:"URL" help:"NATS with JetStream; several servers separated by commas. Without it, serve embeds one."`
+	NATSNamespace string `name:"nats-namespace" default:"respool" help:"The start of every subject, so that deployments can share a NATS account."`
+	NATSCreds     string `name:"nats-creds" placeholder:"FILE" help:"A NATS credentials file. A user and password, or a token, go in the URL."`
+	NATSCA        string `name:"nats-ca" placeholder:"FILE" help:"The certificate authority that NATS's TLS certificate must come from."`
+	NATSCert      string `name:"nats-cert" and:"client" placeholder:"FILE" help:"A client certificate for NATS."`
+	NATSKey       string `name:"nats-key" and:"client" placeholder:"FILE" help:"The key of that certificate."`
 }
 
 // Database names Postgres.
@@ -45,31 +55,34 @@ type APIRole struct {
 	ResumeGrace time.Duration `default:"10s" help:"How long a stored foreground stream may go without a reader before it is cancelled."`
 	Heartbeat   time.Duration `default:"5s" help:"How long a stream may stay silent."`
 	StoreAll    bool          `help:"Keep Chat Completions and Messages calls that do not set store."`
+	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, may wait for each model."`
+	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
 }
 
 // ProjectorRole configures the projector.
 type ProjectorRole struct {
 	Lease        time.Duration `default:"10s" help:"How long a silent worker or projector keeps its work."`
 	QueueTimeout time.Duration `default:"24h" help:"How long a response may wait for a worker before it fails."`
+	Retention    Span          `default:"30d" placeholder:"DURATION" help:"How long an ended response is kept, as in 12h or 90d; 0 is for ever (${default})."`
 	NATSReplicas int           `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
 }
 
 // WorkerRole configures the worker.
 type WorkerRole struct {
-	Engine        []string      `placeholder:"URL" help:"An OpenAI-compatible engine, with or without /v1. Repeatable."`
-	EngineKey     string        `placeholder:"KEY" help:"The bearer token that the engines want."`
-	EngineTimeout time.Duration `default:"10m" help:"How long an engine may stay silent during a generation."`
-	Model         string        `placeholder:"FILE_OR_HUB_NAME" help:"Launch llama-server for this model. With neither this nor --engine: ${default_model}."`
-	Context       int           `placeholder:"TOKENS" help:"Context of each slot of the launched llama-server (the model's own, up to 8192)."`
-	LlamaServer   string        `placeholder:"FILE" help:"The llama-server to launch (the one on PATH, else conda-forge's)."`
-	LlamaArg      []string      `sep:"none" placeholder:"ARG" help:"A further argument for llama-server, as in --llama-arg=--threads=8. Repeatable."`
-	Parser        []string      `placeholder:"[MODEL=]FORMAT" help:"Also parse text as a raw format: ${formats}. Repeatable."`
-	Concurrency   int           `placeholder:"N" help:"Slots per engine (what it reports, else 64; 4 for --model)."`
-	StrictFinish  bool          `help:"Treat a stream that ends with no finish reason as interrupted."`
+	Engine           []string      `placeholder:"URL" help:"An OpenAI-compatible engine, with or without /v1. Repeatable."`
+	EngineKey        string        `placeholder:"KEY" help:"The bearer token that the engines want."`
+	EngineTimeout    time.Duration `default:"10m" help:"How long an engine may stay silent during a generation."`
+	Model            string        `placeholder:"FILE_OR_HUB_NAME" help:"Launch llama-server for this model. With neither this nor --engine: ${default_model}."`
+	Context          int           `placeholder:"TOKENS" help:"Context of each slot of the launched llama-server (the model's own, up to 8192)."`
+	LlamaServer      string        `placeholder:"FILE" help:"The llama-server to launch (the one on PATH, else conda-forge's)."`
+	LlamaArg         []string      `sep:"none" placeholder:"ARG" help:"A further argument for llama-server, as in --llama-arg=--threads=8. Repeatable."`
+	PerGPU           bool          `name:"per-gpu" help:"Launch one llama-server on each NVIDIA GPU, not one across them all."`
+	Alias            []string      `placeholder:"PUBLIC=ENGINE_MODEL" help:"Serve an engine's model under another name, which several engines may share. Repeatable."`
+	Parser           []string      `placeholder:"[MODEL=]FORMAT" help:"Also parse text as a raw format: ${formats}. Repeatable."`
+	Concurrency      int           `placeholder:"N" help:"Slots per engine (what it reports, else 64; 4 for --model)."`
+	InteractiveSlots int           `placeholder:"N" help:"Slots per engine that background responses leave free."`
+	StrictFinish     bool          `help:"Treat a stream that ends with no finish reason as interrupted."`
 }
-
-// ErrNoDatabase is for a command that cannot run its own Postgres.
-var ErrNoDatabase = errors.New("give Postgres with --database-url or DATABASE_URL")
 
 // DefaultDataDir follows the XDG convention.
 func DefaultDataDir() string {
@@ -92,11 +105,12 @@ func (c *Config) check() error {
 	}
 	if c.DataDir == nil {
 		demand(c.NATSURL != "", "give NATS with --nats-url or NATS_URL")
-		demand(c.DatabaseURL != "" || !c.needsStore(), ErrNoDatabase.Error())
+		demand(c.DatabaseURL != "" || !c.needsStore(), "give Postgres with --database-url or DATABASE_URL")
 	}
 	demand(c.DrainTimeout >= 0, "--drain-timeout must not be negative")
 	if a := c.API; a != nil {
 		demand(a.ResumeGrace >= 0, "--resume-grace must not be negative")
+		demand(a.MaxQueue > 0, "--max-queue must be positive")
 		demand(a.Heartbeat > 0, "--heartbeat must be positive")
 	}
 	if p := c.Projector; p != nil {
@@ -107,6 +121,7 @@ func (c *Config) check() error {
 	if w := c.Worker; w != nil {
 		demand(w.EngineTimeout > 0, "--engine-timeout must be positive")
 		demand(w.Concurrency >= 0, "--concurrency must not be negative")
+		demand(w.InteractiveSlots >= 0, "--interactive-slots must not be negative")
 		demand(w.Context >= 0, "--context must not be negative")
 	}
 	return errors.Join(problems...)
@@ -126,4 +141,17 @@ func (w *WorkerRole) parsers() (map[string]string, error) {
 		parsers[strings.TrimSpace(model)] = format
 	}
 	return parsers, nil
+}
+
+// aliases reads the --alias flags, by the engine's name for the model.
+func (w *WorkerRole) aliases() (map[string][]string, error) {
+	aliases := map[string][]string{}
+	for _, flag := range w.Alias {
+		public, source, _ := strings.Cut(flag, "=")
+		if public, source = strings.TrimSpace(public), strings.TrimSpace(source); public == "" || source == "" {
+			return nil, fmt.Errorf("--alias %q should look like PUBLIC=ENGINE_MODEL", flag)
+		}
+		aliases[source] = append(aliases[source], public)
+	}
+	return aliases, nil
 }

@@ -12,6 +12,29 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
+// listen refuses to put an API that anyone may use on a network, unless told to.
+func (p *process) listen(ctx context.Context) (net.Listener, error) {
+	address, err := net.ResolveTCPAddr("tcp", p.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("--listen should look like 127.0.0.1:8700: %w", err)
+	}
+	if p.API != nil && !p.API.NoAuth && !address.IP.IsLoopback() {
+		keys, err := p.store.Keys(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if len(keys) == 0 {
+			return nil, fmt.Errorf("%s is open to the network and no API key exists; "+
+				"make one with `respool keys create --tenant NAME`, or pass --no-auth", p.Listen)
+		}
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	return listener, nil
+}
+
 // serveHTTP serves until ctx ends. Streams that can be resumed are then broken
 // off at once, and other requests get time to finish.
 func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,10 +22,18 @@ type Bus struct {
 	conn *nats.Conn
 	js   jetstream.JetStream
 	log  *slog.Logger
+	// namespace starts every subject.
+	namespace string
 }
 
+var validNamespace = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
+
 // Connect dials NATS, and keeps reconnecting for as long as the bus is open.
-func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
+// Deployments that share a NATS account need namespaces of their own.
+func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
+	if !validNamespace.MatchString(namespace) {
+		return nil, fmt.Errorf("the NATS namespace %q may hold only lower-case letters, digits and hyphens", namespace)
+	}
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("respool"),
 		nats.MaxReconnects(-1),
@@ -48,7 +57,7 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 		conn.Close()
 		return nil, err
 	}
-	return &Bus{conn: conn, js: js, log: log}, nil
+	return &Bus{conn: conn, js: js, log: log, namespace: namespace}, nil
 }
 
 // Close sends what is waiting and hangs up.

@@ -10,9 +10,8 @@ import (
 	"respool/events"
 )
 
-func frameSubject(partition int) string { return fmt.Sprintf("respool.partition.%d.frame", partition) }
-func noticeSubject(partition int) string {
-	return fmt.Sprintf("respool.partition.%d.notice", partition)
+func (b *Bus) partitionSubject(partition int, kind string) string {
+	return fmt.Sprintf("%s.partition.%d.%s", b.namespace, partition, kind)
 }
 
 // A Frame is a worker's message to a partition's projector.
@@ -28,19 +27,19 @@ func (b *Bus) Answer(frame *Frame, acks []events.Ack) {
 
 // Notify sends a notice to a partition's projector.
 func (b *Bus) Notify(partition int, notice events.Notice) {
-	b.send(noticeSubject(partition), "", events.Encode(notice))
+	b.send(b.partitionSubject(partition, "notice"), "", events.Encode(notice))
 }
 
 // ServePartition receives a partition's frames and notices.
 func (b *Bus) ServePartition(partition int, onFrame func(*Frame), onNotice func(*events.Notice)) Subscription {
-	frames := b.listen(frameSubject(partition), "", func(msg *nats.Msg) error {
+	frames := b.listen(b.partitionSubject(partition, "frame"), "", func(msg *nats.Msg) error {
 		runs, err := events.DecodeFrame(msg.Data)
 		if err == nil {
 			onFrame(&Frame{Runs: runs, reply: msg.Reply})
 		}
 		return err
 	})
-	notices := b.listen(noticeSubject(partition), "", func(msg *nats.Msg) error {
+	notices := b.listen(b.partitionSubject(partition, "notice"), "", func(msg *nats.Msg) error {
 		var notice events.Notice
 		err := events.Decode(msg.Data, &notice)
 		if err == nil {
@@ -61,7 +60,7 @@ type Line struct {
 
 // OpenLine calls onAcks for each reply, with the number of the frame it answers.
 func (b *Bus) OpenLine(partition int, onAcks func(frame int, acks []events.Ack)) *Line {
-	line := &Line{bus: b, subject: frameSubject(partition), inbox: b.conn.NewInbox() + "."}
+	line := &Line{bus: b, subject: b.partitionSubject(partition, "frame"), inbox: b.conn.NewInbox() + "."}
 	line.Subscription = b.listen(line.inbox+"*", "", func(msg *nats.Msg) error {
 		if len(msg.Data) == 0 {
 			return nil // the server's word that no projector is listening

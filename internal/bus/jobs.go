@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,7 +13,6 @@ import (
 )
 
 const (
-	jobStream = "RESPOOL_JOBS"
 	// AckWait is how long a delivered job may go unanswered before another
 	// worker gets it.
 	AckWait  = 5 * time.Second
@@ -32,13 +32,15 @@ func (l Lane) name() string {
 	return modelToken(l.Model) + "-interactive"
 }
 
+func (b *Bus) jobStream() string { return strings.ToUpper(b.namespace) + "_JOBS" }
+
 // EnsureQueue creates the job stream if it is missing, and gives the time of
 // its creation. A new time means that every queued job was lost.
 func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) {
-	stream, err := b.js.Stream(ctx, jobStream)
+	stream, err := b.js.Stream(ctx, b.jobStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = b.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: jobStream, Subjects: []string{"respool.job.>"}, Replicas: replicas,
+			Name: b.jobStream(), Subjects: []string{b.namespace + ".job.>"}, Replicas: replicas,
 			Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage,
 			// Each job has its own subject, so publishing one that is still queued changes nothing.
 			MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
@@ -47,7 +49,7 @@ func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) 
 		})
 	}
 	if err != nil {
-		return time.Time{}, fmt.Errorf("find or create the JetStream stream %s: %w", jobStream, err)
+		return time.Time{}, fmt.Errorf("find or create the JetStream stream %s: %w", b.jobStream(), err)
 	}
 	return stream.CachedInfo().Created, nil
 }
@@ -56,7 +58,7 @@ func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) 
 // publishes again whatever does not start.
 func (b *Bus) Dispatch(job events.Job) {
 	lane := Lane{job.Model, job.Background}
-	b.send(fmt.Sprintf("respool.job.%s.%s.%d", lane.name(), job.ResponseID, job.Attempt), "", events.Encode(job))
+	b.send(fmt.Sprintf("%s.job.%s.%s.%d", b.namespace, lane.name(), job.ResponseID, job.Attempt), "", events.Encode(job))
 }
 
 // A Delivery is a job in a worker's hands. A lost answer only makes the job be
@@ -92,8 +94,8 @@ func (p *Puller) Pull(ctx context.Context, limit int, take func(*Delivery)) erro
 	defer cancel()
 	consumer, err := p.consumer, error(nil)
 	if consumer == nil {
-		consumer, err = p.bus.js.CreateOrUpdateConsumer(ctx, jobStream, jetstream.ConsumerConfig{
-			Durable: p.lane.name(), FilterSubject: "respool.job." + p.lane.name() + ".>",
+		consumer, err = p.bus.js.CreateOrUpdateConsumer(ctx, p.bus.jobStream(), jetstream.ConsumerConfig{
+			Durable: p.lane.name(), FilterSubject: p.bus.namespace + ".job." + p.lane.name() + ".>",
 			AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1, MaxWaiting: 4096,
 		})
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	"respool/events"
 )
 
-const logPrefix = "respool.log."
+const logPrefix = ".log."
 
 // AnnounceEvents tells a response's followers about committed events, given as
 // events.EncodeEvents packs them. Of events too large to send it says only how
@@ -15,13 +15,13 @@ func (b *Bus) AnnounceEvents(responseID string, encoded []byte, nextSequence int
 	if len(encoded) > b.Room() {
 		encoded = events.EncodeEvents(nextSequence, nil)
 	}
-	b.send(logPrefix+responseID, "", encoded)
+	b.send(b.namespace+logPrefix+responseID, "", encoded)
 }
 
 // FollowEvents receives a response's announcements. All events before first
 // are committed too.
 func (b *Bus) FollowEvents(responseID string, receive func(first int, list []events.Event)) Subscription {
-	return b.listen(logPrefix+responseID, "", func(msg *nats.Msg) error {
+	return b.listen(b.namespace+logPrefix+responseID, "", func(msg *nats.Msg) error {
 		first, list, err := events.DecodeEvents(msg.Data)
 		if err == nil {
 			receive(first, list)

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	promptSubject = "respool.prompt"
-	modelsSubject = "respool.models"
-	countPrefix   = "respool.count."
+	promptSubject = ".prompt"
+	modelsSubject = ".models"
+	countPrefix   = ".count."
 	queueGroup    = "respool"
 
 	requestWait = 3 * time.Second
@@ -41,12 +41,12 @@ func serve[T any](b *Bus, subject string, answer func(T) ([]byte, error)) Subscr
 
 // ServePrompts answers requests for pieces of prompts.
 func (b *Bus) ServePrompts(piece func(events.PromptRequest) ([]byte, error)) Subscription {
-	return serve(b, promptSubject, piece)
+	return serve(b, b.namespace+promptSubject, piece)
 }
 
 // FetchPrompt reads a response's encoded prompt from any projector.
 func (b *Bus) FetchPrompt(ctx context.Context, responseID string) ([]byte, error) {
-	return b.fetch(ctx, promptSubject, responseID)
+	return b.fetch(ctx, b.namespace+promptSubject, responseID)
 }
 
 // fetch asks for one piece at a time, so that a large prompt never floods a connection.
@@ -67,12 +67,12 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 // ServeAnnouncements receives workers' announcements, and confirms those that
 // remember accepts.
 func (b *Bus) ServeAnnouncements(remember func(events.Announcement) error) Subscription {
-	return serve(b, modelsSubject, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
+	return serve(b, b.namespace+modelsSubject, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
 }
 
 // Announce returns once a projector has stored the announcement.
 func (b *Bus) Announce(ctx context.Context, a events.Announcement) error {
-	_, err := b.request(ctx, modelsSubject, a, requestWait)
+	_, err := b.request(ctx, b.namespace+modelsSubject, a, requestWait)
 	return err
 }
 
@@ -90,7 +90,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 		}).Cancel()
 	}
 	var count events.Count
-	msg, err := b.request(ctx, countPrefix+modelToken(prompt.Request.Model), request, countWait)
+	msg, err := b.request(ctx, b.namespace+countPrefix+modelToken(prompt.Request.Model), request, countWait)
 	if err == nil {
 		err = events.Decode(msg.Data, &count)
 	}
@@ -99,7 +99,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 
 // ServeCounts answers CountTokens for a model, one request at a time.
 func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.Context, *events.Prompt) events.Count) Subscription {
-	return serve(b, countPrefix+modelToken(model), func(r events.CountRequest) (_ []byte, err error) {
+	return serve(b, b.namespace+countPrefix+modelToken(model), func(r events.CountRequest) (_ []byte, err error) {
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		if r.Source != "" {

@@ -147,7 +147,7 @@ func (f *Fold) resumable() *events.Resume {
 		!model.Has(events.FeatureContinueAnswer) || inThought && !model.Has(events.FeatureContinueThought) {
 		return nil
 	}
-	resume := &events.Resume{Engine: model.Engine}
+	resume := &events.Resume{Engine: model.Engine, Model: model.SourceName()}
 	if f.raw != nil {
 		if f.raw.mixed {
 			return nil

@@ -28,6 +28,7 @@ type Fold struct {
 	run     run
 	history history
 	verdict Verdict
+	size    size
 }
 
 // State says where a response stands among its attempts.
@@ -85,6 +86,9 @@ func (f *Fold) Response() *events.Response { return &f.response }
 // Verdict is how the latest attempt ended.
 func (f *Fold) Verdict() Verdict { return f.verdict }
 
+// Evidence is what the verdict rests on, once the response has ended.
+func (f *Fold) Evidence() Evidence { return f.run.Evidence }
+
 // Now is the latest time that the fold was told, in Unix seconds.
 func (f *Fold) Now() int64 { return f.now }
 
@@ -106,15 +110,19 @@ func (f *Fold) Apply(d *events.Delta) {
 		f.run.Cancelled = true
 		f.conclude()
 	case events.KindAbandon:
-		f.run.Abandoned = true
-		f.run.problem = &events.Problem{Message: d.Text}
-		f.conclude()
+		f.abandon(d.Text)
 	default:
 		if f.state.Running {
 			f.state.Next++
 			f.applyToRun(d)
+			f.enforceLimits(d)
 		}
 	}
+}
+
+func (f *Fold) abandon(reason string) {
+	f.run.Abandoned, f.run.problem = true, &events.Problem{Message: reason}
+	f.conclude()
 }
 
 func (f *Fold) applyToRun(d *events.Delta) {

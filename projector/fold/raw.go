@@ -38,8 +38,7 @@ func (f *Fold) startRaw(raw *events.Raw) {
 	}
 	parser, err := rawformat.New(raw.Format, options)
 	if err != nil {
-		f.run.Refused, f.run.problem = true, &events.Problem{Message: err.Error()}
-		f.conclude()
+		f.abandon(err.Error())
 		return
 	}
 	f.raw = &rawText{format: raw.Format, tools: options.Tools, parser: parser}

@@ -32,24 +32,30 @@ type Gateway struct {
 	Hub   *replay.Hub
 	// ResumeGrace is how long a resumable foreground stream may go without a reader.
 	ResumeGrace time.Duration
+	// MaxQueue is how many responses may wait in one lane.
+	MaxQueue int
 
 	catalog catalog
+	queue   queue
 }
 
 // A Prepared is a call that has been checked against its history and its model.
 type Prepared struct {
 	Prompt events.Prompt
+	tenant string
 	input  []events.Item
 }
 
 // Prepare resolves a call's history and checks that its model can serve it.
-func (g *Gateway) Prepare(ctx context.Context, request events.Request, input []events.Item) (*Prepared, error) {
+func (g *Gateway) Prepare(ctx context.Context, tenant string, request events.Request, input []events.Item) (*Prepared, error) {
 	model, err := g.Model(ctx, request.Model)
 	if err != nil {
 		return nil, err
 	}
-	prepared := &Prepared{Prompt: events.Prompt{Request: request}, input: input}
-	if err := g.resolve(ctx, &prepared.Prompt, input); err != nil {
+	prepared := &Prepared{Prompt: events.Prompt{Request: request}, tenant: tenant, input: input}
+	if err := g.resolve(ctx, tenant, &prepared.Prompt, input); errors.Is(err, store.ErrHistoryTooLarge) {
+		return nil, events.Invalid("input", "The request cannot be served: "+store.ErrHistoryTooLarge.Error()+".")
+	} else if err != nil {
 		return nil, err
 	}
 	if problem := model.Refusal(&prepared.Prompt); problem != nil {
@@ -86,7 +92,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool) (*Tic
 	f := fold.New(id, now.Unix(), request)
 	ticket := &Ticket{ID: id, Blank: f.Response(), Tied: !request.Background && (!resumable || !request.Store || g.ResumeGrace == 0)}
 	accepted := &store.Accepted{
-		ID: id, Partition: store.PartitionOf(id), CreatedAt: now, Status: ticket.Blank.Status,
+		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: ticket.Blank.Status,
 		FoldVersion: fold.Version, Prompt: &p.Prompt, Created: f.Take().Events[0],
 	}
 	accepted.Input, accepted.Aliases = identify(id, p.input)
@@ -107,10 +113,10 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool) (*Tic
 }
 
 // Cancel orders a cancel, which changes nothing if the response has ended.
-func (g *Gateway) Cancel(ctx context.Context, id, reason string) error {
+func (g *Gateway) Cancel(ctx context.Context, tenant, id, reason string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	if err := g.Store.OrderCancel(ctx, id, reason); err != nil {
+	if live, err := g.Store.OrderCancel(ctx, tenant, id, reason); !live {
 		return err
 	}
 	g.Bus.Notify(store.PartitionOf(id), events.Notice{Cancelled: []string{id}, Reason: reason})

@@ -11,17 +11,20 @@ import (
 	"respool/store"
 )
 
-// maxChain is how many earlier responses a request may build on.
-const maxChain = 10_000
+// The limits on how much a request may build on.
+const (
+	maxChain = 10_000
+	maxItems = 100_000
+)
 
 // resolve fills in a prompt's items from its ancestors and its own input.
-func (g *Gateway) resolve(ctx context.Context, prompt *events.Prompt, input []events.Item) error {
+func (g *Gateway) resolve(ctx context.Context, tenant string, prompt *events.Prompt, input []events.Item) error {
 	var (
 		items []events.Item
 		cut   bool
 	)
 	if id := prompt.Request.PreviousResponseID; id != "" {
-		chain, err := g.chain(ctx, id)
+		chain, err := g.chain(ctx, tenant, id)
 		if err != nil {
 			return err
 		}
@@ -30,7 +33,10 @@ func (g *Gateway) resolve(ctx context.Context, prompt *events.Prompt, input []ev
 		}
 		cut = len(input) == 0 && chain[len(chain)-1].Status == events.Incomplete
 	}
-	items, missing, err := g.dereference(ctx, append(items, input...))
+	if len(items)+len(input) > maxItems {
+		return events.Invalid("input", fmt.Sprintf("A request and its history may have at most %d items.", maxItems))
+	}
+	items, missing, err := g.dereference(ctx, tenant, append(items, input...))
 	if err != nil {
 		return err
 	}
@@ -50,7 +56,7 @@ func (g *Gateway) resolve(ctx context.Context, prompt *events.Prompt, input []ev
 	return nil
 }
 
-func (g *Gateway) chain(ctx context.Context, id string) ([]store.Turn, error) {
+func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
 	const param = "previous_response_id"
 	notFound := func(message string) error {
 		return &events.Problem{Status: http.StatusBadRequest, Code: "previous_response_not_found", Param: param, Message: message}
@@ -58,7 +64,7 @@ func (g *Gateway) chain(ctx context.Context, id string) ([]store.Turn, error) {
 	var chain []store.Turn
 	if events.IsResponseID(id) {
 		var err error
-		if chain, err = g.Store.Chain(ctx, id, maxChain); err != nil {
+		if chain, err = g.Store.Chain(ctx, tenant, id, maxChain); err != nil {
 			return nil, fmt.Errorf("read the history: %w", err)
 		}
 	}

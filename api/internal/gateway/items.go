@@ -32,21 +32,21 @@ func identify(responseID string, input []events.Item) (items []events.Item, alia
 }
 
 // InputItems gives a response's own input, less any references that no longer resolve.
-func (g *Gateway) InputItems(ctx context.Context, id string) ([]events.Item, error) {
-	turns, err := g.Store.Turns(ctx, []string{id})
+func (g *Gateway) InputItems(ctx context.Context, tenant, id string) ([]events.Item, error) {
+	turns, err := g.Store.Turns(ctx, tenant, []string{id})
 	if err != nil {
 		return nil, err
 	}
 	if len(turns) == 0 {
 		return nil, store.ErrNotFound
 	}
-	items, _, err := g.dereference(ctx, turns[0].Input)
+	items, _, err := g.dereference(ctx, tenant, turns[0].Input)
 	return items, err
 }
 
 // dereference replaces references by their items, and lists those that it
 // cannot find. A reference to an item that is there already adds nothing.
-func (g *Gateway) dereference(ctx context.Context, items []events.Item) (resolved []events.Item, missing []string, err error) {
+func (g *Gateway) dereference(ctx context.Context, tenant string, items []events.Item) (resolved []events.Item, missing []string, err error) {
 	var wanted []string
 	for _, item := range items {
 		if item.Type == events.ItemReference {
@@ -56,7 +56,7 @@ func (g *Gateway) dereference(ctx context.Context, items []events.Item) (resolve
 	if len(wanted) == 0 {
 		return items, nil, nil
 	}
-	found, err := g.findItems(ctx, wanted)
+	found, err := g.findItems(ctx, tenant, wanted)
 	if err != nil {
 		return nil, nil, fmt.Errorf("find referenced items: %w", err)
 	}
@@ -78,7 +78,7 @@ func (g *Gateway) dereference(ctx context.Context, items []events.Item) (resolve
 	return resolved, missing, nil
 }
 
-func (g *Gateway) findItems(ctx context.Context, ids []string) (map[string]events.Item, error) {
+func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (map[string]events.Item, error) {
 	found := map[string]events.Item{}
 	collect := func(turns []store.Turn) {
 		for _, turn := range turns {
@@ -96,13 +96,13 @@ func (g *Gateway) findItems(ctx context.Context, ids []string) (map[string]event
 			owners = append(owners, owner)
 		}
 	}
-	turns, err := g.Store.Turns(ctx, owners)
+	turns, err := g.Store.Turns(ctx, tenant, owners)
 	if err != nil {
 		return nil, err
 	}
 	collect(turns)
 	if ids = slices.DeleteFunc(ids, func(id string) bool { return found[id].ID != "" }); len(ids) > 0 {
-		if turns, err = g.Store.TurnsWithAliases(ctx, ids); err != nil {
+		if turns, err = g.Store.TurnsWithAliases(ctx, tenant, ids); err != nil {
 			return nil, err
 		}
 		slices.Reverse(turns)

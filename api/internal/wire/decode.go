@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -20,6 +21,10 @@ import (
 const (
 	MaxBody  = 32 << 20
 	maxDepth = 256
+	// maxValues bounds memory, since a value of two bytes decodes to far more.
+	maxValues = 1_000_000
+	// bodyTimeout is how long a client may take to send its body.
+	bodyTimeout = 2 * time.Minute
 )
 
 // ReadBody reads a request's body, up to MaxBody.
@@ -35,7 +40,16 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 			Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding", Message: fmt.Sprintf("Content-Encoding %q is not supported.", encoding),
 		}
 	}
+	if r.ContentLength == 0 {
+		return nil, nil
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // unsupported only by test recorders
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	if err == nil {
+		// Left in place, the deadline would end a long generation as if its client had gone.
+		_ = control.SetReadDeadline(time.Time{})
+	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	}
@@ -62,12 +76,15 @@ type Checker struct {
 func Open(body []byte, v any) *Checker {
 	c := &Checker{}
 	body = bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))
+	depth, values := measure(body)
 	switch trimmed := bytes.TrimSpace(body); {
 	case !utf8.Valid(body):
 		c.problem = badJSON("The request body is not UTF-8.")
 	case len(trimmed) == 0 || trimmed[0] != '{':
 		c.problem = badJSON("The request body must be a JSON object.")
-	case tooDeep(body):
+	case values > maxValues:
+		c.problem = badJSON(fmt.Sprintf("The request body holds more than %d values.", maxValues))
+	case depth > maxDepth:
 		c.problem = badJSON(fmt.Sprintf("The request body nests deeper than %d levels.", maxDepth))
 	default:
 		if err := json.Unmarshal(body, &c.fields); err != nil {
@@ -78,22 +95,26 @@ func Open(body []byte, v any) *Checker {
 	return c
 }
 
-func tooDeep(body []byte) bool {
+// measure gives how deep JSON nests, and about how many values it holds.
+func measure(body []byte) (deepest, values int) {
 	depth, inString := 0, false
-	for i := 0; i < len(body) && depth <= maxDepth; i++ {
+	for i := 0; i < len(body); i++ {
 		switch b := body[i]; {
 		case b == '\\':
 			i++
 		case b == '"':
 			inString = !inString
 		case inString:
+		case b == ',':
+			values++
 		case b == '{' || b == '[':
-			depth++
+			depth, values = depth+1, values+1
+			deepest = max(deepest, depth)
 		case b == '}' || b == ']':
 			depth--
 		}
 	}
-	return depth > maxDepth
+	return deepest, values
 }
 
 // Err is the first problem, or nil.

@@ -90,6 +90,8 @@ func OpenAIEnvelope(p *events.Problem) any {
 	}
 	if p.Status >= http.StatusInternalServerError {
 		out.Type = "server_error"
+	} else if p.Status == http.StatusTooManyRequests {
+		out.Type = "rate_limit_error"
 	}
 	return struct {
 		Error detail `json:"error"`

@@ -1,0 +1,76 @@
+package api
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"respool/events"
+	"respool/internal/access"
+)
+
+type tenantKey struct{}
+
+// tenantOf is for handlers behind authenticate.
+func tenantOf(r *http.Request) string { return r.Context().Value(tenantKey{}).(string) }
+
+func (a *API) authenticate(next http.Handler) http.Handler {
+	return a.handle(func(w http.ResponseWriter, r *http.Request) error {
+		keys, err := a.keys.Keys(r.Context())
+		if err != nil {
+			return err
+		}
+		tenant := access.DefaultTenant
+		if keys.Required {
+			tenant, err = tenantByKey(w, r, keys)
+		} else {
+			err = a.guardOpenAPI(r)
+		}
+		if err == nil {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, tenant)))
+		}
+		return err
+	})
+}
+
+// tenantByKey tries both headers, since a client may fill one with a placeholder.
+func tenantByKey(w http.ResponseWriter, r *http.Request, keys *access.Keys) (string, error) {
+	offered := []string{r.Header.Get("X-Api-Key")}
+	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		offered = append(offered, key)
+	}
+	message := "An API key is required, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
+	for _, key := range offered {
+		if tenant, ok := keys.Tenant(strings.TrimSpace(key)); ok {
+			return tenant, nil
+		} else if key != "" {
+			message = "The API key is unknown or has been revoked."
+		}
+	}
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	return "", &events.Problem{Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: message}
+}
+
+// guardOpenAPI keeps web pages out of an API that has no keys: a page could
+// otherwise post to loopback, or rebind its own name to it and read the answers.
+func (a *API) guardOpenAPI(r *http.Request) error {
+	refuse := func(code, what string) error {
+		return &events.Problem{Status: http.StatusForbidden, Code: code, Message: "While no API key exists, respool refuses " + what + "."}
+	}
+	if !a.AnyHost && !isLoopback(r.Host) {
+		return refuse("foreign_host", "a Host other than localhost; create a key, or start it with --no-auth")
+	}
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	site := r.Header.Get("Sec-Fetch-Site")
+	if err != nil || origin.String() != "" && !strings.EqualFold(origin.Host, r.Host) || site == "cross-site" || site == "same-site" {
+		return refuse("cross_origin", "cross-origin requests")
+	}
+	return nil
+}
+
+func isLoopback(hostport string) bool {
+	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: hostport}).Hostname(), "."))
+	return host == "localhost" || strings.HasSuffix(host, ".localhost") || net.ParseIP(host).IsLoopback()
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"respool/events"
+	"respool/internal/access"
+	"respool/internal/app"
+	"respool/internal/report"
+	"respool/store"
+)
+
+type migrateCommand struct{ app.Storage }
+
+func (c *migrateCommand) Run(ctx context.Context) error {
+	return c.With(ctx, app.Migrated, func(*store.Store) error {
+		_, err := fmt.Println("The schema is up to date.")
+		return err
+	})
+}
+
+type keysCommand struct {
+	app.Storage
+	Create createKeyCommand `cmd:"" help:"Make a key and print it. From then on every request needs one."`
+	List   listKeysCommand  `cmd:"" help:"List the keys' ids and tenants."`
+	Revoke revokeKeyCommand `cmd:"" help:"Revoke a key."`
+}
+
+type createKeyCommand struct {
+	Tenant string `required:"" placeholder:"NAME" help:"Whose key it is. What was stored before any key existed belongs to the tenant named default."`
+}
+
+func (c *createKeyCommand) Run(ctx context.Context, keys *keysCommand) error {
+	return keys.With(ctx, app.Migrated, func(s *store.Store) error {
+		key, err := access.Create(ctx, s, c.Tenant)
+		if err == nil {
+			_, err = fmt.Println(key)
+		}
+		return err
+	})
+}
+
+type listKeysCommand struct{}
+
+func (*listKeysCommand) Run(ctx context.Context, keys *keysCommand) error {
+	return keys.With(ctx, app.Existing, func(s *store.Store) error {
+		list, err := s.Keys(ctx)
+		if err != nil {
+			return err
+		}
+		return report.Keys(os.Stdout, list)
+	})
+}
+
+type revokeKeyCommand struct {
+	Key string `arg:"" help:"The key's id, or the key itself."`
+}
+
+func (c *revokeKeyCommand) Run(ctx context.Context, keys *keysCommand) error {
+	return keys.With(ctx, app.Existing, func(s *store.Store) error { return access.Revoke(ctx, s, c.Key) })
+}
+
+type statusCommand struct {
+	app.Storage
+	JSON bool `help:"Print JSON."`
+}
+
+func (c *statusCommand) Run(ctx context.Context) error {
+	return c.With(ctx, app.Existing, func(s *store.Store) error {
+		status, err := report.ReadStatus(ctx, s)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			_, err = fmt.Printf("%s\n", events.JSON(status))
+			return err
+		}
+		return status.Write(os.Stdout)
+	})
+}

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"respool/store"
+)
+
+// silentAfter is how many seconds without an announcement make a worker's figures stale.
+const silentAfter = 6
+
+// Status is the state of a deployment.
+type Status struct {
+	Workers    []store.Worker  `json:"workers"`
+	Partitions []store.Holding `json:"partitions"`
+	Queues     []store.Queue   `json:"queues"`
+	// LagSeconds is the longest that any worker's frame has waited for a commit.
+	LagSeconds float64 `json:"projector_lag_seconds"`
+}
+
+// ReadStatus reads it from the store.
+func ReadStatus(ctx context.Context, s *store.Store) (status Status, err error) {
+	if status.Workers, err = s.Workers(ctx); err != nil {
+		return status, err
+	}
+	if status.Partitions, err = s.Holdings(ctx); err != nil {
+		return status, err
+	}
+	for _, worker := range status.Workers {
+		if worker.SilentSeconds < silentAfter {
+			status.LagSeconds = max(status.LagSeconds, worker.LagSeconds)
+		}
+	}
+	status.Queues, err = s.Queues(ctx)
+	return status, err
+}
+
+// Write prints a table for each part.
+func (s Status) Write(w io.Writer) error {
+	for _, section := range []struct {
+		rows  [][]string
+		empty string
+	}{{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.partitionRows(), ""}, {s.queueRows(), "The queues are empty."}} {
+		if len(section.rows) > 1 {
+			if err := Table(w, section.rows); err != nil {
+				return err
+			}
+			fmt.Fprintln(w)
+		} else if section.empty != "" {
+			fmt.Fprint(w, section.empty, "\n\n")
+		}
+	}
+	_, err := fmt.Fprintf(w, "Projector lag: %.3fs\n", s.LagSeconds)
+	return err
+}
+
+func (s Status) engineRows() [][]string {
+	rows := [][]string{{"WORKER", "ENGINE", "STATE", "KIND", "BUSY/SLOTS", "MODELS"}}
+	for _, worker := range s.Workers {
+		for _, engine := range worker.Engines {
+			state := "up"
+			if worker.SilentSeconds >= silentAfter {
+				state = fmt.Sprintf("silent for %.0fs", worker.SilentSeconds)
+			} else if len(engine.Models) == 0 {
+				state = "down"
+			}
+			rows = append(rows, []string{
+				worker.Worker, engine.URL, state, cmp.Or(engine.Kind, "-"), fmt.Sprintf("%d/%d", engine.Busy, engine.Slots), strings.Join(engine.Models, ", "),
+			})
+		}
+	}
+	return rows
+}
+
+func (s Status) gpuRows() [][]string {
+	figure := func(n *int) string {
+		if n == nil {
+			return "?"
+		}
+		return strconv.Itoa(*n)
+	}
+	rows := [][]string{{"WORKER", "GPU", "NAME", "MEMORY", "USE"}}
+	for _, worker := range s.Workers {
+		for _, gpu := range worker.GPUs {
+			memory := figure(gpu.MemoryUsedMiB) + "/" + figure(gpu.MemoryTotalMiB) + " MiB"
+			rows = append(rows, []string{worker.Worker, strconv.Itoa(gpu.Index), gpu.Name, memory, figure(gpu.UtilizationPercent) + "%"})
+		}
+	}
+	return rows
+}
+
+func (s Status) partitionRows() [][]string {
+	rows := [][]string{{"PROJECTOR", "PARTITIONS"}}
+	for _, holding := range s.Partitions {
+		rows = append(rows, []string{cmp.Or(holding.Projector, "(nobody)"), strings.Trim(fmt.Sprint(holding.Partitions), "[]")})
+	}
+	return rows
+}
+
+func (s Status) queueRows() [][]string {
+	rows := [][]string{{"MODEL", "QUEUE", "WAITING", "RUNNING", "LONGEST WAIT"}}
+	for _, queue := range s.Queues {
+		lane := "interactive"
+		if queue.Background {
+			lane = "background"
+		}
+		rows = append(rows, []string{queue.Model, lane, strconv.Itoa(queue.Waiting), strconv.Itoa(queue.Running), fmt.Sprintf("%.0fs", queue.OldestSeconds)})
+	}
+	return rows
+}

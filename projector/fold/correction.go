@@ -1,0 +1,45 @@
+package fold
+
+import (
+	"slices"
+
+	"respool/events"
+)
+
+// A Correction is a way in which an engine's finish reason did not tell how its
+// generation ended.
+type Correction string
+
+// The corrections. The empty one is an engine that was right, or that never
+// got to say.
+const (
+	// FinishMissing is a stream that ended on purpose and gave no reason.
+	FinishMissing Correction = "missing"
+	// CutHidden is a cut call reported as finished.
+	CutHidden Correction = "cut_hidden"
+	// CallAsStop is a call reported as a plain stop.
+	CallAsStop Correction = "call_as_stop"
+	// NoCall is tool_calls reported beside no call.
+	NoCall Correction = "no_call"
+)
+
+// Correction compares the engine's account with the verdict, once the response has ended.
+func (f *Fold) Correction() Correction {
+	e, rule := f.run.Evidence, f.verdict.Rule
+	called := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindCall })
+	claimsCall := slices.Contains(e.Finishes, "tool_calls") || slices.Contains(e.Finishes, "function_call")
+	switch {
+	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || rule == RuleLost:
+	case len(e.Finishes) == 0:
+		return FinishMissing
+	case rule == RuleBudgetSpent || rule == RuleShortCall:
+		return CutHidden
+	case rule != RuleFinished:
+	case claimsCall && !called:
+		return NoCall
+	// An engine that parsed nothing can only say stop, and one told which tool to call should.
+	case !claimsCall && f.run.parsedCall && called && f.request.ToolChoice.Name == "":
+		return CallAsStop
+	}
+	return ""
+}
