@@ -1,0 +1,58 @@
+package integration
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/integration/internal/rig"
+	"respool/internal/testkit"
+)
+
+func TestKillAndRestartOnADataDir(t *testing.T) {
+	t.Parallel()
+	engine := testkit.NewEngine(t, "scripted", func(turn *testkit.Turn) {
+		if turn.Last("user") == "hang" {
+			sayAround(nil)(turn)
+		} else {
+			sayOK(turn)
+		}
+	})
+	args := []string{"serve", "--data-dir", filepath.Join(t.TempDir(), "my data"), "--engine", engine.URL + "/v1/", "--concurrency", "1"}
+	server := rig.Start(t, args...)
+	finished := server.Stream(rig.Ask("hi", streamed))
+	finished.End()
+	running := server.Stream(rig.Ask("hang", streamed, background)).Until(events.TextDelta)
+	queued := server.Create(rig.Ask("hi", background))
+	require.Equal(t, events.Queued, server.Get(queued.ID).Status)
+
+	second := rig.Run(t, "", append(args, "--listen", rig.FreeAddress(t))...)
+	require.Equal(t, 1, second.Code)
+	require.Contains(t, second.Stderr, "in use by another respool")
+
+	server.Kill()
+	server.Relaunch()
+	server.AwaitReady()
+
+	replayed := server.Replay(finished.ID())
+	replayed.End()
+	require.Equal(t, finished.Seen, replayed.Seen)
+
+	cut := server.Resume(running).End()
+	require.Equal(t, events.Failed, cut.Status)
+	require.Equal(t, []string{"message incomplete one "}, testkit.Outline(cut.Output))
+	require.Equal(t, []string{"message completed ok"}, testkit.Outline(server.Settled(queued.ID).Output))
+	require.Contains(t, server.Log(), "curl "+server.URL+"/v1/responses")
+}
+
+func TestTwoEmbeddedBusesCannotShareADatabase(t *testing.T) {
+	t.Parallel()
+	args := []string{"serve", "--database-url", testkit.Database(t), "--engine", testkit.NewEngine(t, "scripted", sayOK).URL}
+	first := rig.Start(t, args...)
+	second := rig.Run(t, "", append(args, "--listen", rig.FreeAddress(t))...)
+	require.Equal(t, 1, second.Code)
+	require.Contains(t, second.Stderr, "--nats-url")
+	require.Equal(t, events.Completed, first.Create(rig.Ask("hi")).Status)
+}
