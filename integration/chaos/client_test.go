@@ -1,0 +1,178 @@
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/internal/pause"
+	"respool/internal/sse"
+	"respool/internal/testkit"
+)
+
+const (
+	heartbeat = 500 * time.Millisecond
+	// silence is how long a client waits for a byte. A stream that is stuck behind
+	// its heartbeats is never given up, and so fails the test.
+	silence    = 6 * heartbeat
+	retryEvery = 200 * time.Millisecond
+)
+
+// A request is the body of a POST. Without Stream, the client polls.
+type request struct {
+	Model      string `json:"model"`
+	Input      string `json:"input"`
+	Background bool   `json:"background"`
+	Stream     bool   `json:"stream"`
+	MaxTokens  int    `json:"max_output_tokens,omitzero"`
+}
+
+// A sighting is all that one client was told of its response.
+type sighting struct {
+	id string
+	// events are in the order of their arrival, over all connections.
+	events []events.Event
+	// polled is the ended response, for a client that polled.
+	polled *events.Response
+}
+
+// A client follows one response to its end, through whichever API it draws.
+type client struct {
+	request request
+	apis    []string
+	http    *http.Client
+	random  *rand.Rand
+	// hangUpAt is the count of events at which it reconnects for no reason.
+	hangUpAt int
+
+	sighting
+	resumes int
+	// longestWait is the longest time between two of its events.
+	longestWait time.Duration
+	lastEventAt time.Time
+}
+
+// errPassing marks what a fault may do to a client. Any other error is respool's.
+var errPassing = errors.New("worth trying again")
+
+func (c *client) ended() bool {
+	return c.polled != nil || len(c.events) > 0 && c.events[len(c.events)-1].Type.Terminal()
+}
+
+func (c *client) run(ctx context.Context) error {
+	for {
+		if err := c.call(ctx); err != nil && !errors.Is(err, errPassing) {
+			return fmt.Errorf("the client of %q: %w", c.id, err)
+		} else if c.ended() {
+			return nil
+		} else if !pause.For(ctx, retryEvery) {
+			return fmt.Errorf("the client of %q saw %d events and no end: %w", c.id, len(c.events), errors.Join(err, ctx.Err()))
+		}
+	}
+}
+
+func (c *client) call(ctx context.Context) error {
+	method, path, body := http.MethodGet, "/"+c.id, []byte(nil)
+	switch {
+	case c.id == "":
+		method, path, body = http.MethodPost, "", events.JSON(c.request)
+	case c.request.Stream:
+		c.resumes++
+		path += fmt.Sprintf("?stream=true&starting_after=%d", len(c.events)-1)
+	}
+	url := "http://" + c.apis[c.random.IntN(len(c.apis))] + "/v1/responses" + path
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	reply, err := c.http.Do(request)
+	if err != nil {
+		return errors.Join(errPassing, err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode == http.StatusOK && c.request.Stream {
+		return c.readStream(reply.Body)
+	}
+	data, err := io.ReadAll(reply.Body)
+	switch {
+	case err != nil || reply.StatusCode == http.StatusServiceUnavailable:
+		return errors.Join(errPassing, err)
+	case reply.StatusCode != http.StatusOK:
+		return fmt.Errorf("%s %s: %s: %s", method, url, reply.Status, data)
+	}
+	var response events.Response
+	if err := json.Unmarshal(data, &response); err != nil {
+		return err
+	}
+	if c.id = response.ID; response.Status.Ended() {
+		c.polled = &response
+	}
+	return nil
+}
+
+// readStream reads past the terminal event, so that anything after it is seen.
+func (c *client) readStream(body io.Reader) error {
+	for stream := sse.NewReader(body); ; {
+		frame, err := stream.Next()
+		switch {
+		case errors.Is(err, io.EOF) && !c.ended():
+			return errors.New("the stream closed cleanly before its terminal event")
+		case err != nil:
+			return errors.Join(errPassing, err)
+		case frame.Name == "keepalive" || string(frame.Data) == sse.Done:
+			continue
+		}
+		event := events.Event{Sequence: len(c.events), Type: events.EventType(frame.Name), Data: slices.Clone(frame.Data)}
+		if c.id == "" {
+			created, err := event.Payload()
+			if err != nil || created.Response == nil {
+				return fmt.Errorf("the stream began with %s", event.Data)
+			}
+			c.id = created.Response.ID
+		} else {
+			c.longestWait = max(c.longestWait, time.Since(c.lastEventAt))
+		}
+		if c.events, c.lastEventAt = append(c.events, event), time.Now(); len(c.events) == c.hangUpAt {
+			return nil
+		}
+	}
+}
+
+// newClient draws a request: a third each are polled background responses,
+// streamed background ones and stored foreground streams.
+func newClient(apis []string, key uint64) *client {
+	random := rand.New(rand.NewPCG(*seed, key))
+	p, mode := prompt{key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
+	c := &client{
+		request: request{Model: testkit.Model, Input: p.String(), Background: mode < 2, Stream: mode > 0},
+		http:    &http.Client{Transport: &http.Transport{DialContext: dialImpatiently, DisableKeepAlives: true}},
+		apis:    apis, random: random, hangUpAt: random.IntN(4 * p.length),
+	}
+	if random.IntN(4) == 0 {
+		c.request.Input, c.request.MaxTokens = prompt{p.key, 2 * p.length}.String(), p.length
+	}
+	return c
+}
+
+func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	return impatient{conn}, err
+}
+
+type impatient struct{ net.Conn }
+
+func (c impatient) Read(data []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(silence)); err != nil {
+		return 0, err
+	}
+	return c.Conn.Read(data)
+}

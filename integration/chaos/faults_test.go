@@ -1,0 +1,188 @@
+package chaos
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A kind is one way to break a fleet.
+type kind struct {
+	name string
+	// on is the roles of which one process is the target, or else the one server that is.
+	on []string
+	// It lasts between these shares of the lease.
+	shortest, longest float64
+	inject            func(f *fleet, target *member, random *rand.Rand) (heal func())
+}
+
+const (
+	onPostgres = "Postgres"
+	onNATS     = "NATS"
+)
+
+var kinds = []kind{
+	{"kill -9", []string{api}, 0, 1, kill},
+	{"kill -9", []string{projector}, 0, 2, kill},
+	{"kill -9", []string{worker}, 0, 2, kill},
+	{"short SIGSTOP", []string{api}, 0.2, 0.7, freeze},
+	{"short SIGSTOP", []string{projector}, 0.2, 0.7, freeze},
+	{"short SIGSTOP", []string{worker}, 0.2, 0.7, freeze},
+	{"long SIGSTOP", []string{api}, 1.5, 3.5, freeze},
+	{"long SIGSTOP", []string{projector}, 1.5, 2.5, freeze},
+	{"long SIGSTOP", []string{worker}, 1.5, 2.5, freeze},
+	{"restart", []string{onPostgres}, 0, 2, restartPostgres},
+	{"kill -9", []string{onPostgres}, 0, 0, crashPostgres},
+	{"restart", []string{onNATS}, 0, 2, restartNATS},
+	{"restart with the store wiped", []string{onNATS}, 0, 2, wipeNATS},
+	{"loss of one node", []string{onNATS}, 1, 3, loseNode},
+	{"cut from Postgres", []string{api, projector}, 0, 2, cut(func(m *member) []*proxy { return m.toPostgres })},
+	{"cut from NATS", []string{api, projector, worker}, 0, 2, cut(func(m *member) []*proxy { return m.toNATS })},
+	{"cut from clients", []string{api}, 0, 1, cut(func(m *member) []*proxy { return m.fromClients })},
+	{"replies from Postgres lost", []string{api, projector}, 0.3, 2, deafen(func(m *member) []*proxy { return m.toPostgres })},
+	{"messages from NATS lost", []string{api, projector, worker}, 0.3, 2, deafen(func(m *member) []*proxy { return m.toNATS })},
+	{"replies to clients lost", []string{api}, 0.5, 1, deafen(func(m *member) []*proxy { return m.fromClients })},
+	{"engine stall", []string{worker}, 0.3, 1, stallEngine},
+	{"engine drop", []string{worker}, 0.3, 2, dropEngine},
+}
+
+func kill(_ *fleet, m *member, _ *rand.Rand) func() {
+	m.Kill()
+	return m.Relaunch
+}
+
+func freeze(_ *fleet, m *member, _ *rand.Rand) func() {
+	m.Signal(syscall.SIGSTOP)
+	return func() { m.Signal(syscall.SIGCONT) }
+}
+
+func restartPostgres(f *fleet, _ *member, _ *rand.Rand) func() {
+	f.postgres.stop()
+	return f.postgres.start
+}
+
+func crashPostgres(f *fleet, _ *member, _ *rand.Rand) func() { return f.postgres.crash() }
+
+func killNodes(nodes ...*node) func() {
+	for _, n := range nodes {
+		n.kill()
+	}
+	return func() {
+		for _, n := range nodes {
+			n.start()
+		}
+		for _, n := range nodes {
+			n.awaitUp()
+		}
+	}
+}
+
+func restartNATS(f *fleet, _ *member, _ *rand.Rand) func() { return killNodes(f.nodes...) }
+
+func wipeNATS(f *fleet, _ *member, _ *rand.Rand) func() {
+	heal := killNodes(f.nodes...)
+	for _, n := range f.nodes {
+		n.wipe()
+	}
+	return heal
+}
+
+func loseNode(f *fleet, _ *member, random *rand.Rand) func() {
+	return killNodes(f.nodes[random.IntN(len(f.nodes))])
+}
+
+func onLinks(links func(*member) []*proxy, harm func(*proxy)) func(*fleet, *member, *rand.Rand) func() {
+	return func(_ *fleet, m *member, _ *rand.Rand) func() {
+		for _, p := range links(m) {
+			harm(p)
+		}
+		return func() {
+			for _, p := range links(m) {
+				p.mend()
+			}
+		}
+	}
+}
+
+func cut(links func(*member) []*proxy) func(*fleet, *member, *rand.Rand) func() {
+	return onLinks(links, (*proxy).cut)
+}
+
+func deafen(links func(*member) []*proxy) func(*fleet, *member, *rand.Rand) func() {
+	return onLinks(links, func(p *proxy) { p.deaf.Store(true) })
+}
+
+func stallEngine(_ *fleet, m *member, _ *rand.Rand) func() {
+	m.engine.stalling.Store(true)
+	return func() { m.engine.stalling.Store(false) }
+}
+
+// dropEngine acts as an engine that crashes and loads again.
+func dropEngine(_ *fleet, m *member, _ *rand.Rand) func() {
+	m.engine.Loading.Store(true)
+	m.engine.dropping.Store(true)
+	return func() {
+		m.engine.dropping.Store(false)
+		m.engine.Loading.Store(false)
+	}
+}
+
+// A fault is a kind with its target and length.
+type fault struct {
+	kind
+	// target is nil for a fault of Postgres or NATS.
+	target *member
+	victim string
+	length time.Duration
+}
+
+func (f fault) String() string {
+	return fmt.Sprintf("%s: %s (%s)", f.victim, f.name, f.length.Round(time.Millisecond))
+}
+
+// schedule deals faults from shuffled decks of all the kinds, in rounds of up
+// to three that strike together, each at a different victim.
+func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
+	var deck []int
+	for size := 0; count > 0; count-- {
+		if len(deck) == 0 {
+			deck = random.Perm(len(kinds))
+		}
+		k := kinds[deck[0]]
+		deck = deck[1:]
+		share := k.shortest + random.Float64()*(k.longest-k.shortest)
+		next := fault{kind: k, victim: k.on[random.IntN(len(k.on))], length: time.Duration(share * float64(*lease))}
+		if members := f.role(next.victim); len(members) > 0 {
+			next.target = members[random.IntN(len(members))]
+			next.victim = next.target.name
+		}
+		last := len(rounds) - 1
+		if last < 0 || len(rounds[last]) == size || slices.ContainsFunc(rounds[last], func(other fault) bool { return other.victim == next.victim }) {
+			rounds, last, size = append(rounds, nil), last+1, 1+random.IntN(3)
+		}
+		rounds[last] = append(rounds[last], next)
+	}
+	return rounds
+}
+
+// strike injects a round's faults, and heals each when its time is up. A killed
+// process comes back last, since it needs Postgres and NATS to start.
+func (f *fleet) strike(round []fault, random *rand.Rand) {
+	slices.SortStableFunc(round, func(a, b fault) int { return int(a.length - b.length) })
+	heals := make([]func(), len(round))
+	for i, fault := range round {
+		heals[i] = fault.inject(f, fault.target, random)
+	}
+	began := time.Now()
+	for i, fault := range round {
+		time.Sleep(fault.length - time.Since(began))
+		if fault.target != nil && strings.HasPrefix(fault.name, "kill") {
+			defer heals[i]()
+		} else {
+			heals[i]()
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package chaos
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/integration/internal/rig"
+	"respool/internal/testkit"
+	"respool/projector/fold"
+)
+
+// observe runs one stream through a real serve, whose engine follows the script.
+func observe(t *testing.T, script func(*testkit.Turn), p prompt) (url string, seen sighting) {
+	fleet := rig.NewFleet(t)
+	server := fleet.Start("serve", "--engine", testkit.NewEngine(t, "llamacpp", script).URL)
+	c := newClient([]string{strings.TrimPrefix(server.URL, "http://")}, 0)
+	c.request = request{Model: testkit.Model, Input: p.String(), Background: true, Stream: true}
+	require.NoError(t, c.run(t.Context()))
+	server.Stop() // so that nothing is sealed under a planted row
+	return fleet.DatabaseURL, c.sighting
+}
+
+// rewrite edits a log, and the response that goes with it, so that they still agree.
+func rewrite(r *record, s *sighting, from, to string) {
+	for i, event := range r.events {
+		r.events[i].Data = bytes.ReplaceAll(event.Data, []byte(from), []byte(to))
+		r.events[i].Type = events.EventType(strings.ReplaceAll(string(event.Type), from, to))
+	}
+	end, _ := r.events[len(r.events)-1].Payload() // the checker would object
+	r.resource, s.events = end.Response, r.events
+}
+
+func TestCheckerCatchesPlantedFaults(t *testing.T) {
+	t.Parallel()
+	p := prompt{key: 7, length: 6}
+	url, seen := observe(t, new(engine).recite, p)
+	sum, err := check(readRecords(t, url), []sighting{seen})
+	require.NoError(t, err)
+	require.Equal(t, tally{Whole: 1, Events: len(seen.events)}, sum)
+
+	const delta = 5
+	last := len(seen.events) - 1
+	require.Equal(t, events.TextDelta, seen.events[delta].Type)
+	for _, plant := range []struct {
+		name string
+		want error
+		harm func(*record, *sighting)
+	}{
+		{"a gap", errLog, func(r *record, _ *sighting) { r.events, r.Rows = slices.Delete(r.events, delta, delta+1), r.Rows-1 }},
+		{"no terminal event", errLog, func(r *record, _ *sighting) { r.events, r.Rows = r.events[:last], r.Rows-1 }},
+		{"two terminal events", errLog, func(r *record, _ *sighting) {
+			again := events.Payload{Type: events.ResponseCompleted, Sequence: last + 1, Response: r.resource}
+			r.events, r.Rows = append(r.events, again.Event()), r.Rows+1
+		}},
+		{"a client missed an event", errSighting, func(_ *record, s *sighting) { s.events = slices.Delete(s.events, delta, delta+1) }},
+		{"a client saw the end twice", errSighting, func(_ *record, s *sighting) { s.events = append(s.events, s.events[last]) }},
+		{"a client saw other bytes", errSighting, func(_ *record, s *sighting) {
+			s.events[delta].Data = bytes.Replace(s.events[delta].Data, []byte(`"delta":"`), []byte(`"delta":"x`), 1)
+		}},
+		{"a poll gave another ending", errSighting, func(r *record, s *sighting) {
+			s.polled = new(*r.resource)
+			s.polled.Status = events.Failed
+		}},
+		{"a response is not stored", errLost, func(r *record, s *sighting) { s.id = r.ID + "0" }},
+		{"the text is another prompt's", errText, func(r *record, _ *sighting) { r.prompt = prompt{p.key + 1, p.length}.String() }},
+		{"a prefix passes for the whole", errText, func(r *record, _ *sighting) { r.prompt = prompt{p.key, p.length + 1}.String() }},
+		{"a token is counted twice", errText, func(r *record, s *sighting) {
+			rewrite(r, s, fmt.Sprint(`"output_tokens":`, p.length), fmt.Sprint(`"output_tokens":`, p.length+1))
+		}},
+		{"the stored response differs from its log", errEnding, func(r *record, _ *sighting) { r.resource.Status = events.Failed }},
+	} {
+		t.Run(plant.name, func(t *testing.T) {
+			records, s := readRecords(t, url), sighting{id: seen.id, events: slices.Clone(seen.events)}
+			plant.harm(&records[0], &s)
+			_, err := check(records, []sighting{s})
+			require.ErrorIs(t, err, plant.want)
+		})
+	}
+
+	t.Run("a second writer's row", func(t *testing.T) {
+		testkit.Exec(t, url, `INSERT INTO log_hot SELECT response_id, 0, 1000, event_count, deltas, events FROM log WHERE first_delta = 0`)
+		_, err := check(readRecords(t, url), nil)
+		require.ErrorIs(t, err, errLog)
+	})
+}
+
+// These faults are planted in the engine, so respool stores them in logs that are whole.
+func TestCheckerJudgesFailovers(t *testing.T) {
+	t.Parallel()
+	p := prompt{key: 7, length: 6}
+	tokens := p.tokens()
+	from := func(at int) func(*testkit.Turn) {
+		return func(turn *testkit.Turn) {
+			turn.Say(tokens[at:]...)
+			turn.Finish("stop", len(tokens)-3)
+		}
+	}
+	for name, c := range map[string]struct {
+		second func(*testkit.Turn)
+		want   error
+		rule   fold.Rule
+	}{
+		"a repeated token":            {from(2), errText, fold.RuleFinished},
+		"a missing token":             {from(4), errText, fold.RuleFinished},
+		"a failure with no excuse":    {func(turn *testkit.Turn) { turn.Refuse(400, "no") }, errEnding, fold.RuleRefused},
+		"a failure with the prefix":   {(*testkit.Turn).Drop, nil, fold.RuleLost},
+		"a failure with another text": {func(turn *testkit.Turn) { turn.Say("x"); turn.Drop() }, errText, fold.RuleLost},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url, seen := observe(t, func(turn *testkit.Turn) {
+				if turn.Number == 0 {
+					turn.Say(tokens[:3]...)
+					turn.Drop()
+				}
+				c.second(turn)
+			}, p)
+			records := readRecords(t, url)
+			require.Equal(t, c.rule, records[0].Rule)
+			sum, err := check(records, []sighting{seen})
+			require.ErrorIs(t, err, c.want)
+			require.Zero(t, sum.Whole)
+		})
+	}
+}

@@ -1,0 +1,81 @@
+package chaos
+
+import (
+	"context"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"respool/internal/localpg"
+	"respool/internal/testkit"
+)
+
+// A postgres is a server that can be stopped or crashed, and keeps its data and its URL.
+type postgres struct {
+	t        testing.TB
+	dir, url string
+	server   *localpg.Server
+}
+
+func startPostgres(t testing.TB) *postgres {
+	// Shorter than t.TempDir, so that the socket needs no link that a restart would move.
+	dir, err := os.MkdirTemp("", "respool-chaos-")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
+	p := &postgres{t: t, dir: dir}
+	p.start()
+	t.Cleanup(func() { _ = p.server.Stop() }) // the folder goes next
+	return p
+}
+
+func (p *postgres) start() {
+	server, err := localpg.Start(context.Background(), localpg.Config{Dir: p.dir, Progress: os.Stderr})
+	require.NoError(p.t, err)
+	p.server, p.url = server, server.URL()
+}
+
+func (p *postgres) stop() { require.NoError(p.t, p.server.Stop()) }
+
+// postmaster gives the server's process id, or zero if it has not written one.
+func (p *postgres) postmaster() int {
+	text, _ := os.ReadFile(filepath.Join(p.dir, "postgres", "data", "postmaster.pid"))
+	line, _, _ := strings.Cut(string(text), "\n")
+	pid, _ := strconv.Atoi(line)
+	return pid
+}
+
+// crash kills the postmaster. The result waits until localpg has brought up another.
+func (p *postgres) crash() (awaitRecovery func()) {
+	pid := p.postmaster()
+	require.Positive(p.t, pid)
+	require.NoError(p.t, syscall.Kill(pid, syscall.SIGKILL))
+	return func() {
+		testkit.Until(p.t, "Postgres has recovered", func() bool {
+			if p.postmaster() == pid {
+				return false
+			}
+			conn, err := pgconn.Connect(p.t.Context(), p.url)
+			return err == nil && conn.Close(p.t.Context()) == nil
+		})
+	}
+}
+
+// proxied gives a new proxy to the server, and the URL that goes through it.
+func (p *postgres) proxied() (*proxy, string) {
+	address, err := url.Parse(p.url)
+	require.NoError(p.t, err)
+	query := address.Query()
+	via := newProxy(p.t, "unix", filepath.Join(query.Get("host"), ".s.PGSQL."+query.Get("port")))
+	query.Del("host")
+	query.Del("port")
+	address.Host, address.RawQuery = via.address, query.Encode()
+	return via, address.String()
+}

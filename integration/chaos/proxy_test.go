@@ -1,0 +1,92 @@
+package chaos
+
+import (
+	"context"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A proxy carries TCP connections from loopback to one server, and can break them.
+type proxy struct {
+	address         string
+	network, target string
+	// deaf loses what the server sends, so that a request takes effect and its reply never comes.
+	deaf atomic.Bool
+
+	mu sync.Mutex
+	// era ends at a cut, and every connection with it.
+	era context.Context
+	end context.CancelFunc
+}
+
+func newProxy(t testing.TB, network, target string) *proxy {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	p := &proxy{address: listener.Addr().String(), network: network, target: target}
+	p.era, p.end = context.WithCancel(context.Background())
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			serving.Go(func() { p.carry(client) })
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		p.cut()
+		serving.Wait()
+	})
+	return p
+}
+
+func (p *proxy) carry(client net.Conn) {
+	defer client.Close()
+	p.mu.Lock()
+	era := p.era
+	p.mu.Unlock()
+	server, err := new(net.Dialer).DialContext(era, p.network, p.target)
+	if err != nil {
+		return
+	}
+	defer server.Close()
+	defer context.AfterFunc(era, func() { _ = client.Close() })()
+	go func() {
+		_, _ = io.Copy(server, client)
+		_ = server.Close()
+	}()
+	_, _ = io.Copy(&lossy{to: client, deaf: &p.deaf}, server)
+}
+
+// cut breaks every connection, and refuses new ones until mend.
+func (p *proxy) cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.end()
+}
+
+// mend starts afresh: a connection that has lost bytes cannot go on.
+func (p *proxy) mend() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.end()
+	p.era, p.end = context.WithCancel(context.Background())
+	p.deaf.Store(false)
+}
+
+// A lossy writer passes nothing on once it has lost something, since TCP has no holes.
+type lossy struct {
+	to   io.Writer
+	deaf *atomic.Bool
+	lost bool
+}
+
+func (l *lossy) Write(data []byte) (int, error) {
+	if l.lost = l.lost || l.deaf.Load(); l.lost {
+		return len(data), nil
+	}
+	return l.to.Write(data)
+}

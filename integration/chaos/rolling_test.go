@@ -1,0 +1,39 @@
+package chaos
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/internal/testkit"
+)
+
+// With an hour's lease nothing is ever taken over, so every step depends on the
+// stopping process handing over. A worker has too little time to finish instead.
+func TestRollingRestartFailsNoResponse(t *testing.T) {
+	f := startFleet(t, map[string][]string{projector: {"--lease", "1h"}, worker: {"--drain-timeout", "100ms"}})
+	load := startLoad(f)
+	for _, m := range f.members {
+		f.awaitWork()
+		m.Stop()
+		if strings.HasPrefix(m.name, projector) {
+			f.awaitSpread(replicas - 1)
+		}
+		m.Relaunch()
+		m.AwaitReady()
+		f.awaitSpread(replicas)
+	}
+	f.awaitWork()
+
+	third := f.launch(projector, replicas, []string{"--lease", "1h"})
+	f.awaitSpread(replicas + 1)
+	third.Stop()
+	f.awaitSpread(replicas)
+
+	sum, err := check(f.settle(load.finish(1)))
+	require.NoError(t, err)
+	require.Zero(t, sum.Failed+sum.Cancelled)
+	require.Positive(t, f.count(func(e *engine) int64 { return e.continued.Load() }), "no worker handed a generation over")
+	require.Equal(t, replicas, testkit.Query[int](t, f.postgres.url, `SELECT count(*) FROM workers`), "a stopped worker is still listed")
+}
