@@ -3,6 +3,7 @@ package gpu
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -23,7 +24,14 @@ var errStalled = errors.New("the engine is silent")
 
 // Generate runs one attempt, emits its raw deltas, and reports how it closed,
 // as one of the events.Close constants. Ending ctx frees the engine's slot.
-func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta)) string {
+func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta)) (closed string) {
+	// Whatever one engine sends, the worker's other generations go on.
+	defer func() {
+		if cause := recover(); cause != nil {
+			emit(errorDelta(clip(fmt.Sprint("The worker could not read the engine's reply: ", cause), maxMessage)))
+			closed = events.CloseBroken
+		}
+	}()
 	if problem := model.Refusal(prompt); problem != nil {
 		emit(events.Delta{Kind: events.KindRefused, Problem: &events.Problem{Code: events.CodeInvalidPrompt, Message: problem.Message}})
 		return events.CloseEOF
@@ -39,7 +47,7 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 	watch.timer = time.AfterFunc(watch.patience, func() { cancel(errStalled) })
 	defer watch.timer.Stop()
 
-	closed := e.generate(ctx, model, prompt, watch, emit)
+	closed = e.generate(ctx, model, prompt, watch, emit)
 	if closed == events.CloseBroken && errors.Is(context.Cause(ctx), errStalled) {
 		return events.CloseStalled
 	}

@@ -155,3 +155,15 @@ func (w *WorkerRole) aliases() (map[string][]string, error) {
 	}
 	return aliases, nil
 }
+
+// llamaArgs parts each option from its value, which is how llama-server wants them.
+func (w *WorkerRole) llamaArgs() (args []string) {
+	for _, arg := range w.LlamaArg {
+		if at := strings.IndexAny(arg, "= "); at > 0 && arg[0] == '-' {
+			args = append(args, arg[:at], arg[at+1:])
+		} else {
+			args = append(args, arg)
+		}
+	}
+	return args
+}

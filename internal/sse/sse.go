@@ -56,7 +56,9 @@ func (r *Reader) splitLine(data []byte, atEOF bool) (int, []byte, error) {
 		r.scanned = 0
 		return len(data), data[start:], nil
 	}
-	r.scanned = len(data)
+	if r.scanned = len(data); atEOF {
+		r.scanned = 0 // the scanner drops what is left
+	}
 	return 0, nil, nil
 }
 

@@ -17,9 +17,9 @@ import (
 // repeat them, renew them on every fragment and split names; all of that is
 // absorbed here.
 type calls struct {
-	out    *output
-	single bool
-	all    []*call
+	out     *output
+	request *events.Request
+	all     []*call
 	// waiting have no item yet, since an item's name cannot change once shown.
 	waiting []*call
 	shown   int
@@ -59,7 +59,7 @@ func (cs *calls) fragment(head *events.CallHead, arguments string) bool {
 	if c != nil && head.ID != "" && head.ID == c.engineID && head.Name == c.name && arguments == c.text.String() && c.whole() {
 		return true // the finished call, sent once more
 	}
-	if c == nil || c.endedBy(head, arguments) {
+	if c == nil || cs.ends(c, head, arguments) {
 		next := &call{engineIndex: head.Index}
 		next.echo = c != nil && head.Name == c.name && (head.ID == "" || head.ID == c.engineID)
 		c = cs.start(next)
@@ -94,15 +94,19 @@ func (cs *calls) find(head *events.CallHead) *call {
 	return latest
 }
 
-// endedBy reports whether a fragment at this call's index starts another call.
-func (c *call) endedBy(head *events.CallHead, arguments string) bool {
+func (cs *calls) offered(name string) bool {
+	return slices.ContainsFunc(cs.request.Tools, func(tool events.Tool) bool { return tool.Name == name })
+}
+
+// ends reports whether a fragment at a call's index starts another call.
+func (cs *calls) ends(c *call, head *events.CallHead, arguments string) bool {
 	switch {
 	case head.Name == "" || c.name == "":
 		return false
 	case head.ID != "" && c.engineID != "" && head.ID != c.engineID:
 		return true
-	case c.status == "":
-		return false
+	case c.status == "": // the name may still be coming in pieces
+		return head.Name != c.name && cs.offered(c.name) && cs.offered(head.Name)
 	case head.Name != c.name:
 		return true
 	}
@@ -169,7 +173,7 @@ func (cs *calls) show(c *call) {
 		c.callID = "call_" + cs.digest()[:24]
 	}
 	cs.ids[c.callID] = true
-	c.hidden = cs.single && cs.shown > 0
+	c.hidden = cs.request.SingleCall && cs.shown > 0
 	cs.shown++
 	cs.out.begin(&c.item)
 }

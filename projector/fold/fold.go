@@ -69,7 +69,7 @@ func New(id string, createdAt int64, request *events.Request) *Fold {
 // forgetHeld drops whatever has arrived but is not yet part of an item.
 func (f *Fold) forgetHeld() {
 	f.text = &texts{out: f.out}
-	f.calls = &calls{out: f.out, single: f.request.SingleCall}
+	f.calls = &calls{out: f.out, request: f.request}
 	f.raw = nil
 }
 

@@ -59,7 +59,7 @@ func (g *Gateway) resolve(ctx context.Context, tenant string, prompt *events.Pro
 func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
 	const param = "previous_response_id"
 	notFound := func(message string) error {
-		return &events.Problem{Status: http.StatusBadRequest, Code: "previous_response_not_found", Param: param, Message: message}
+		return &events.Problem{Status: http.StatusNotFound, Code: "previous_response_not_found", Param: param, Message: message}
 	}
 	var chain []store.Turn
 	if events.IsResponseID(id) {

@@ -1,0 +1,122 @@
+package gpu
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+)
+
+func TestURLsAsPeopleWriteThem(t *testing.T) {
+	for _, url := range []string{"http://h:1", "http://h:1/", "h:1/v1", " http://h:1/v1/\r", "http://u:secret@h:1/v1/chat/completions", "h:1/v1/models"} {
+		engine, err := New(Config{URL: url})
+		require.NoError(t, err)
+		require.Equal(t, "http://h:1", engine.String(), url)
+	}
+	_, err := New(Config{URL: "ftp://h"})
+	require.ErrorContains(t, err, "should look like")
+}
+
+func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
+	const (
+		hi      = `{"type":"message","role":"user","content":[{"type":"input_text","text":"hi"}]}`
+		partial = `{"type":"message","role":"assistant","status":"incomplete","content":[{"type":"output_text","text":"It"}]}`
+		tools   = `"tools":[{"name":"a"},{"name":"b"}]`
+		toolB   = `{"type":"function","function":{"name":"b","parameters":{"type":"object","properties":{}}}}`
+	)
+	// Only the chat route is there, as behind some proxies.
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	for _, c := range []struct {
+		name, engine, format, prompt string
+		resume                       *events.Resume
+		// want gives fields of the engine's request. Null is one that must be absent.
+		want string
+	}{
+		{"a named call", vLLM, "", `"request":{` + tools + `,"tool_choice":{"type":"function","name":"b"}}`, nil,
+			`{"tool_choice":{"type":"function","function":{"name":"b"}}}`},
+		{"a named call where the name is ignored", llamaCpp, "", `"request":{` + tools + `,"tool_choice":{"type":"function","name":"b"}}`, nil,
+			`{"tool_choice":"required","tools":[` + toolB + `],"parallel_tool_calls":false}`},
+		{"allowed tools", ollama, "", `"request":{` + tools + `,"tool_choice":{"type":"allowed_tools","mode":"auto","tools":[{"name":"b"}]}}`, nil,
+			`{"tool_choice":"auto","tools":[` + toolB + `],"parallel_tool_calls":true}`},
+		{"no calls", ollama, "", `"request":{` + tools + `,"tool_choice":"none"}`, nil, `{"tools":null,"tool_choice":null}`},
+		{"any JSON", llamaCpp, "", `"request":{"format":{"type":"json_object"}}`, nil,
+			`{"response_format":{"type":"json_schema","json_schema":{"name":"object","schema":{"type":"object"}}}}`},
+		{"no thinking", vLLM, "", `"request":{"reasoning_effort":"none","extras":{"chat_template_kwargs":{"x":1}}}`, nil,
+			`{"reasoning_effort":null,"chat_template_kwargs":{"enable_thinking":false,"x":1}}`},
+		{"a penalty by its other name", llamaCpp, "", `"request":{"extras":{"repetition_penalty":1.1}}`, nil, `{"repeat_penalty":1.1,"repetition_penalty":null}`},
+		{"raw text", vLLM, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"none","skip_special_tokens":false,"spaces_between_special_tokens":false}`},
+		{"raw text", sgLang, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"auto","separate_reasoning":false}`},
+		{"raw text", llamaCpp, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"none","reasoning_format":"none"}`},
+		{"a forced call is left to the engine", vLLM, "hermes", `"request":{` + tools + `,"tool_choice":"required"}`, nil,
+			`{"tool_choice":"required","skip_special_tokens":null}`},
+		{"a continuation that fails over", sgLang, "", `"request":{"max_output_tokens":9},"continue":true,"items":[` + hi + `,` + partial + `]`,
+			&events.Resume{Text: " is", Tokens: 2},
+			`{"max_tokens":7,"continue_final_message":true,"add_generation_prompt":false,
+			"messages":[{"role":"user","content":"hi"},{"role":"assistant","content":"It is"}]}`},
+		{"a new turn after the assistant's", llamaCpp, "", `"items":[` + partial + `]`, nil,
+			`{"messages":[{"role":"assistant","content":"It"},{"role":"user","content":""}]}`},
+		{"history", llamaCpp, "", `"request":{"instructions":"one"},"items":[` + hi + `,
+			{"type":"reasoning","summary":[{"type":"summary_text","text":"hmm"}]},` + partial + `,
+			{"type":"message","role":"assistant","content":[{"type":"output_text","text":" is"}]},
+			{"type":"function_call","call_id":"1","name":"a","arguments":"{bad}"},
+			{"type":"message","role":"developer","content":[{"type":"input_text","text":"two"}]},
+			{"type":"function_call","call_id":"2","name":"b"},
+			{"type":"function_call_output","call_id":"2","output":[{"type":"input_text","text":"B"},{"type":"input_image","image_url":"data:x"}]},` + hi + `,
+			{"type":"function_call_output","call_id":"1","output":"A"}]`, nil,
+			`{"messages":[{"role":"system","content":"one\n\ntwo"},{"role":"user","content":"hi"},
+			{"role":"assistant","content":"It is","reasoning_content":"hmm","tool_calls":[
+				{"id":"1","type":"function","function":{"name":"a","arguments":"{\"malformed_arguments\":\"{bad}\"}"}},
+				{"id":"2","type":"function","function":{"name":"b","arguments":"{}"}}]},
+			{"role":"tool","content":"A","tool_call_id":"1"},{"role":"tool","content":"B","tool_call_id":"2"},
+			{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:x"}}]},{"role":"user","content":"hi"}]}`},
+	} {
+		t.Run(c.name+" on "+c.engine, func(t *testing.T) {
+			engine, err := New(Config{URL: server.URL, Parsers: map[string]string{"": c.format}})
+			require.NoError(t, err)
+			prompt := events.Prompt{Resume: c.resume}
+			require.NoError(t, json.Unmarshal([]byte("{"+c.prompt+"}"), &prompt))
+			plan, err := engine.plan(t.Context(), events.Model{Name: "m", Engine: c.engine}, &prompt)
+			require.NoError(t, err)
+			var got, want map[string]json.RawMessage
+			require.NoError(t, json.Unmarshal(plan.body, &got))
+			require.NoError(t, json.Unmarshal([]byte(c.want), &want))
+			for field, value := range want {
+				require.JSONEq(t, string(value), string(events.JSON(got[field])), field)
+			}
+		})
+	}
+}
+
+func TestWhetherThePromptOpenedTheThought(t *testing.T) {
+	for prompt, want := range map[string]bool{
+		`{}`: true,
+		`{"request":{"reasoning_effort":"none"}}`:                                        false,
+		`{"request":{"extras":{"chat_template_kwargs":{"enable_thinking":false}}}}`:      false,
+		`{"continue":true,"items":[{"type":"message","role":"assistant"}]}`:              false,
+		`{"continue":true,"items":[{"type":"reasoning"}],"request":{"extras":{"x":{}}}}`: true,
+	} {
+		var p events.Prompt
+		require.NoError(t, json.Unmarshal([]byte(prompt), &p))
+		require.Equal(t, want, GuessRaw("deepseek-r1", &p).InThought, prompt)
+	}
+}
+
+func TestDiscoverReadsAScriptedNvidiaSMI(t *testing.T) {
+	dir := t.TempDir()
+	script := "#!/bin/sh\necho '0, GPU-aa, 512, 81559, 37, NVIDIA H100, PCIe'\necho '1, GPU-bb, [N/A], [N/A], [N/A], NVIDIA GB10'\n"
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(script), 0o700))
+	t.Setenv("PATH", dir)
+	gpus, err := Discover(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []events.GPU{
+		{UUID: "GPU-aa", Name: "NVIDIA H100, PCIe", MemoryUsedMiB: new(512), MemoryTotalMiB: new(81559), UtilizationPercent: new(37)},
+		{Index: 1, UUID: "GPU-bb", Name: "NVIDIA GB10"},
+	}, gpus)
+}

@@ -1,0 +1,63 @@
+package gpu
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+)
+
+func read(stream string) (lines []string) {
+	closed := ReadStream(strings.NewReader(stream), func(d events.Delta) { lines = append(lines, fmt.Sprintf("%s %s", d.Kind, events.JSON(d))) })
+	return append(lines, closed)
+}
+
+var chunks = map[string][]string{
+	`{"choices":[{"delta":{"role":"assistant","content":null}}],"usage":null,"error":null}`:         nil,
+	`{"choices":[{"delta":{"content":""},"finish_reason":""}],"usage":{"prompt_tokens":0}}`:         nil,
+	`{"choices":[{"index":1,"delta":{"content":"another choice"}}]}`:                                nil,
+	`{"choices":[{"delta":{"reasoning":"a","reasoning_content":"a","content":"b"},"logprobs":[]}]}`: {`reasoning {"text":"a"}`, `text {"text":"b"}`},
+	`{"choices":[{"delta":{"content":[{"thinking":[{"text":"a"}]},{"type":"text","text":"b"}]}}]}`:  {`reasoning {"text":"a"}`, `text {"text":"b"}`},
+	`{"choices":[{"text":"a\u0000","finish_reason":"stop","stop_reason":"END"}]}`:                   {`text {"text":"a\u0000"}`, `finish {"text":"stop","stop":"END"}`},
+	`{"choices":[{"delta":{},"finish_reason":"stop","matched_stop":151645}]}`:                       {`finish {"text":"stop"}`},
+	`{"choices":[{"delta":{"tool_calls":[{"id":7,"function":{"name":"f","arguments":{"a":1}}}]}}]}`: {`call {"text":"{\"a\":1}","call":{"id":"7","name":"f"}}`},
+	`{"choices":[{"delta":{"function_call":{"name":"f"}}}]}`:                                        {`call {"call":{"name":"f"}}`},
+	`{"choices":[{"delta":{"content":"é"},"logprobs":{"content":[{"token":"é","logprob":null}]}}]}`: {
+		`text {"text":"é","logprobs":[{"token":"é","logprob":-9999,"bytes":[195,169],"top_logprobs":[]}]}`,
+	},
+	`{"error":"boom"}`: {`error {"problem":{"message":"The engine failed: boom"}}`},
+	`{"object":"error","message":"This model's maximum context length is 8","code":400}`: {
+		`refused {"problem":{"code":"context_length_exceeded","message":"This model's maximum context length is 8"}}`,
+	},
+	`{"error":{"code":500,"message":"Context size has been exceeded."}}`: {`error {"problem":{"message":"The engine failed: Context size has been exceeded."}}`},
+	`{"choices":[}`: {`error {"problem":{"message":"The engine sent a chunk that cannot be read: invalid character '}' looking for beginning of value"}}`},
+}
+
+func TestChunkShapes(t *testing.T) {
+	for chunk, want := range chunks {
+		require.Equal(t, append(want, events.CloseDone), read("data: "+chunk+"\n\ndata: [DONE]\n\n"), chunk)
+	}
+}
+
+func TestAnEngineThatDoesNotStream(t *testing.T) {
+	require.Equal(t, []string{`text {"text":"Hi"}`, `finish {"text":"length"}`, events.CloseEOF},
+		read("{\n  \"choices\": [{\"message\": {\"content\": \"Hi\"},\n  \"finish_reason\": \"length\"}]\n}\n"))
+}
+
+func FuzzReadStream(f *testing.F) {
+	for chunk := range chunks {
+		f.Add("data: " + chunk + "\n\n")
+	}
+	f.Fuzz(func(t *testing.T, stream string) {
+		ReadStream(strings.NewReader(stream), func(d events.Delta) {
+			require.True(t, utf8.ValidString(d.Text), "%q", d.Text)
+			stored, err := events.DecodeDeltas(events.EncodeDeltas([]events.Delta{d}))
+			require.NoError(t, err)
+			require.Equal(t, []events.Delta{d}, stored)
+		})
+	})
+}

@@ -1,0 +1,205 @@
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/responses"
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/gpu/llama"
+	"respool/integration/internal/rig"
+	"respool/internal/testkit"
+)
+
+// oneThread keeps llama-server's threads from spinning against the other tests.
+const oneThread = "--llama-arg=--threads=1"
+
+// follow reads an SDK's stream into a log, until stop says so or the stream ends.
+func follow(t *testing.T, log []events.Event, stream interface {
+	Next() bool
+	Current() responses.ResponseStreamEventUnion
+	Err() error
+	Close() error
+}, stop func([]events.Event) bool,
+) []events.Event {
+	defer stream.Close()
+	for (stop == nil || !stop(log)) && stream.Next() {
+		if event := stream.Current(); event.Type != "keepalive" {
+			log = append(log, events.Event{Sequence: int(event.SequenceNumber), Type: events.EventType(event.Type), Data: []byte(event.RawJSON())})
+		}
+	}
+	require.NoError(t, stream.Err())
+	return log
+}
+
+// loosely is an outline without whitespace, which differs around raw markers.
+func loosely(items []events.Item) (lines []string) {
+	for _, line := range testkit.Outline(items) {
+		lines = append(lines, strings.Join(strings.Fields(line), ""))
+	}
+	return lines
+}
+
+// scripted.gguf is wired rather than trained: under a real llama-server it
+// always thinks, says "Checking now." and calls get_tide, in 18 tokens.
+func TestScriptedGGUFCutAtEveryToken(t *testing.T) {
+	t.Parallel()
+	const length = 18
+	start := func(flags ...string) *rig.Process {
+		return rig.NewFleet(t).Start("serve", append(flags, "--model", rig.Fixture(t, "engines/scripted.gguf"), oneThread)...)
+	}
+	parsed, raw := start(), start("--parser", "qwen3")
+	request := responses.ResponseNewParams{
+		Model: "scripted", Temperature: openai.Float(0), Input: responses.ResponseNewParamsInputUnion{OfString: openai.String("Tide?")},
+	}
+	const tools = `[{"type":"function","name":"get_tide","parameters":{"type":"object","properties":{"port":{"type":"string"}}}}]`
+	require.NoError(t, json.Unmarshal([]byte(tools), &request.Tools))
+	generate := func(server *rig.Process) *events.Response {
+		response, err := testkit.CheckLog(follow(t, nil, openAI(server).Responses.NewStreaming(t.Context(), request), nil))
+		require.NoError(t, err)
+		plain, err := openAI(server).Responses.New(t.Context(), request)
+		require.NoError(t, err)
+		var unstreamed events.Response
+		require.NoError(t, json.Unmarshal([]byte(plain.RawJSON()), &unstreamed))
+		require.Equal(t, response.Status, unstreamed.Status)
+		require.Equal(t, testkit.Outline(response.Output), testkit.Outline(unstreamed.Output))
+		return response
+	}
+
+	halfCalls := 0
+	for limit := 1; limit < length; limit++ {
+		request.MaxOutputTokens = openai.Int(int64(limit))
+		byEngine, byRespool := generate(parsed), generate(raw)
+		for _, response := range []*events.Response{byEngine, byRespool} {
+			require.Equal(t, events.Incomplete, response.Status, limit)
+			require.Equal(t, events.ReasonMaxOutputTokens, response.IncompleteDetails.Reason)
+			require.Equal(t, limit, response.Usage.OutputTokens)
+			for _, item := range response.Output {
+				if item.Type == events.FunctionCall && !json.Valid([]byte(item.Arguments)) {
+					require.Equal(t, events.Incomplete, item.Status, limit)
+					halfCalls++
+				}
+			}
+		}
+		// llama-server does not pass closing markers on, so its last item is always still open.
+		if last := len(byEngine.Output) - 1; last >= 0 {
+			require.Equal(t, events.Incomplete, byEngine.Output[last].Status, limit)
+			require.Equal(t, loosely(byEngine.Output[:last]), loosely(byRespool.Output[:last]), limit)
+		}
+	}
+	require.Positive(t, halfCalls)
+
+	request.MaxOutputTokens = openai.Int(length + 1)
+	want := []string{"reasoningcompletedNeeddata.", "messagecompletedCheckingnow.", `function_callcompletedget_tide{"port":"Brest"}`}
+	for _, server := range []*rig.Process{parsed, raw} {
+		whole := generate(server)
+		require.Equal(t, events.Completed, whole.Status)
+		require.Equal(t, want, loosely(whole.Output))
+
+		named := server.Create(rig.Ask("Tide?", `"temperature":0,"tools":`+tools, `"tool_choice":{"type":"function","name":"get_tide"}`))
+		require.Equal(t, want, loosely(named.Output))
+		object := server.Create(rig.Ask("Tide?", `"temperature":0,"text":{"format":{"type":"json_object"}}`))
+		require.JSONEq(t, `{"port":"Brest"}`, object.Output[len(object.Output)-1].Text())
+		scored := server.Create(rig.Ask("Tide?", `"temperature":0,"max_output_tokens":7,"top_logprobs":2`))
+		require.Len(t, scored.Output[1].Content[0].Logprobs[0].Top, 2)
+
+		require.Equal(t, "context_length_exceeded", server.Do("POST", "/v1/responses", rig.Ask(strings.Repeat("x", 5000))).Fault().Code)
+		image := `"input":[{"role":"user","content":[{"type":"input_image","image_url":"data:image/png;base64,AA=="}]}]`
+		require.Contains(t, server.Do("POST", "/v1/responses", rig.Ask("", image)).Fault().Message, "cannot read images")
+
+		const hi = `{"model":"scripted","max_tokens":1,"messages":[{"role":"user","content":"hi"}]}`
+		counted := rig.OK[events.Usage](server.Client, "POST", "/v1/messages/count_tokens", hi)
+		require.Equal(t, server.Create(rig.Ask("hi", `"max_output_tokens":1,"reasoning":{"effort":"none"}`)).Usage.InputTokens, counted.InputTokens)
+	}
+}
+
+// enginePID reads from a process's log which llama-server it runs now.
+func enginePID(t *testing.T, p *rig.Process) (pid int) {
+	testkit.Until(t, "llama-server is logged as ready", func() bool {
+		for _, match := range regexp.MustCompile(`llama-server is ready.* pid=(\d+)`).FindAllStringSubmatch(p.Log(), -1) {
+			pid, _ = strconv.Atoi(match[1])
+		}
+		return pid > 0
+	})
+	return pid
+}
+
+func TestRealModel(t *testing.T) {
+	t.Parallel()
+	const (
+		budget = 60
+		story  = "Write a long story about a lighthouse keeper."
+	)
+	fleet := rig.NewFleet(t)
+	fleet.Start("projector", "--lease", "3s")
+	server := fleet.Start("api")
+	workerFlags := []string{"--model", llama.FallbackModel, "--concurrency", "1", "--context", "512", oneThread}
+	worker := fleet.Start("worker", workerFlags...)
+	ask := func(fields ...string) string {
+		return rig.Ask(story, append([]string{fmt.Sprintf(`"model":%q,"temperature":0,"max_output_tokens":%d`, llama.FallbackModel, budget)}, fields...)...)
+	}
+
+	t.Log("a background response is dropped and resumed")
+	sdk := openAI(server).Responses
+	log := follow(t, nil, sdk.NewStreaming(t.Context(), responses.ResponseNewParams{
+		Model: llama.FallbackModel, Background: openai.Bool(true), Temperature: openai.Float(0), MaxOutputTokens: openai.Int(budget),
+		Input: responses.ResponseNewParamsInputUnion{OfString: openai.String(story)},
+	}), func(log []events.Event) bool { return len(log) == 8 })
+	created, err := log[0].Payload()
+	require.NoError(t, err)
+	log = follow(t, log, sdk.GetStreaming(t.Context(), created.Response.ID, responses.ResponseGetParams{StartingAfter: openai.Int(7)}), nil)
+	whole, err := testkit.CheckLog(log)
+	require.NoError(t, err)
+	text := whole.Output[0].Text()
+	require.Contains(t, strings.ToLower(text), "lighthouse")
+	require.Equal(t, log, follow(t, nil, sdk.GetStreaming(t.Context(), whole.ID, responses.ResponseGetParams{}), nil))
+
+	// A prefill is evaluated in one batch, which rounds differently, so greedy
+	// texts part ways in time. They agree across the join.
+	requireJoins := func(before, joined string) {
+		t.Helper()
+		require.Greater(t, len(joined), len(before)+40)
+		require.Equal(t, text[:len(before)+8], joined[:len(before)+8])
+	}
+
+	t.Log("an incomplete response is continued")
+	cut := server.Create(ask(`"max_output_tokens":5`))
+	rest := server.Create(ask(`"input":[],"max_output_tokens":20`, fmt.Sprintf(`"previous_response_id":%q`, cut.ID)))
+	requireJoins(cut.Output[0].Text(), cut.Output[0].Text()+rest.Output[0].Text())
+	require.Contains(t, server.Do("POST", "/v1/responses", ask(tide)).Fault().Message, "cannot call tools")
+
+	for _, death := range []struct {
+		name string
+		die  func()
+	}{
+		{"engine", func() { require.NoError(t, syscall.Kill(enginePID(t, worker), syscall.SIGKILL)) }},
+		{"worker", func() {
+			worker.Kill()
+			fleet.Start("worker", workerFlags...)
+		}},
+	} {
+		t.Log("a generation outlives its", death.name)
+		stream := server.Stream(ask(streamed))
+		var before string
+		for range 3 {
+			delta, err := stream.Until(events.TextDelta).Seen[len(stream.Seen)-1].Payload()
+			require.NoError(t, err)
+			before += delta.Delta
+		}
+		death.die()
+		response := stream.End()
+		require.Equal(t, events.Incomplete, response.Status)
+		require.Equal(t, budget, response.Usage.OutputTokens)
+		require.Greater(t, response.Usage.InputTokens, whole.Usage.InputTokens, "the last attempt had the earlier text in its prompt")
+		require.Len(t, response.Output, 1)
+		requireJoins(before, response.Output[0].Text())
+	}
+}

@@ -1,0 +1,96 @@
+package fold
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"respool/events"
+	"respool/internal/testkit"
+)
+
+func anyDelta(t *rapid.T, state State) *events.Delta {
+	text := rapid.SampledFrom([]string{"", " ", "a", "\x00", "{", "}", `{"a":`, "{}", "<think>", "</think>", `<tool_call>{"name":"f","arguments":`, "</tool_call>"})
+	d := &events.Delta{Text: text.Draw(t, "text"), Kind: rapid.SampledFrom([]events.DeltaKind{
+		events.KindStart, events.KindText, events.KindText, events.KindCall, events.KindCall, events.KindReasoning,
+		events.KindRefusal, events.KindRaw, events.KindFinish, events.KindLost, events.KindClose,
+	}).Draw(t, "kind")}
+	switch d.Kind {
+	case events.KindStart:
+		d.Start = &events.Start{Attempt: state.Attempt}
+	case events.KindCall:
+		name := rapid.SampledFrom([]string{"", "f", "g"})
+		d.Call = &events.CallHead{Index: rapid.Ptr(rapid.IntRange(0, 2), true).Draw(t, "index"), ID: name.Draw(t, "id"), Name: name.Draw(t, "name")}
+	case events.KindRaw:
+		d.Raw = &events.Raw{Format: "qwen3"}
+	case events.KindFinish:
+		d.Text = rapid.SampledFrom([]string{"stop", "length", "abort"}).Draw(t, "finish")
+	case events.KindClose:
+		d.Text = events.CloseDone
+	}
+	return d
+}
+
+func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
+	testkit.Check(t, 1000, func(t *rapid.T) {
+		request := &events.Request{SingleCall: rapid.Bool().Draw(t, "single"), Tools: []events.Tool{{Name: "f"}}}
+		f := New(testID, 100, request)
+		log := f.Take().Events
+		deltas := []events.Delta{{Kind: events.KindStart, Start: &events.Start{Attempt: 1}}}
+		for range rapid.IntRange(0, 30).Draw(t, "count") {
+			f.Apply(&deltas[len(deltas)-1])
+			log = append(log, f.Take().Events...)
+			deltas = append(deltas, *anyDelta(t, f.State()))
+		}
+		deltas[len(deltas)-1] = events.Delta{Kind: events.KindCancel}
+
+		if !f.State().Status.Ended() {
+			salvaged := Salvage(events.NewResponse(testID, 100, request), log, len(log))
+			salvaged.Apply(&events.Delta{Kind: events.KindAbandon, Text: "why"})
+			response, err := testkit.CheckLog(append(log[:len(log):len(log)], salvaged.Take().Events...))
+			require.NoError(t, err)
+			require.Equal(t, events.Failed, response.Status)
+		}
+
+		f.Apply(&deltas[len(deltas)-1])
+		log = append(log, f.Take().Events...)
+		response, err := testkit.CheckLog(log)
+		require.NoError(t, err)
+		for _, item := range response.Output {
+			if item.Type == events.FunctionCall && item.Status == events.Completed {
+				require.False(t, item.Name == "" || item.Arguments == "" || StopsShort(item.Arguments), "%+v", item)
+			}
+		}
+
+		stored, err := events.DecodeDeltas(events.EncodeDeltas(deltas))
+		require.NoError(t, err)
+		again := New(testID, 100, request)
+		for i := range stored {
+			again.Apply(&stored[i])
+		}
+		require.Equal(t, log, again.Take().Events)
+	})
+}
+
+func TestRunawayOutputFails(t *testing.T) {
+	for limit, delta := range map[string]func(i int) events.Delta{
+		"32 MiB":         func(int) events.Delta { return events.Delta{Kind: events.KindText, Text: strings.Repeat(" ", 1<<20)} },
+		"1000000 deltas": func(int) events.Delta { return events.Delta{Kind: events.KindText} },
+		"4096 items": func(i int) events.Delta {
+			return events.Delta{Kind: events.KindText + events.DeltaKind(i%2), Text: "a"}
+		},
+		"1024 tool calls": func(i int) events.Delta {
+			return events.Delta{Kind: events.KindCall, Call: &events.CallHead{Index: &i}}
+		},
+	} {
+		f := New(testID, 100, &events.Request{})
+		f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1}})
+		for i := 0; i <= maxDeltas && !f.State().Status.Ended(); i++ {
+			f.Apply(new(delta(i)))
+		}
+		require.Equal(t, events.Failed, f.State().Status, limit)
+		require.Contains(t, f.Response().Error.Message, limit)
+	}
+}

@@ -1,0 +1,150 @@
+package fold
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/internal/testkit"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected lines of the scenario files")
+
+const testID = "resp_000000000000000000000000000000000001"
+
+// TestScenarios plays each file under testdata. A scenario starts with
+// "request" and the request's settings. Each further line is a delta: its kind,
+// then a quoted text, JSON for its other fields, or both. The indented lines
+// under a delta are what the fold makes of it.
+func TestScenarios(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			require.NoError(t, err)
+			got := play(t, string(want))
+			if *update {
+				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
+				return
+			}
+			require.Equal(t, string(want), got)
+		})
+	}
+}
+
+func play(t *testing.T, script string) string {
+	var (
+		out strings.Builder
+		f   *Fold
+		log []events.Event
+	)
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, "    ") {
+			continue
+		}
+		out.WriteString(line)
+		word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if word == "" || word == "#" {
+			continue
+		}
+		if word == "request" {
+			var request events.Request
+			require.NoError(t, json.Unmarshal([]byte(rest), &request), line)
+			f = New(testID, 100, &request)
+			log = f.Take().Events
+			continue
+		}
+		before := f.State()
+		f.Apply(parseDelta(t, word, rest, before))
+		added := f.Take().Events
+		log = append(log, added...)
+		for _, event := range added {
+			out.WriteString(describe(t, f, event))
+		}
+		if state := f.State(); state.Attempt != before.Attempt {
+			fmt.Fprintf(&out, "    attempt %d after %s, from %s\n", state.Attempt, f.Verdict().Rule, events.JSON(f.Resume()))
+		} else if state.Status.Ended() {
+			_, err := testkit.CheckLog(log)
+			require.NoError(t, err, line)
+		}
+	}
+	return out.String()
+}
+
+func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
+	d := &events.Delta{}
+	for kind := range events.KindAbandon + 1 {
+		if kind.String() == word {
+			d.Kind = kind
+		}
+	}
+	require.NotZero(t, d.Kind, word)
+	if quoted, err := strconv.QuotedPrefix(rest); err == nil {
+		d.Text, _ = strconv.Unquote(quoted)
+		rest = strings.TrimSpace(rest[len(quoted):])
+	}
+	var fields any = d
+	switch d.Kind {
+	case events.KindStart:
+		d.Start = &events.Start{Attempt: state.Attempt}
+		fields = d.Start
+	case events.KindCall:
+		d.Call = &events.CallHead{}
+		fields = d.Call
+	case events.KindUsage:
+		fields = &d.Usage
+	case events.KindRaw:
+		fields = &d.Raw
+	case events.KindError, events.KindRefused:
+		fields = &d.Problem
+	}
+	if rest != "" {
+		require.NoError(t, json.Unmarshal([]byte(rest), fields), rest)
+	}
+	return d
+}
+
+// describe leaves out the events that only frame others, which CheckLog covers.
+func describe(t *testing.T, f *Fold, event events.Event) string {
+	p, err := event.Payload()
+	require.NoError(t, err)
+	var text string
+	switch r := p.Response; {
+	case p.Type == events.ItemAdded:
+		text = strings.TrimSpace(fmt.Sprintf("open %d %s %s %s", *p.OutputIndex, p.Item.Type, p.Item.Name, p.Item.CallID))
+	case p.Type == events.ItemDone:
+		text = fmt.Sprintf("done %d %s", *p.OutputIndex, p.Item.Status)
+	case p.Delta != "":
+		text = fmt.Sprintf("%s %d %q", strings.TrimPrefix(string(p.Type), "response."), *p.OutputIndex, p.Delta)
+		for _, logprob := range p.Logprobs {
+			text += fmt.Sprintf(" [%q with %d alternatives]", logprob.Token, len(logprob.Top))
+		}
+	case p.Type.Terminal():
+		text = fmt.Sprintf("%s: %s by rule %s", p.Type, r.Status, f.Verdict().Rule)
+		if r.IncompleteDetails != nil {
+			text += ", reason " + r.IncompleteDetails.Reason
+		}
+		if r.Usage != nil {
+			text += fmt.Sprintf(", usage %d+%d", r.Usage.InputTokens, r.Usage.OutputTokens)
+		}
+		if correction := f.Correction(); correction != "" {
+			text += ", corrected: " + string(correction)
+		}
+		if r.Error != nil {
+			text += fmt.Sprintf(", %s: %s", r.Error.Code, r.Error.Message)
+		}
+	default:
+		return ""
+	}
+	return "    " + text + "\n"
+}
