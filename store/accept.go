@@ -36,8 +36,8 @@ func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 	clock := events.EncodeDeltas([]events.Delta{{Kind: events.KindClock, Time: a.CreatedAt.Unix()}})
 	return s.exec(ctx, `
 		WITH response AS (
-			INSERT INTO responses (id, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, tenant)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, $11, $17)
+			INSERT INTO responses (id, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, tenant, metadata_digests)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, $11, $17, $18)
 		), job AS (
 			INSERT INTO live (response_id, partition, model, background, grace_ms, prompt) VALUES ($1, $2, $3, $6, $12, $13)
 		), aliases AS (
@@ -47,7 +47,7 @@ func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 		a.ID, a.Partition, request.Model, a.Status, a.FoldVersion, request.Background, request.Store,
 		request.PreviousResponseID, a.CreatedAt, packDocument(request), packDocument(a.Input),
 		min(a.Grace.Milliseconds(), 1<<31-1), events.Encode(a.Prompt), aliases,
-		pack(clock), pack(events.EncodeEvents(0, []events.Event{a.Created})), a.Tenant)
+		pack(clock), pack(events.EncodeEvents(0, []events.Event{a.Created})), a.Tenant, MetadataDigests(request.Metadata))
 }
 
 // OrderCancel records that a tenant's response is to be cancelled, which its

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"respool/internal/report"
 )
 
 type cli struct {
@@ -23,6 +26,8 @@ type cli struct {
 	Migrate   migrateCommand   `cmd:"" help:"Bring the database's schema up to date."`
 	Keys      keysCommand      `cmd:"" help:"Manage API keys."`
 	Status    statusCommand    `cmd:"" help:"Show the workers, partitions and queues."`
+	Audit     auditCommand     `cmd:"" help:"Prove stored statuses from the raw deltas, or check a saved reply. Exits 1 on findings."`
+	Rebuild   rebuildCommand   `cmd:"" help:"Restore response_items and the responses' rows from their logs."`
 	Derender  derenderCommand  `cmd:"" help:"Turn a captured engine stream on standard input into the finished reply."`
 }
 
@@ -45,7 +50,12 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
 	if err := command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: flags.LogLevel}))); err != nil {
-		fmt.Fprintln(os.Stderr, "respool:", err)
+		if !errors.Is(err, report.ErrFindings) {
+			fmt.Fprintln(os.Stderr, "respool:", err)
+		}
+		if _, ok := errors.AsType[couldNotRun](err); ok {
+			os.Exit(exitCouldNotRun)
+		}
 		os.Exit(1)
 	}
 }

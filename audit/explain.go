@@ -1,0 +1,71 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"respool/audit/internal/jsondiff"
+	"respool/events"
+	"respool/projector/fold"
+)
+
+var cancelReasons = map[string]string{
+	events.CancelRequested:  "A client cancelled it before the end.",
+	events.CancelDeleted:    "It was deleted before the end.",
+	events.CancelClientGone: "Its client left, and nobody could have fetched the rest.",
+	events.CancelNoReader:   "Its client left, and did not come back in time.",
+}
+
+var losses = map[string]string{
+	events.CloseEOF:      "The engine's stream ended with neither a finish reason nor [DONE].",
+	events.CloseBroken:   "The connection to the engine broke before any finish reason.",
+	events.CloseStalled:  "The engine fell silent before any finish reason.",
+	events.CloseReleased: "The worker gave the job back, because it was stopping or its engine was away.",
+}
+
+// explain words a line of the status rule, given the delta that it rests on.
+func explain(rule fold.Rule, d *Delta) string {
+	said := jsondiff.Head(d.Text)
+	switch rule {
+	case fold.RuleCancelled:
+		return cmp.Or(cancelReasons[d.Text], "A cancel was ordered before the end.")
+	case fold.RuleAbandoned:
+		if d.Delta.Kind == events.KindAbandon {
+			return "respool gave it up. " + d.Text
+		}
+		return "respool gave it up: the output passed a limit, or is in a format that respool cannot parse."
+	case fold.RuleRefused, fold.RuleEngineError:
+		return explainFault(d)
+	case fold.RuleLost:
+		return cmp.Or(losses[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
+	case fold.RuleNoFinish:
+		return "The engine sent [DONE] with no finish reason, which --strict-finish counts as an interruption."
+	case fold.RuleContentFilter:
+		return "The engine's content filter stopped the output."
+	case fold.RuleLength:
+		return fmt.Sprintf("The engine cut the output short, with finish reason %q.", said)
+	case fold.RuleBudgetSpent:
+		return "The token budget ran out before the model had finished, though the engine did not say so."
+	case fold.RuleCutCall:
+		return "The stream ended in the middle of a tool call, with no finish reason."
+	case fold.RuleShortCall:
+		return "The engine reported a normal finish, but a tool call's arguments stop short."
+	}
+	if d.Delta.Kind == events.KindFinish {
+		return fmt.Sprintf("The model finished, with finish reason %q, and no call stops short.", said)
+	}
+	return "The engine sent [DONE] with no finish reason, and nothing shows a cut."
+}
+
+func explainFault(d *Delta) string {
+	switch d.Delta.Kind {
+	case events.KindRefused:
+		return "The engine refused the request: " + strings.TrimSuffix(d.Problem.Message, ".") + "."
+	case events.KindError:
+		return "The engine reported an error: " + strings.TrimSuffix(d.Problem.Message, ".") + "."
+	case events.KindFinish:
+		return fmt.Sprintf("The engine gave up, with finish reason %q.", d.Text)
+	}
+	return "The engine added to a tool call that it had already finished."
+}

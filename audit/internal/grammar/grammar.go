@@ -1,0 +1,164 @@
+// Package grammar checks a reply against itself, in any of the three dialects:
+// that it ends once, that its parts add up, and that nothing in it claims to be
+// more finished than it is. It needs no raw deltas, so it suits any server's
+// output, and it passes over every field and event that it has no use for.
+package grammar
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"respool/audit/internal/jsondiff"
+	"respool/projector/fold"
+)
+
+// The codes of a Fault.
+const (
+	Unreadable     = "unreadable"
+	Gap            = "gap"
+	ChangedID      = "changed_id"
+	MissingEnding  = "missing_ending"
+	DoubledEnding  = "doubled_ending"
+	AfterEnding    = "after_ending"
+	WrongEnding    = "wrong_ending"
+	DoubledUsage   = "doubled_usage"
+	OpenItem       = "open_item"
+	StrayEvent     = "stray_event"
+	WrongSum       = "wrong_sum"
+	WrongOutput    = "wrong_output"
+	NoCall         = "no_call"
+	ShortCall      = "short_call"
+	CutItem        = "cut_item"
+	MissingDone    = "missing_done"
+	StopBesideCall = "stop_beside_call"
+	MalformedCall  = "malformed_call"
+	BudgetSpent    = "budget_spent"
+)
+
+// A Fault is one thing wrong with a reply.
+type Fault struct {
+	Code    string
+	Warning bool
+	Reply   string
+	// At is the position that the caller gave with the value that showed the fault.
+	At int
+	// Item is the index of an output item, a tool call or a content block.
+	Item   *int
+	ItemID string
+	// Stated is what the reply says, and Derived what the rest of it implies.
+	Stated, Derived string
+	Message         string
+}
+
+// A Checker takes one reply's values in order.
+type Checker interface {
+	// Continues reports whether the value belongs to this reply, and not to a next one.
+	Continues(value []byte) bool
+	Add(at int, value []byte)
+	// Error notes an error in the stream, which is an honest way for it to end.
+	Error()
+	// Done notes a [DONE] line.
+	Done(at int)
+	// Ended reports whether the reply has had its ending.
+	Ended() bool
+	// End checks what only the end of the input can show, and gives every fault.
+	End() []Fault
+}
+
+// A ledger is what the checkers of all dialects keep.
+type ledger struct {
+	id      string
+	at      int
+	errored bool
+	done    bool
+	usages  int
+	faults  []Fault
+	noted   map[string]bool
+}
+
+func (l *ledger) Error() { l.errored = true }
+
+func (l *ledger) Done(at int) {
+	if l.at = at; l.done {
+		l.note(Fault{Code: DoubledEnding, Message: "The stream has a second [DONE]."})
+	}
+	l.done = true
+}
+
+// Faults gives the faults so far.
+func (l *ledger) Faults() []Fault {
+	for i := range l.faults {
+		l.faults[i].Reply = l.id
+	}
+	return l.faults
+}
+
+// note keeps a fault once, since one mistake tends to show in every later event.
+func (l *ledger) note(f Fault) {
+	key := f.Code + f.Message
+	if f.Item != nil {
+		key = fmt.Sprint(f.Code, *f.Item, f.ItemID, f.Warning)
+	}
+	if l.noted[key] {
+		return
+	}
+	if l.noted == nil {
+		l.noted = map[string]bool{}
+	}
+	l.noted[key], f.At = true, l.at
+	l.faults = append(l.faults, f)
+}
+
+// decode reads a value, leaving at zero any field of an unexpected type.
+func (l *ledger) decode(at int, value []byte, into any) bool {
+	l.at = at
+	err := json.Unmarshal(value, into)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+		l.note(Fault{Code: Unreadable, Stated: jsondiff.Head(string(value)), Message: "An event is not JSON."})
+		return false
+	}
+	return true
+}
+
+func (l *ledger) identify(id string) {
+	if l.id == "" {
+		l.id = id
+	} else if id != "" && id != l.id {
+		l.note(Fault{Code: ChangedID, Stated: id, Derived: l.id, Message: "The reply's id changes in mid-stream."})
+	}
+}
+
+func (l *ledger) countUsage() {
+	if l.usages++; l.usages > 1 {
+		l.note(Fault{Code: DoubledUsage, Message: "Usage is reported more than once, so a client that adds it up counts too much."})
+	}
+}
+
+// checkFinishedCall checks the arguments of a call that a client would now run.
+func (l *ledger) checkFinishedCall(index int, id, arguments string) {
+	f := Fault{Item: &index, ItemID: id}
+	switch {
+	case fold.StopsShort(arguments):
+		f.Code, f.Stated, f.Derived = ShortCall, "completed", "incomplete"
+		f.Message = "A call is reported as finished, but its arguments stop short: " + jsondiff.Tail(arguments)
+	case strings.TrimSpace(arguments) != "" && !json.Valid([]byte(arguments)):
+		f.Code, f.Warning, f.Message = MalformedCall, true, "A call's arguments are not JSON: "+jsondiff.Head(arguments)
+	default:
+		return
+	}
+	l.note(f)
+}
+
+// A text is a string. Some servers send a call's arguments as an object, which stands for its own JSON.
+type text string
+
+func (t *text) UnmarshalJSON(data []byte) error {
+	if data[0] == '{' || data[0] == '[' {
+		*t = text(data)
+	} else if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(t))
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package audit
+
+import (
+	"context"
+
+	"respool/events"
+	"respool/projector/fold"
+	"respool/store"
+)
+
+// A Report is the audit of one response.
+type Report struct {
+	ID    string `json:"id"`
+	Model string `json:"model"`
+	// Status is the stored one. It is the verdict's too, unless there are findings.
+	Status events.Status `json:"status"`
+	// Clean says that no finding is an error.
+	Clean bool `json:"clean"`
+	// Verdict is nil while the response runs, and if its log is too damaged to give one.
+	Verdict *Verdict `json:"verdict"`
+	// FoldVersion made the response, and AuditFoldVersion made this report.
+	FoldVersion      int       `json:"fold_version"`
+	AuditFoldVersion int       `json:"audit_fold_version"`
+	Attempts         []Attempt `json:"attempts"`
+	Items            []Item    `json:"items"`
+	Findings         []Finding `json:"findings"`
+	Deltas           []Delta   `json:"deltas"`
+}
+
+// A Verdict is how a response ended, and why.
+type Verdict struct {
+	Status events.Status `json:"status"`
+	Rule   fold.Rule     `json:"rule"`
+	// Reason is the rule as a sentence.
+	Reason string `json:"reason"`
+	// Delta is the index of the delta that decides it.
+	Delta *int `json:"delta,omitzero"`
+	// FinishReasons are the engine's own, and Correction is how they were wrong.
+	FinishReasons []string        `json:"finish_reasons"`
+	Correction    fold.Correction `json:"correction,omitzero"`
+}
+
+// An Item is an output item's status, as the log gives it.
+type Item struct {
+	Index  int             `json:"output_index"`
+	ID     string          `json:"id"`
+	Type   events.ItemType `json:"type"`
+	Status events.Status   `json:"status"`
+	// Delta is the index of the delta that decides the status.
+	Delta *int `json:"delta,omitzero"`
+}
+
+// Explain audits one of a tenant's responses. The error is store.ErrNotFound if it has no such response.
+func Explain(ctx context.Context, s *store.Store, tenant, id string) (*Report, error) {
+	records, err := s.Records(ctx, store.Filter{Tenant: tenant, IDs: []string{id}})
+	if err != nil {
+		return nil, err
+	}
+	if len(records) == 0 {
+		return nil, store.ErrNotFound
+	}
+	x := examine(records[0])
+	if t := x.witness(); t != nil {
+		t.placeDeltas()
+	}
+	return x.report(), nil
+}
+
+func (x *examination) report() *Report {
+	r := &Report{
+		ID: x.record.ID, Model: x.record.Model, Status: x.record.Status, Clean: !anyError(x.found.list), Verdict: x.verdict(),
+		FoldVersion: x.record.FoldVersion, AuditFoldVersion: fold.Version,
+		Attempts: []Attempt{}, Items: []Item{}, Findings: append([]Finding{}, x.found.list...), Deltas: x.deltas,
+	}
+	if x.trace != nil {
+		r.Attempts = append(r.Attempts, x.trace.attempts...)
+	}
+	if x.truth == nil {
+		return r
+	}
+	for _, row := range x.truth.Items {
+		item := Item{Index: row.Index, ID: headOf(row.Item).ID, Type: row.Type, Status: row.Status}
+		if d := x.witness().itemDelta(row.Index); d != nil {
+			item.Delta = &d.Index
+		}
+		r.Items = append(r.Items, item)
+	}
+	return r
+}
+
+func (x *examination) verdict() *Verdict {
+	if x.truth == nil || !x.truth.Ended {
+		return nil
+	}
+	v := &Verdict{Status: x.truth.Status, Rule: fold.Rule(x.truth.Rule), FinishReasons: []string{}}
+	switch t := x.witness(); {
+	case t != nil && t.end >= 0:
+		v.Rule, v.Delta, v.Correction = t.fold.Verdict().Rule, &t.decisive, t.fold.Correction()
+		v.Reason, v.FinishReasons = explain(v.Rule, t.statusDelta()), append(v.FinishReasons, t.fold.Evidence().Finishes...)
+	case x.salvaged():
+		last := &x.deltas[len(x.deltas)-1]
+		v.Reason, v.Delta = explain(v.Rule, last), &last.Index
+	default:
+		v.Reason = "The stored events end this way, and the findings say why the deltas cannot confirm it."
+	}
+	return v
+}

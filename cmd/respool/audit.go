@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"respool/audit"
+	"respool/events"
+	"respool/internal/app"
+	"respool/internal/report"
+	"respool/store"
+)
+
+// selection has variables of its own: serve's RESPOOL_MODEL must not narrow an audit unseen.
+type selection struct {
+	IDs    []string        `arg:"" optional:"" name:"id" help:"Responses. Without any, all that the flags select."`
+	Since  moment          `env:"RESPOOL_AUDIT_SINCE" placeholder:"WHEN" help:"Only those created since then: 12h, 7d, 2026-01-31 or 2026-01-31T22:00."`
+	Until  moment          `env:"RESPOOL_AUDIT_UNTIL" placeholder:"WHEN" help:"Only those created before then."`
+	Model  string          `env:"RESPOOL_AUDIT_MODEL" placeholder:"NAME" help:"Only this model's."`
+	Tenant string          `env:"RESPOOL_AUDIT_TENANT" placeholder:"NAME" help:"Only this tenant's."`
+	Status []events.Status `env:"RESPOOL_AUDIT_STATUS" enum:"queued,in_progress,completed,incomplete,failed,cancelled" placeholder:"STATUS" help:"Only those stored with one of these statuses: ${enum}."`
+}
+
+func (s *selection) sweep(from *store.Store) audit.Sweep {
+	return audit.Sweep{Store: from, Filter: store.Filter{
+		IDs: s.IDs, Since: s.Since.at, Until: s.Until.at, Model: s.Model, Tenant: s.Tenant, Statuses: s.Status,
+	}}
+}
+
+func (s *selection) narrows() bool {
+	return len(s.IDs)+len(s.Status) > 0 || s.Model+s.Tenant != "" || !s.Since.at.IsZero() || !s.Until.at.IsZero()
+}
+
+// A moment is a time, or a span before now. Without a zone it is local.
+type moment struct{ at time.Time }
+
+func (m *moment) UnmarshalText(text []byte) (err error) {
+	var ago app.Span
+	if ago.UnmarshalText(text) == nil {
+		m.at = time.Now().Add(-time.Duration(ago))
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
+		if m.at, err = time.ParseInLocation(layout, string(text), time.Local); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q should look like 12h, 7d, 2026-01-31 or 2026-01-31T22:00", text)
+}
+
+type auditCommand struct {
+	app.Storage
+	Selection selection `embed:""`
+	File      *string   `env:"RESPOOL_AUDIT_FILE" placeholder:"FILE" help:"Check any server's saved replies instead, with no database. - is standard input."`
+	JSON      bool      `help:"Print JSON."`
+}
+
+func (c *auditCommand) Run(ctx context.Context) error {
+	out := &report.Output{Results: os.Stdout, Progress: os.Stderr, JSON: c.JSON}
+	if c.File != nil {
+		return checked(c.checkFile(ctx, out))
+	}
+	return checked(c.With(ctx, app.Existing, func(s *store.Store) error { return out.Audit(ctx, c.Selection.sweep(s)) }))
+}
+
+func (c *auditCommand) checkFile(ctx context.Context, out *report.Output) error {
+	if c.Selection.narrows() {
+		return errors.New("--file checks one whole file, and takes no ids or filters")
+	}
+	// A read of a terminal or a pipe cannot be cancelled.
+	defer context.AfterFunc(ctx, func() { os.Exit(exitCouldNotRun) })()
+	if *c.File == "-" {
+		return out.File("standard input", os.Stdin)
+	}
+	file, err := os.Open(*c.File)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return out.File(*c.File, file)
+}
+
+type rebuildCommand struct {
+	app.Storage
+	Selection selection `embed:""`
+	DryRun    bool      `help:"Say what would be restored, and change nothing."`
+	JSON      bool      `help:"Print JSON."`
+}
+
+func (c *rebuildCommand) Run(ctx context.Context) error {
+	out := &report.Output{Results: os.Stdout, Progress: os.Stderr, JSON: c.JSON}
+	return checked(c.With(ctx, app.Existing, func(s *store.Store) error {
+		return out.Rebuild(ctx, audit.Rebuild{Sweep: c.Selection.sweep(s), DryRun: c.DryRun})
+	}))
+}
+
+const exitCouldNotRun = 2
+
+// couldNotRun marks the failure of a command whose exit status 1 means findings.
+type couldNotRun struct{ error }
+
+func checked(err error) error {
+	if err == nil || errors.Is(err, report.ErrFindings) {
+		return err
+	}
+	return couldNotRun{err}
+}

@@ -1,0 +1,104 @@
+// Package audit tests the audit, the rebuild, their HTTP routes and the console,
+// on real Postgres and NATS.
+package audit
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/audit"
+	"respool/events"
+	"respool/integration/internal/rig"
+	"respool/internal/testkit"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+const (
+	streamed   = `"stream":true`
+	background = `"background":true`
+	tide       = `"tools":[{"type":"function","name":"tide","parameters":{"type":"object"}}]`
+
+	// markup would run a script, were it taken for HTML, and would clear a terminal.
+	markup = "<img src=x onerror=\"document.title='run'\"><b>bold</b>\x1b[2J"
+)
+
+// play ends each request in the way that its input names.
+func play(gate <-chan struct{}) func(*testkit.Turn) {
+	return func(turn *testkit.Turn) {
+		switch turn.Last("user") {
+		case "cut":
+			turn.Think("Look it up.")
+			turn.Say("Checking.")
+			turn.Call(0, "tide", `{"port": "Bre`)
+			turn.Finish("tool_calls", 9)
+		case "call":
+			turn.Call(0, "tide", `{"port": "Brest"}`)
+			turn.Finish("stop", 9)
+		case "length":
+			turn.Say("The sea is")
+			turn.Finish("length", 3)
+		case "break":
+			turn.Call(0, "tide", `{"port`)
+			turn.Drop()
+		case "refuse":
+			turn.Refuse(400, `{"error":{"message":"The prompt is too long."}}`)
+		case "markup":
+			turn.Say(markup)
+			turn.Raw(fmt.Sprintf(`data: {"choices":[{"finish_reason":%s}]}`+"\n\ndata: [DONE]\n\n", events.JSON(markup)))
+		case "wait":
+			if turn.Say("one "); turn.Await(gate) {
+				turn.Say("two")
+				turn.Finish("stop", 2)
+			}
+		default:
+			turn.Say("ok")
+			turn.Finish("stop", 1)
+		}
+	}
+}
+
+func serve(t *testing.T, script func(*testkit.Turn), flags ...string) (*rig.Process, *rig.Fleet) {
+	t.Helper()
+	fleet := rig.NewFleet(t)
+	return fleet.Start("serve", append(flags, "--engine", testkit.NewEngine(t, "scripted", script).URL)...), fleet
+}
+
+// printed is what audit --json prints.
+type printed struct {
+	Findings  []audit.Finding
+	Responses []audit.Report
+	Summary   audit.Summary
+}
+
+func decode(t *testing.T, result rig.Result, code int) (out printed) {
+	t.Helper()
+	require.Equal(t, code, result.Code, "%s%s", result.Stdout, result.Stderr)
+	require.NoError(t, json.Unmarshal([]byte(result.Stdout), &out), result.Stdout)
+	return out
+}
+
+// outline gives each finding as "severity code item field: stored -> derived @delta".
+func outline(findings []audit.Finding) []string {
+	var lines []string
+	for _, f := range findings {
+		line := fmt.Sprint(f.Severity, " ", f.Code)
+		if f.Item != nil {
+			line += fmt.Sprint(" ", *f.Item)
+		}
+		if f.Field != "" {
+			line += " " + f.Field
+		}
+		if f.Stored != "" {
+			line += fmt.Sprintf(": %s -> %s", f.Stored, f.Derived)
+		}
+		if f.Delta != nil {
+			line += " @" + f.Delta.Kind
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}

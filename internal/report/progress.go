@@ -1,0 +1,55 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+// progress keeps one line up to date on a terminal, and elsewhere writes a line now and then.
+type progress struct {
+	w    io.Writer
+	verb string
+
+	shownAt time.Time
+	// open is set while the terminal's line holds the figure.
+	open bool
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+func (p *progress) show(done, total int) {
+	terminal, every := isTerminal(p.w), 5*time.Second
+	if terminal {
+		every = 100 * time.Millisecond
+	}
+	if time.Since(p.shownAt) < every {
+		return
+	}
+	p.shownAt = time.Now()
+	line := fmt.Sprintf("%s: %s so far", p.verb, counted(done, "response"))
+	if total >= done {
+		line = fmt.Sprintf("%s: %d of %s", p.verb, done, counted(total, "response"))
+	}
+	if p.clear(); terminal {
+		fmt.Fprint(p.w, line)
+		p.open = true
+	} else {
+		fmt.Fprintln(p.w, line)
+	}
+}
+
+func (p *progress) clear() {
+	if p.open {
+		fmt.Fprint(p.w, "\r\x1b[K")
+		p.open = false
+	}
+}

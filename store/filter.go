@@ -1,0 +1,87 @@
+package store
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"respool/events"
+)
+
+// A Filter selects among the responses that are not hidden. A zero field selects all.
+type Filter struct {
+	Tenant string
+	Model  string
+	IDs    []string
+	// Statuses are alternatives.
+	Statuses []events.Status
+	// ItemStatus and ItemType must be true of one and the same output item.
+	ItemStatus events.Status
+	ItemType   events.ItemType
+	// Since and Until bound the time of creation. Since is inside the bounds.
+	Since, Until time.Time
+	Metadata     map[string]string
+	// Stored leaves out responses made with store:false.
+	Stored bool
+	// Above and Below bound the id, and are outside the bounds.
+	Above, Below string
+}
+
+// MetadataDigests gives the metadata_digests column.
+func MetadataDigests(metadata map[string]string) [][]byte {
+	var digests [][]byte
+	for key, value := range metadata {
+		name := sha256.Sum256([]byte(key))
+		pair := sha256.Sum256(append(name[:], value...))
+		digests = append(digests, pair[:])
+	}
+	slices.SortFunc(digests, bytes.Compare)
+	return digests
+}
+
+// firstIDAt sorts before every id made at or after a time.
+func firstIDAt(t time.Time) string {
+	return events.ResponseID(min(max(t.UnixMilli(), 0), 1<<48-1), [12]byte{})
+}
+
+// where gives a condition on the responses table. It spells out only the
+// filters in use, so that each combination is planned for its own index.
+func (f Filter) where() (sql string, args []any) {
+	conditions := []string{shown}
+	param := func(value any) string {
+		args = append(args, value)
+		return fmt.Sprint("$", len(args))
+	}
+	add := func(inUse bool, condition string, value any) {
+		if inUse {
+			conditions = append(conditions, fmt.Sprintf(condition, param(value)))
+		}
+	}
+	add(f.Tenant != "", "tenant = %s", f.Tenant)
+	add(f.Model != "", "model = %s", f.Model)
+	add(len(f.IDs) > 0, "id = ANY(%s)", f.IDs)
+	add(!f.Since.IsZero(), "id >= %s", firstIDAt(f.Since))
+	add(!f.Until.IsZero(), "id < %s", firstIDAt(f.Until))
+	add(f.Above != "", "id > %s", f.Above)
+	add(f.Below != "", "id < %s", f.Below)
+	add(len(f.Metadata) > 0, "metadata_digests @> %s", MetadataDigests(f.Metadata))
+	add(f.Stored, "store = %s", true)
+	// An index gives its rows in order for =, and not for ANY.
+	if len(f.Statuses) == 1 {
+		add(true, "status = %s", f.Statuses[0])
+	}
+	add(len(f.Statuses) > 1, "status = ANY(%s)", f.Statuses)
+
+	if f.ItemStatus != "" || f.ItemType != "" {
+		conditions = append(conditions, fmt.Sprintf(
+			`EXISTS (SELECT FROM response_items i WHERE response_id = id AND %s IN ('', i.status) AND %s IN ('', i.type))`,
+			param(f.ItemStatus), param(f.ItemType)))
+	}
+	if len(f.Statuses) > 0 && !slices.Contains(f.Statuses, events.Completed) || f.ItemStatus != "" && f.ItemStatus != events.Completed {
+		conditions = append(conditions, `status <> 'completed'`) // what responses_not_completed asks for
+	}
+	return strings.Join(conditions, " AND "), args
+}
