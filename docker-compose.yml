@@ -1,0 +1,133 @@
+# A respool fleet on one host.
+#
+#   cp .env.example .env        # and fill in its two secrets
+#   docker compose run --rm api-1 keys create --tenant default
+#   docker compose up --wait    # with --profile gpu before "up" to add vLLM
+#
+# Only the APIs are published, on 127.0.0.1:8700 and 8701. They refuse to start
+# until a key exists.
+name: respool
+
+x-nats-url: &nats-url
+  NATS_URL: nats://${NATS_TOKEN:?set it in .env, as .env.example shows}@nats:4222
+
+x-respool: &respool
+  build: .
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  # Longer than --drain-timeout and the hand-over that follows it.
+  stop_grace_period: 20s
+
+x-with-database: &with-database
+  <<: *respool
+  environment:
+    <<: *nats-url
+    DATABASE_URL: postgres://respool:${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}@postgres:5432/respool?sslmode=disable
+  depends_on:
+    postgres: {condition: service_healthy}
+    nats: {condition: service_healthy}
+
+x-worker: &worker
+  <<: *respool
+  environment: *nats-url
+  # A worker is ready once its engine is, and that may have a model to download.
+  healthcheck:
+    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8700/readyz"]
+    interval: 5s
+    start_period: 30m
+
+services:
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: respool
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    shm_size: 256m
+    healthcheck:
+      # Over TCP, since the server that sets up a new cluster listens only on its socket.
+      test: [CMD, pg_isready, -q, -h, 127.0.0.1, -U, respool]
+      interval: 2s
+      start_period: 1m
+
+  # No volume: the job queue is in memory, and the projectors fill it again from Postgres.
+  nats:
+    image: nats:2-alpine
+    restart: unless-stopped
+    command: [--jetstream, --http_port, "8222", --auth, "${NATS_TOKEN}"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      interval: 2s
+      start_period: 1m
+
+  api-1:
+    <<: *with-database
+    command: [api]
+    ports: ["127.0.0.1:8700:8700"]
+
+  api-2:
+    <<: *with-database
+    command: [api]
+    ports: ["127.0.0.1:8701:8700"]
+
+  projector-1:
+    <<: *with-database
+    command: [projector]
+
+  projector-2:
+    <<: *with-database
+    command: [projector]
+
+  worker:
+    <<: *worker
+    command: [worker, --engine, "http://llama:8080"]
+    # Compose stops these after the worker, which needs them to drain.
+    depends_on: [llama, projector-1, projector-2]
+
+  llama:
+    image: ghcr.io/ggml-org/llama.cpp:server
+    restart: unless-stopped
+    # With --parallel given, each slot has its own share of the context.
+    command: >-
+      --hf-repo ${LLAMA_MODEL:-Qwen/Qwen3-0.6B-GGUF:Q8_0} --alias ${LLAMA_MODEL:-Qwen/Qwen3-0.6B-GGUF:Q8_0}
+      --jinja --parallel 4 --ctx-size 16384 --host 0.0.0.0 --port 8080
+    environment: [HF_TOKEN]
+    volumes: ["llama-cache:/root/.cache"]
+    healthcheck:
+      test: [CMD, curl, -fsS, "http://127.0.0.1:8080/health"]
+      interval: 5s
+      start_period: 30m
+
+  worker-gpu:
+    <<: *worker
+    profiles: [gpu]
+    command: [worker, --engine, "http://vllm:8000"]
+    depends_on: [vllm, projector-1, projector-2]
+
+  vllm:
+    image: vllm/vllm-openai:latest
+    profiles: [gpu]
+    restart: unless-stopped
+    entrypoint: [vllm, serve]
+    command: >-
+      ${VLLM_MODEL:-Qwen/Qwen3-0.6B} --host 0.0.0.0 --port 8000
+      ${VLLM_ARGS---reasoning-parser qwen3 --enable-auto-tool-choice --tool-call-parser hermes}
+    environment: [HF_TOKEN]
+    volumes: ["vllm-cache:/root/.cache"]
+    shm_size: 8g
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
+      interval: 10s
+      start_period: 30m
+
+volumes:
+  postgres:
+  llama-cache:
+  vllm-cache:
