@@ -135,8 +135,12 @@ func enginePID(t *testing.T, p *rig.Process) (pid int) {
 func TestRealModel(t *testing.T) {
 	t.Parallel()
 	const (
-		budget = 60
-		story  = "Write a long story about a lighthouse keeper."
+		budget = 70
+		// Copying leaves the model in no doubt about any token, so the different
+		// rounding of a prefill does not change its greedy text.
+		story = "Copy the following text word for word.\n\nThe old keeper climbed the stairs every evening, trimmed the wick, " +
+			"wiped the salt from the glass, and wrote the weather in a green book. Ships from Brest and Oban passed in the dark, and none " +
+			"of them ever knew his name. In winter the supply boat came late, so he lived on oats, tea and tinned herring until the ice broke up in March."
 	)
 	fleet := rig.NewFleet(t)
 	fleet.Start("projector", "--lease", "3s")
@@ -159,21 +163,13 @@ func TestRealModel(t *testing.T) {
 	whole, err := testkit.CheckLog(log)
 	require.NoError(t, err)
 	text := whole.Output[0].Text()
-	require.Contains(t, strings.ToLower(text), "lighthouse")
+	require.Contains(t, text, "trimmed the wick")
 	require.Equal(t, log, follow(t, nil, sdk.GetStreaming(t.Context(), whole.ID, responses.ResponseGetParams{}), nil))
-
-	// A prefill is evaluated in one batch, which rounds differently, so greedy
-	// texts part ways in time. They agree across the join.
-	requireJoins := func(before, joined string) {
-		t.Helper()
-		require.Greater(t, len(joined), len(before)+40)
-		require.Equal(t, text[:len(before)+8], joined[:len(before)+8])
-	}
 
 	t.Log("an incomplete response is continued")
 	cut := server.Create(ask(`"max_output_tokens":5`))
-	rest := server.Create(ask(`"input":[],"max_output_tokens":20`, fmt.Sprintf(`"previous_response_id":%q`, cut.ID)))
-	requireJoins(cut.Output[0].Text(), cut.Output[0].Text()+rest.Output[0].Text())
+	rest := server.Create(ask(`"input":[],"max_output_tokens":65`, fmt.Sprintf(`"previous_response_id":%q`, cut.ID)))
+	require.Equal(t, text, cut.Output[0].Text()+rest.Output[0].Text())
 	require.Contains(t, server.Do("POST", "/v1/responses", ask(tide)).Fault().Message, "cannot call tools")
 
 	for _, death := range []struct {
@@ -187,19 +183,12 @@ func TestRealModel(t *testing.T) {
 		}},
 	} {
 		t.Log("a generation outlives its", death.name)
-		stream := server.Stream(ask(streamed))
-		var before string
-		for range 3 {
-			delta, err := stream.Until(events.TextDelta).Seen[len(stream.Seen)-1].Payload()
-			require.NoError(t, err)
-			before += delta.Delta
-		}
+		stream := server.Stream(ask(streamed)).Until(events.TextDelta).Until(events.TextDelta)
 		death.die()
 		response := stream.End()
 		require.Equal(t, events.Incomplete, response.Status)
 		require.Equal(t, budget, response.Usage.OutputTokens)
 		require.Greater(t, response.Usage.InputTokens, whole.Usage.InputTokens, "the last attempt had the earlier text in its prompt")
-		require.Len(t, response.Output, 1)
-		requireJoins(before, response.Output[0].Text())
+		require.Equal(t, testkit.Outline(whole.Output), testkit.Outline(response.Output))
 	}
 }
