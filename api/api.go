@@ -14,6 +14,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"respool/api/internal/chat"
+	"respool/api/internal/console"
 	"respool/api/internal/gateway"
 	"respool/api/internal/messages"
 	"respool/api/internal/responses"
@@ -67,6 +68,8 @@ func New(config Config) *API {
 	open := chi.NewRouter()
 	r := open.With(a.authenticate)
 	r.Post("/responses", a.handle(a.create(a.responses, true)))
+	r.Get("/responses", a.handle(a.listResponses))
+	r.Get("/responses/{id}/audit", a.handle(a.auditResponse))
 	r.Get("/responses/{id}", a.handle(a.retrieve))
 	r.Delete("/responses/{id}", a.handle(a.delete))
 	r.Post("/responses/{id}/cancel", a.handle(a.cancel))
@@ -77,6 +80,10 @@ func New(config Config) *API {
 	r.Post("/derender", a.handle(derenderRoute))
 	r.Get("/models", a.handle(a.listModels))
 	r.Get("/models/*", a.handle(a.getModel))
+	r.Get("/console/outcomes", a.handle(a.consoleOutcomes))
+	r.Get("/console/workers", a.handle(a.consoleWorkers))
+	open.Get("/console", console.Serve)
+	open.Get("/console/static/{file}", console.Serve)
 	open.Get("/", greet)
 	open.Head("/", greet)
 	open.NotFound(a.handle(noRoute(http.StatusNotFound)))

@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"respool/audit/internal/jsondiff"
 	"respool/events"
@@ -60,10 +59,8 @@ func explain(rule fold.Rule, d *Delta) string {
 
 func explainFault(d *Delta) string {
 	switch d.Delta.Kind {
-	case events.KindRefused:
-		return "The engine refused the request: " + strings.TrimSuffix(d.Problem.Message, ".") + "."
-	case events.KindError:
-		return "The engine reported an error: " + strings.TrimSuffix(d.Problem.Message, ".") + "."
+	case events.KindRefused, events.KindError:
+		return d.Problem.Message
 	case events.KindFinish:
 		return fmt.Sprintf("The engine gave up, with finish reason %q.", d.Text)
 	}

@@ -1,0 +1,43 @@
+package api
+
+import (
+	"net/http"
+
+	"respool/api/internal/console"
+	"respool/api/internal/wire"
+	"respool/store"
+)
+
+// countedResponses bounds the work of counts that an open console asks for every few seconds.
+const countedResponses = 10_000
+
+func (a *API) consoleOutcomes(w http.ResponseWriter, r *http.Request) error {
+	s, err := readSearch(r)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := promptly(r)
+	defer cancel()
+	outcomes, err := a.Store.Outcomes(ctx, s.filter, countedResponses)
+	if err != nil {
+		return err
+	}
+	wire.WriteJSON(w, http.StatusOK, struct {
+		Outcomes []store.Outcome `json:"outcomes"`
+		Limit    int             `json:"limit"`
+	}{outcomes, countedResponses})
+	return nil
+}
+
+func (a *API) consoleWorkers(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := promptly(r)
+	defer cancel()
+	workers, err := a.Store.Workers(ctx)
+	if err != nil {
+		return err
+	}
+	wire.WriteJSON(w, http.StatusOK, struct {
+		Workers []console.Worker `json:"workers"`
+	}{console.Workers(workers)})
+	return nil
+}

@@ -1,0 +1,60 @@
+// The raw deltas, with the points marked at which an attempt failed over and the response was decided.
+
+import { el, fill, keepAtEnd, number } from "./dom.js";
+
+// A response may have a million deltas. Beyond this many, the oldest give way, and their marks stay.
+const maxShown = 20000;
+
+const flowing = new Set(["text", "reasoning", "refusal", "call"]);
+const closings = { done: "[DONE]", eof: "end of body" };
+
+function describe({ kind, text, start, raw, usage, problem, time }) {
+  if (start) return `attempt ${start.attempt} on ${start.worker} (${start.model.engine})`;
+  if (raw) return `parsed as ${raw.format}`;
+  if (usage) return `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
+  if (time) return new Date(time * 1000).toLocaleTimeString(undefined, { hourCycle: "h23" });
+  if (kind === "finish") return JSON.stringify(text);
+  return problem?.message ?? closings[text] ?? text ?? "";
+}
+
+function drawDelta(delta) {
+  const { index, kind, text = "", call, output_index: item } = delta;
+  const node = flowing.has(kind)
+    ? el("span.token", { title: `delta ${index}: ${kind}${item === undefined ? "" : `, item ${item}`}` }, call?.name && el("b", {}, `${call.name} `), text.replaceAll("\n", "↵"))
+    : el("div.signal", {}, el("span.muted", {}, String(index)), el("b", {}, kind), el("span", {}, describe(delta)));
+  node.dataset.kind = kind;
+  return node;
+}
+
+export function deltaPane() {
+  const pane = el("div.pane.mono", { id: "deltas" });
+  const count = el("span.muted", {});
+  const nodes = new Map();
+  const marked = new Set();
+  let last = -1;
+
+  function mark(index, status, label, reason) {
+    if (!nodes.has(index) || marked.has(index)) return;
+    marked.add(index);
+    const note = el("div.mark", {}, el("b", {}, label), reason && ` ${reason}`);
+    note.dataset.status = status;
+    nodes.get(index).classList.add("decisive");
+    nodes.get(index).after(note);
+  }
+
+  function add({ deltas, attempts, verdict }) {
+    for (const delta of deltas) {
+      last = delta.index;
+      nodes.set(last, pane.appendChild(drawDelta(delta)));
+      nodes.get(last - maxShown)?.remove();
+      nodes.delete(last - maxShown);
+    }
+    for (const { failover, last_delta, reason } of attempts) {
+      if (failover) mark(last_delta, "failover", "↑ Failover.", reason);
+    }
+    if (verdict) mark(verdict.delta, verdict.status, verdict.status === "completed" ? "↑ Finished." : "↑ Cut here.", verdict.reason);
+    fill(count, `${number(last + 1)} raw deltas${last < maxShown ? "" : `, the last ${number(maxShown)} shown`}`);
+  }
+
+  return { pane, count, last: () => last, add: (audit) => keepAtEnd(pane, () => add(audit)) };
+}
