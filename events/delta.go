@@ -123,7 +123,7 @@ func (d *Delta) Append(buf []byte) []byte {
 	if bare {
 		return appendBytes(append(buf, byte(d.Kind)), d.Text)
 	}
-	return appendBytes(append(buf, byte(d.Kind)|structured), JSON(d))
+	return appendBytes(append(buf, byte(d.Kind)|structured), JSON(*d)) // a copy, so that bare deltas stay off the heap
 }
 
 // EncodeDeltas packs deltas for storage.

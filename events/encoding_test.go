@@ -97,3 +97,13 @@ func FuzzFrame(f *testing.F) {
 		}
 	})
 }
+
+func FuzzStamp(f *testing.F) {
+	for _, delta := range []string{"a", `"\`, "\x00\x7f\n", "<é\u2028", "\xff"} {
+		f.Add(12, delta)
+	}
+	f.Fuzz(func(t *testing.T, sequence int, delta string) {
+		p := Payload{Type: TextDelta, Sequence: sequence, ItemID: "msg_1", OutputIndex: new(0), Delta: delta + ".", Logprobs: []Logprob{}}
+		require.Equal(t, p.Event(), p.Stamp().Event(sequence, p.Delta))
+	})
+}

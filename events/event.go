@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
 // EventType names an event of the Responses stream.
@@ -73,6 +77,37 @@ type Payload struct {
 // Event encodes the payload.
 func (p *Payload) Event() Event { return Event{Sequence: p.Sequence, Type: p.Type, Data: JSON(p)} }
 
+// A Stamp makes the delta events of one item, which differ only in their number
+// and their text, without encoding the rest again.
+type Stamp struct {
+	kind               EventType
+	head, middle, tail []byte
+}
+
+// Stamp takes all but the sequence number and the delta from the payload.
+func (p Payload) Stamp() *Stamp {
+	p.Sequence, p.Delta = 0, "x"
+	head, rest, _ := bytes.Cut(JSON(&p), []byte(`"sequence_number":0`))
+	middle, tail, _ := bytes.Cut(rest, []byte(`"delta":"x"`))
+	return &Stamp{p.Type, slices.Concat(head, []byte(`"sequence_number":`)), slices.Concat(middle, []byte(`"delta":`)), tail}
+}
+
+// Event gives the same bytes as Payload.Event would.
+func (s *Stamp) Event(sequence int, delta string) Event {
+	data := append(make([]byte, 0, len(s.head)+len(s.middle)+len(delta)+len(s.tail)+12), s.head...)
+	data = append(strconv.AppendInt(data, int64(sequence), 10), s.middle...)
+	if strings.ContainsFunc(delta, mayNeedEscape) {
+		data = append(data, JSON(delta)...)
+	} else {
+		data = append(append(append(data, '"'), delta...), '"')
+	}
+	return Event{Sequence: sequence, Type: s.kind, Data: append(data, s.tail...)}
+}
+
+func mayNeedEscape(r rune) bool {
+	return r < ' ' || r == '"' || r == '\\' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError
+}
+
 // Payload decodes the event.
 func (e Event) Payload() (*Payload, error) {
 	var p Payload
@@ -101,6 +136,7 @@ func DecodeEvents(data []byte) (first int, list []Event, err error) {
 	r := newReader(data)
 	first = r.int()
 	var kind EventType
+	list = slices.Grow(list, bytes.Count(r.data, []byte{'\n'}))
 	for line := range bytes.Lines(r.data) {
 		rest, typed := bytes.CutPrefix(line, []byte(`{"type":"`))
 		name, _, closed := bytes.Cut(rest, []byte{'"'})

@@ -1,6 +1,9 @@
 package events
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // A RunFrame is one run's share of a frame. With no deltas it is a heartbeat.
 type RunFrame struct {
@@ -32,7 +35,9 @@ func DecodeFrame(data []byte) ([]RunFrame, error) {
 	var runs []RunFrame
 	for r.more() {
 		run := RunFrame{ResponseID: string(r.bytes()), Attempt: r.int(), Run: r.uint64(), From: r.int()}
-		for count := r.int(); count > 0 && r.err == nil; count-- {
+		count := r.int()
+		run.Deltas = slices.Grow(run.Deltas, min(count, len(r.data)/2))
+		for ; count > 0 && r.err == nil; count-- {
 			run.Deltas = append(run.Deltas, r.delta())
 		}
 		runs = append(runs, run)

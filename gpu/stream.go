@@ -23,6 +23,7 @@ func ReadStream(body io.Reader, emit func(events.Delta)) string {
 		return readDocuments(buffered, emit)
 	}
 	stream := sse.NewReader(buffered)
+	var chunks mould
 	for {
 		event, err := stream.Next()
 		switch {
@@ -33,7 +34,7 @@ func ReadStream(body io.Reader, emit func(events.Delta)) string {
 		case event.Name == "error":
 			emit(newStatusError(0, event.Data).delta())
 		case event.Name != "ping" && event.Name != "keepalive":
-			decodeChunk(event.Data, emit)
+			chunks.decode(event.Data, emit)
 		}
 	}
 }

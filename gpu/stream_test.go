@@ -61,3 +61,19 @@ func FuzzReadStream(f *testing.F) {
 		})
 	})
 }
+
+func FuzzMould(f *testing.F) {
+	const before, after = `{"id":"a","choices":[{"delta":{"content":`, `}}],"model":"a"}`
+	for _, second := range []string{`"b"`, `"\n\ud83c"`, `""`, `"a","reasoning":"b"`, "\"\xff\"", `"a\"`, `null`} {
+		f.Add(before+`"x"`+after, before+second+after)
+		f.Add(before+`"a"`+after, before+`"a"}}],"model":`+second+`}`)
+	}
+	f.Fuzz(func(t *testing.T, first, second string) {
+		var m mould
+		for _, chunk := range []string{first, second, first} {
+			var got []events.Delta
+			m.decode([]byte(chunk), func(d events.Delta) { got = append(got, d) })
+			require.Equal(t, decodeAll([]byte(chunk)), got)
+		}
+	})
+}

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"math"
+	"slices"
+	"sync"
 	"time"
 
 	"respool/events"
@@ -25,29 +29,139 @@ type Accepted struct {
 	Created events.Event
 }
 
+const (
+	// A batch of accepts holds this many responses at most. A prompt above
+	// acceptAlone is committed apart, so that small ones do not wait for it.
+	acceptBatch = 256
+	acceptAlone = 64 << 10
+	// acceptTimeout bounds a batch, which no one caller's context can.
+	acceptTimeout = 10 * time.Second
+)
+
+// An acceptance is an encoded response that waits for its commit.
+type acceptance struct {
+	*Accepted
+	request, input, prompt, deltas, events []byte
+
+	gaveUp <-chan struct{}
+	done   chan error
+}
+
+// An acceptQueue gathers the accepts that arrive while one batch is being
+// committed. Idle, an accept leaves at once.
+type acceptQueue struct {
+	mu       sync.Mutex
+	waiting  []*acceptance
+	draining bool
+}
+
 // Accept commits a response with its first event.
 func (s *Store) Accept(ctx context.Context, a *Accepted) error {
-	request := &a.Prompt.Request
-	aliases := make([][]byte, len(a.Aliases))
-	for i, id := range a.Aliases {
-		aliases[i] = []byte(id)
-	}
 	// Every row holds a delta, so that no two rows of a log have the same key.
 	clock := events.EncodeDeltas([]events.Delta{{Kind: events.KindClock, Time: a.CreatedAt.Unix()}})
+	row := &acceptance{
+		Accepted: a, request: packDocument(&a.Prompt.Request), input: packDocument(a.Input), prompt: events.Encode(a.Prompt),
+		deltas: pack(clock), events: pack(events.EncodeEvents(0, []events.Event{a.Created})), gaveUp: ctx.Done(), done: make(chan error, 1),
+	}
+	if len(row.prompt) > acceptAlone {
+		return s.insertAccepted(ctx, []*acceptance{row})
+	}
+	q := &s.accepts
+	q.mu.Lock()
+	if q.waiting = append(q.waiting, row); !q.draining {
+		q.draining = true
+		go s.drainAccepts(context.WithoutCancel(ctx))
+	}
+	q.mu.Unlock()
+	select {
+	case err := <-row.done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (q *acceptQueue) take() []*acceptance {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = slices.DeleteFunc(q.waiting, func(row *acceptance) bool {
+		select {
+		case <-row.gaveUp:
+			return true
+		default:
+			return false
+		}
+	})
+	n := min(len(q.waiting), acceptBatch)
+	batch := slices.Clone(q.waiting[:n])
+	q.waiting, q.draining = slices.Delete(q.waiting, 0, n), n > 0
+	return batch
+}
+
+func (s *Store) drainAccepts(ctx context.Context) {
+	for batch := s.accepts.take(); len(batch) > 0; batch = s.accepts.take() {
+		ctx, cancel := context.WithTimeout(ctx, acceptTimeout)
+		err := s.insertAccepted(ctx, batch)
+		for _, row := range batch {
+			if IsBadData(err) && len(batch) > 1 {
+				row.done <- s.insertAccepted(ctx, []*acceptance{row})
+			} else {
+				row.done <- err
+			}
+		}
+		cancel()
+	}
+}
+
+func (s *Store) insertAccepted(ctx context.Context, batch []*acceptance) error {
+	var (
+		ids, tenants, models, statuses, previous, aliasOwners []string
+		partitions, versions, graces                          []int32
+		background, stored                                    []bool
+		times                                                 []time.Time
+		requests, inputs, digests, prompts, deltas, written   [][]byte
+		aliases                                               [][]byte
+	)
+	for _, row := range batch {
+		request := &row.Prompt.Request
+		push(&ids, row.ID)
+		push(&tenants, row.Tenant)
+		push(&partitions, int32(row.Partition))
+		push(&models, request.Model)
+		push(&statuses, string(row.Status))
+		push(&versions, int32(row.FoldVersion))
+		push(&background, request.Background)
+		push(&stored, request.Store)
+		push(&previous, request.PreviousResponseID)
+		push(&times, row.CreatedAt)
+		push(&requests, row.request)
+		push(&inputs, row.input)
+		// Joined, because unnest cannot give an array for each row.
+		push(&digests, bytes.Join(MetadataDigests(request.Metadata), nil))
+		push(&graces, int32(min(row.Grace.Milliseconds(), math.MaxInt32)))
+		push(&prompts, row.prompt)
+		push(&deltas, row.deltas)
+		push(&written, row.events)
+		for _, id := range row.Aliases {
+			aliasOwners, aliases = append(aliasOwners, row.ID), append(aliases, []byte(id))
+		}
+	}
 	return s.exec(ctx, `
 		WITH response AS (
-			INSERT INTO responses (id, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, tenant, metadata_digests)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, nullif($8, ''), $9, $10, $11, $17, $18)
+			INSERT INTO responses (id, tenant, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, metadata_digests)
+			SELECT id, tenant, partition, model, status, version, background, store, nullif(previous, ''), at, request, input,
+				CASE WHEN digests <> '' THEN ARRAY(SELECT substring(digests FROM n FOR 32) FROM generate_series(1, length(digests), 32) n) END
+			FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::int[], $7::bool[], $8::bool[], $9::text[],
+				$10::timestamptz[], $11::bytea[], $12::bytea[], $13::bytea[])
+				AS a (id, tenant, partition, model, status, version, background, store, previous, at, request, input, digests)
 		), job AS (
-			INSERT INTO live (response_id, partition, model, background, grace_ms, prompt) VALUES ($1, $2, $3, $6, $12, $13)
+			INSERT INTO live (response_id, partition, model, background, grace_ms, prompt) SELECT * FROM unnest($1, $3, $4, $7, $14::int[], $15::bytea[])
 		), aliases AS (
-			INSERT INTO item_aliases SELECT $1, unnest($14::bytea[]) ON CONFLICT DO NOTHING
+			INSERT INTO item_aliases SELECT * FROM unnest($18::text[], $19::bytea[]) ON CONFLICT DO NOTHING
 		)
-		INSERT INTO log_hot VALUES ($1, 0, 0, 1, $15, $16)`,
-		a.ID, a.Partition, request.Model, a.Status, a.FoldVersion, request.Background, request.Store,
-		request.PreviousResponseID, a.CreatedAt, packDocument(request), packDocument(a.Input),
-		min(a.Grace.Milliseconds(), 1<<31-1), events.Encode(a.Prompt), aliases,
-		pack(clock), pack(events.EncodeEvents(0, []events.Event{a.Created})), a.Tenant, MetadataDigests(request.Metadata))
+		INSERT INTO log_hot SELECT id, 0, 0, 1, deltas, events FROM unnest($1, $16::bytea[], $17::bytea[]) AS a (id, deltas, events)`,
+		ids, tenants, partitions, models, statuses, versions, background, stored, previous, times, requests, inputs, digests,
+		graces, prompts, deltas, written, aliasOwners, aliases)
 }
 
 // OrderCancel records that a tenant's response is to be cancelled, which its

@@ -20,7 +20,8 @@ var ErrNotFound = errors.New("no such response")
 
 // A Store is a pool of connections to one database.
 type Store struct {
-	pool *pgxpool.Pool
+	pool    *pgxpool.Pool
+	accepts acceptQueue
 }
 
 // sessionDefaults apply unless the connection string sets them.

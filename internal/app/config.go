@@ -27,6 +27,7 @@ type Config struct {
 type Process struct {
 	Listen       string        `default:"127.0.0.1:8700" placeholder:"ADDR" help:"Where to serve HTTP, with /healthz, /readyz and /metrics (${default})."`
 	DrainTimeout time.Duration `default:"10s" help:"How long running work may go on after a signal to stop."`
+	Pprof        bool          `help:"Also serve Go's profiles at /debug/pprof/, with no key."`
 	NATS
 }
 

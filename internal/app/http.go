@@ -7,8 +7,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
@@ -39,6 +42,8 @@ func (p *process) listen(ctx context.Context) (net.Listener, error) {
 // off at once, and other requests get time to finish.
 func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 	metrics := promhttp.HandlerFor(p.metrics, promhttp.HandlerOpts{})
+	profiles := chi.NewRouter()
+	profiles.Mount("/debug", middleware.Profiler())
 	server := &http.Server{
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -51,6 +56,8 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 				p.serveReadiness(w, r)
 			case r.URL.Path == "/metrics":
 				metrics.ServeHTTP(w, r)
+			case p.Pprof && strings.HasPrefix(r.URL.Path, "/debug/"):
+				profiles.ServeHTTP(w, r)
 			case p.api != nil:
 				p.api.ServeHTTP(w, r)
 			default:

@@ -47,7 +47,7 @@ func (r *Reader) splitLine(data []byte, atEOF bool) (int, []byte, error) {
 		start = 1
 	}
 	from := max(start, r.scanned)
-	if i := bytes.IndexAny(data[from:], "\r\n"); i >= 0 {
+	if i := lineEnd(data[from:]); i >= 0 {
 		end := from + i
 		r.afterCR, r.scanned = data[end] == '\r', 0
 		return end + 1, data[start:end], nil
@@ -60,6 +60,18 @@ func (r *Reader) splitLine(data []byte, atEOF bool) (int, []byte, error) {
 		r.scanned = 0 // the scanner drops what is left
 	}
 	return 0, nil, nil
+}
+
+// lineEnd is bytes.IndexAny for CR and LF, several times faster.
+func lineEnd(data []byte) int {
+	lf := bytes.IndexByte(data, '\n')
+	if lf >= 0 {
+		data = data[:lf]
+	}
+	if cr := bytes.IndexByte(data, '\r'); cr >= 0 {
+		return cr
+	}
+	return lf
 }
 
 func isWhole(data []byte) bool {

@@ -29,6 +29,7 @@ type item struct {
 	status   events.Status
 	text     strings.Builder
 	logprobs []events.Logprob
+	stamp    *events.Stamp
 
 	callID string
 	name   string
@@ -74,8 +75,8 @@ func (o *output) emit(p events.Payload) {
 	o.events = append(o.events, p.Event())
 }
 
-// emitIn emits an event about an item's one part, or about its arguments.
-func (o *output) emitIn(it *item, p events.Payload) {
+// within makes a payload be about an item's one part, or about its arguments.
+func (o *output) within(it *item, p events.Payload) events.Payload {
 	p.ItemID, p.OutputIndex = it.id, &it.index
 	switch o.shape(it) {
 	case &callShape:
@@ -87,8 +88,10 @@ func (o *output) emitIn(it *item, p events.Payload) {
 	if p.Logprobs == nil && (p.Type == events.TextDelta || p.Type == events.TextDone) {
 		p.Logprobs = []events.Logprob{}
 	}
-	o.emit(p)
+	return p
 }
+
+func (o *output) emitIn(it *item, p events.Payload) { o.emit(o.within(it, p)) }
 
 func (o *output) take() Changes {
 	changes := Changes{Events: o.events}
@@ -148,8 +151,16 @@ func (o *output) begin(it *item) {
 func (o *output) add(it *item, text string, logprobs []events.Logprob) {
 	it.text.WriteString(text)
 	it.logprobs = append(it.logprobs, logprobs...)
-	if !it.hidden {
+	switch {
+	case it.hidden:
+	case logprobs != nil:
 		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
+	default:
+		if it.stamp == nil {
+			it.stamp = o.within(it, events.Payload{Type: o.shape(it).delta}).Stamp()
+		}
+		o.events = append(o.events, it.stamp.Event(o.next, text))
+		o.next++
 	}
 }
 

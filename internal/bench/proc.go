@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// clockTick is the unit of CPU time in /proc on every Linux port.
+const clockTick = 10 * time.Millisecond
+
+// stat gives the numbers of /proc/PID/stat from its fourth field on.
+func stat(pid int) []int {
+	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // a process that has gone has none
+	numbers := make([]int, 32)
+	for i, field := range strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:])) {
+		if i > 0 && i <= len(numbers) {
+			numbers[i-1], _ = strconv.Atoi(field)
+		}
+	}
+	return numbers
+}
+
+// cpu is the time used by a process and all its descendants, living or not.
+func cpu(root int) (total time.Duration) {
+	const parent, user, system, childUser, childSystem = 0, 10, 11, 12, 13
+	children := map[int][]int{}
+	paths, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
+	for _, path := range paths {
+		pid, _ := strconv.Atoi(filepath.Base(path))
+		of := stat(pid)[parent]
+		children[of] = append(children[of], pid)
+	}
+	for queue := []int{root}; root > 0 && len(queue) > 0; queue = append(queue[1:], children[queue[0]]...) {
+		s := stat(queue[0])
+		total += time.Duration(s[user]+s[system]+s[childUser]+s[childSystem]) * clockTick
+	}
+	return total
+}
+
+// residentMB is one process's resident memory.
+func residentMB(pid int) float64 {
+	const resident = 20
+	return float64(stat(pid)[resident]*os.Getpagesize()) / 1e6
+}
