@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,13 +56,20 @@ cluster { name: chaos, listen: %q, routes: [%s], no_advertise: true }
 
 func startCluster(t testing.TB) []*node {
 	nodes := make([]*node, 3)
-	var peers, routes []string
-	for i := range nodes {
-		peers = append(peers, rig.FreeAddress(t))
-		routes = append(routes, fmt.Sprintf("%q", "nats://"+peers[i]))
+	// None is bound yet, so one address could be drawn twice.
+	var addresses, routes []string
+	testkit.Until(t, "every node has two addresses of its own", func() bool {
+		if address := rig.FreeAddress(t); !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+		return len(addresses) == 2*len(nodes)
+	})
+	peers := addresses[len(nodes):]
+	for _, peer := range peers {
+		routes = append(routes, fmt.Sprintf("%q", "nats://"+peer))
 	}
 	for i := range nodes {
-		n := &node{t: t, dir: t.TempDir(), address: rig.FreeAddress(t)}
+		n := &node{t: t, dir: t.TempDir(), address: addresses[i]}
 		config := fmt.Sprintf(nodeConfig, i, n.address, n.path("store"), peers[i], strings.Join(routes, ","))
 		require.NoError(t, os.WriteFile(n.path("config"), []byte(config), 0o600))
 		n.start()
