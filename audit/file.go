@@ -48,7 +48,7 @@ func CheckFile(r io.Reader, found func(Finding)) (FileSummary, error) {
 	if len(f.held) == 0 {
 		return f.summary, errors.New(expected)
 	}
-	return f.summary, fmt.Errorf("%s; line %d: %s", expected, f.held[0].Line, strings.TrimSuffix(f.held[0].Message, "."))
+	return f.summary, fmt.Errorf("line %d: %s, and %s", f.held[0].Line, strings.TrimSuffix(f.held[0].Message, "."), expected)
 }
 
 type file struct {

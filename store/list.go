@@ -48,10 +48,11 @@ func (s *Store) List(ctx context.Context, f Filter, order Order, limit int) (pag
 				unpacked += len(items[i])
 				err = json.Unmarshal(items[i], &response.Output[i])
 			}
-			// A damaged response must not hide the others, and the audit says what is wrong with it.
+			// A damaged response must not hide the others.
 			if err != nil {
 				response = events.NewResponse(id, createdAt.Unix(), &events.Request{})
 				response.Status = status
+				response.Error = &events.ResponseError{Code: events.CodeServerError, Message: "What is stored of this response cannot be decoded; see its audit."}
 			}
 			page, size = append(page, &response), size+unpacked
 			return nil

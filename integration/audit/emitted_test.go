@@ -14,7 +14,6 @@ import (
 	"respool/audit"
 	"respool/events"
 	"respool/integration/internal/rig"
-	"respool/internal/testkit"
 )
 
 func requireNoError(t *testing.T, what string, body []byte) {
@@ -29,14 +28,13 @@ func requireNoError(t *testing.T, what string, body []byte) {
 
 func TestAllThatAServerSendsPassesTheFileCheck(t *testing.T) {
 	t.Parallel()
-	server, fleet := serve(t, play(nil), "--heartbeat", "20ms")
+	server, fleet := serve(t, play(nil), "--heartbeat", "5ms")
 	const messages = `{"model":"scripted","max_tokens":99,"messages":[{"role":"user","content":%q}],"stream":%t%s}`
 	var all []byte
-	check := func(method, path, body string) []byte {
+	check := func(method, path, body string) {
 		reply := server.Do(method, path, body).Body
 		requireNoError(t, path+" "+body, reply)
 		all = append(all, reply...)
-		return reply
 	}
 	for _, input := range []string{"hi", "cut", "call", "length", "break", "refuse"} {
 		for _, stream := range []bool{false, true} {
@@ -74,7 +72,7 @@ func TestTheFileCommand(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, rig.Result{Stdout: "Checked 1 chat stream: clean.\n"}, rig.Run(t, string(honest), "audit", "--file", "-"))
 
-	hostile := strings.Replace(string(honest), `"id":"chatcmpl`, `"id":"\u001b[2J`+testkit.Model, 1)
+	hostile := strings.Replace(string(honest), `"id":"chatcmpl`, `"id":"\u001b[2J`, 1)
 	result := rig.Run(t, hostile, "audit", "--file", "-")
 	require.Equal(t, 1, result.Code)
 	require.Contains(t, result.Stdout, `\x1b[2J`)

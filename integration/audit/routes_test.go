@@ -19,8 +19,7 @@ import (
 
 type page struct {
 	Data    []events.Response
-	LastID  string `json:"last_id"`
-	HasMore bool   `json:"has_more"`
+	HasMore bool `json:"has_more"`
 }
 
 func list(c *rig.Client, query string) (ids []string, more bool) {
@@ -113,6 +112,14 @@ func TestTheRoutes(t *testing.T) {
 		require.Equal(t, got.Deltas[2:4], part.Deltas)
 		require.True(t, part.HasMore)
 		require.Equal(t, http.StatusNotFound, server.For(t).Do(http.MethodGet, "/v1/responses/"+deleted+"/audit", "").Status)
+	})
+
+	t.Run("a damaged row hides no other", func(t *testing.T) {
+		testkit.Exec(t, fleet.DatabaseURL, "UPDATE responses SET response = '' WHERE id = $1", short)
+		got := rig.OK[page](server.For(t), http.MethodGet, "/v1/responses?status=incomplete", "").Data
+		require.Len(t, got, 2)
+		require.Contains(t, got[0].Error.Message, "cannot be decoded")
+		require.Nil(t, got[1].Error)
 	})
 
 	t.Run("tenants", func(t *testing.T) {

@@ -12,7 +12,6 @@ import (
 	"respool/events"
 	"respool/internal/testkit"
 	"respool/projector/fold"
-	"respool/store"
 )
 
 func TestEachRuleNamesItsDeltaAndIsCounted(t *testing.T) {
@@ -92,7 +91,7 @@ func TestASweepVisitsEachResponseOnceAcrossBatches(t *testing.T) {
 		got      []string
 		progress [2]int
 	)
-	sweep := audit.Sweep{Store: s.Store, Filter: store.Filter{}, Progress: func(done, total int) { progress = [2]int{done, total} }}
+	sweep := audit.Sweep{Store: s.Store, Progress: func(done, total int) { progress = [2]int{done, total} }}
 	_, err := sweep.Audit(t.Context(), func(r *audit.Report) { got = append(got, r.ID) })
 	require.NoError(t, err)
 	require.Equal(t, want, got)

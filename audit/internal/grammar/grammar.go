@@ -155,9 +155,10 @@ func (l *ledger) checkFinishedCall(index int, id, arguments string) {
 type text string
 
 func (t *text) UnmarshalJSON(data []byte) error {
-	if data[0] == '{' || data[0] == '[' {
+	switch data[0] {
+	case '{', '[':
 		*t = text(data)
-	} else if data[0] == '"' {
+	case '"':
 		return json.Unmarshal(data, (*string)(t))
 	}
 	return nil

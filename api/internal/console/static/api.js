@@ -25,6 +25,7 @@ async function send(path, signal, body) {
     return reply;
   }
   const envelope = await reply.json().catch(() => null);
+  signal.throwIfAborted();
   const message = envelope?.error?.message ?? `HTTP ${reply.status}`;
   if (reply.status === 401) announce("unauthorized", message);
   throw reply.status < 500 ? new Refusal(message) : new Error(message);

@@ -69,7 +69,7 @@ function drawRow(response) {
     el("td", {}, badge(response.status)),
     el("td.mono", {}, el("a", { href: `#/${response.id}`, title: response.id }, `resp_…${response.id.slice(-6)}`)),
     el("td.gist", {}, cut && el("span.cut", {}, "cut call"), gist),
-    el("td.muted.model", { title: response.model }, response.model),
+    el("td.muted.model", { title: response.model }, response.model.split("/").at(-1)),
     el("td.muted.figure", {}, response.usage ? number(response.usage.output_tokens) : ""),
     el("td.muted.figure", {}, when(response.created_at)));
 }
