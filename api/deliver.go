@@ -28,6 +28,8 @@ type delivery struct {
 	resumable bool
 	// greet sends the headers before the first event.
 	greet bool
+	// spent is set when the client has had the terminal event already.
+	spent bool
 	// ended holds the readers that have given their terminal event.
 	ended map[*replay.Reader]bool
 }
@@ -63,7 +65,7 @@ func (d *delivery) run(w http.ResponseWriter, r *http.Request) error {
 	err := d.stream(next, stream)
 	problem, isEnding := errors.AsType[*events.Problem](err)
 	switch {
-	case err == nil:
+	case err == nil && (len(d.ended) > 0 || d.spent):
 		d.view.Finish(&stream.Frames)
 	case !stream.Started() && (!isEnding || problem.Status < http.StatusInternalServerError):
 		return err

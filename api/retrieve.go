@@ -85,7 +85,7 @@ func (a *API) retrieve(w http.ResponseWriter, r *http.Request) error {
 	}
 	d := delivery{api: a, dialect: a.responses, view: responses.Resumed(), readers: []*replay.Reader{reader}, streamed: true, resumable: true}
 	// A reader at the head of a live log has nothing to wait for before its headers.
-	d.greet = from >= head.Events
+	d.greet, d.spent = from >= head.Events, head.Ended
 	return d.run(w, r)
 }
 

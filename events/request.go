@@ -24,6 +24,8 @@ type Request struct {
 	Verbosity        string `json:"verbosity,omitzero"`
 	ReasoningEffort  string `json:"reasoning_effort,omitzero"`
 	ReasoningSummary string `json:"reasoning_summary,omitzero"`
+	// EffortImplied says that the effort is the dialect's default, not the caller's word.
+	EffortImplied bool `json:"effort_implied,omitzero"`
 
 	MaxOutputTokens  *int     `json:"max_output_tokens,omitzero"`
 	Temperature      *float64 `json:"temperature,omitzero"`

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"regexp"
+	"slices"
 	"strconv"
 
 	"respool/events"
@@ -37,8 +39,21 @@ type said struct {
 	ReasoningContent looseString `json:"reasoning_content"`
 	Reasoning        looseString `json:"reasoning"`
 	Refusal          looseString `json:"refusal"`
-	Calls            []toolCall  `json:"tool_calls"`
+	Calls            toolCalls   `json:"tool_calls"`
 	LegacyCall       *function   `json:"function_call"`
+}
+
+// toolCalls is a list, or one call by itself.
+type toolCalls []toolCall
+
+func (calls *toolCalls) UnmarshalJSON(data []byte) error {
+	if data[0] == '{' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	if err := json.Unmarshal(data, (*[]toolCall)(calls)); err != nil {
+		return errors.New("tool_calls: " + err.Error()) // never passed over as a field of an odd type
+	}
+	return nil
 }
 
 type toolCall struct {
@@ -112,19 +127,28 @@ func (c *content) UnmarshalJSON(data []byte) error {
 
 func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
 
-// decodeChunk emits what a chunk says, in the order that the model said it.
-func decodeChunk(data []byte, emit func(events.Delta)) {
+// decodeChunk emits what a chunk says, in the order that the model said it. After
+// deltas have begun, a whole message only repeats them.
+func decodeChunk(data []byte, begun bool, emit func(events.Delta)) {
 	var c chunk
-	if err := json.Unmarshal(data, &c); err != nil {
+	err := json.Unmarshal(data, &c)
+	if _, broken := errors.AsType[*json.SyntaxError](err); broken {
+		err = json.Unmarshal(finite(data), &c)
+	}
+	if err != nil {
 		// A field of an odd type is passed over, unless text may be lost with it.
 		odd, ok := errors.AsType[*json.UnmarshalTypeError](err)
-		if !ok || odd.Field == "choices" || odd.Field == "choices.delta" || odd.Field == "choices.delta.tool_calls" {
+		if !ok || odd.Field == "choices" || odd.Field == "choices.delta" {
 			emit(errorDelta("The engine sent a chunk that cannot be read: " + clip(err.Error(), maxMessage)))
 			return
 		}
 	}
 	for i := range c.Choices {
-		if c.Choices[i].Index == 0 {
+		// Only one choice is ever asked for, and some engines number theirs by token.
+		if c.Choices[i].Index == 0 || len(c.Choices) == 1 {
+			if begun {
+				c.Choices[i].Message = nil
+			}
 			c.Choices[i].emit(emit)
 		}
 	}
@@ -134,7 +158,7 @@ func decodeChunk(data []byte, emit func(events.Delta)) {
 		report.OutputDetails.ReasoningTokens = int(cmp.Or(u.CompletionDetails.Reasoning, u.Reasoning))
 		emit(events.Delta{Kind: events.KindUsage, Usage: report})
 	}
-	if isSet(c.Error) || c.Object == "error" {
+	if !slices.Contains([]string{"", "null", "false", `""`, "{}"}, string(c.Error)) || c.Object == "error" {
 		emit(newStatusError(0, data).delta())
 	}
 }
@@ -174,6 +198,18 @@ func (c *choice) emit(emit func(events.Delta)) {
 
 // unlikely is OpenAI's stand-in for minus infinity, which JSON cannot hold.
 const unlikely = -9999.0
+
+var nonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
+
+// finite mends the numbers that Python writes and JSON lacks.
+func finite(data []byte) []byte {
+	return nonFinite.ReplaceAllFunc(data, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return []byte("null")
+	})
+}
 
 func convertLogprobs(list []logprob) []events.Logprob {
 	var converted []events.Logprob

@@ -72,10 +72,11 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 		if d.Kind == events.KindFinish || d.Problem != nil {
 			watch.patience = min(watch.patience, tailWait)
 		}
+		watch.begun, watch.silent = true, 0
 		emit(d)
 	})
 	if closed == events.CloseDone {
-		watch.patience = drainWait
+		watch.patience, watch.silent = drainWait, 0
 		_, _ = io.CopyN(io.Discard, watch, 1024)
 	}
 	return closed
@@ -103,16 +104,24 @@ func (e *Engine) failed(ctx context.Context, err error, emit func(events.Delta))
 	return events.CloseEOF
 }
 
-// A watchdog times each read of a body. Time between reads, which may be spent
+// A watchdog times the reads of a body. Time between reads, which may be spent
 // waiting for the projector, is not the engine's silence.
 type watchdog struct {
 	body     io.Reader
 	timer    *time.Timer
 	patience time.Duration
+	// Any byte is a sign of life during the prefill. Once the answer has begun,
+	// only a delta is, and silent adds up the reads since the last one.
+	begun  bool
+	silent time.Duration
 }
 
 func (w *watchdog) Read(p []byte) (int, error) {
-	w.timer.Reset(w.patience)
-	defer w.timer.Stop()
-	return w.body.Read(p)
+	started := time.Now()
+	w.timer.Reset(w.patience - w.silent)
+	n, err := w.body.Read(p)
+	if w.timer.Stop(); w.begun {
+		w.silent += time.Since(started)
+	}
+	return n, err
 }

@@ -18,6 +18,8 @@ type mould struct {
 	// before and after enclose the text's JSON string. Before is nil until a chunk has been learnt.
 	before, after []byte
 	misses        int
+	// begun is set once the model has said anything.
+	begun bool
 }
 
 // decode emits exactly what decodeChunk would.
@@ -27,8 +29,9 @@ func (m *mould) decode(data []byte, emit func(events.Delta)) {
 		emit(events.Delta{Kind: m.kind, Text: text})
 		return
 	}
-	deltas := decodeAll(data)
+	deltas := m.decodeAll(data)
 	for _, delta := range deltas {
+		m.begun = m.begun || delta.Kind <= events.KindCall
 		emit(delta)
 	}
 	if m.misses < maxMisses && isBareText(deltas) {
@@ -37,8 +40,8 @@ func (m *mould) decode(data []byte, emit func(events.Delta)) {
 	}
 }
 
-func decodeAll(data []byte) (deltas []events.Delta) {
-	decodeChunk(data, func(d events.Delta) { deltas = append(deltas, d) })
+func (m *mould) decodeAll(data []byte) (deltas []events.Delta) {
+	decodeChunk(data, m.begun, func(d events.Delta) { deltas = append(deltas, d) })
 	return deltas
 }
 
@@ -74,7 +77,7 @@ func (m *mould) learn(data []byte, said events.Delta) {
 		return
 	}
 	before, after, probe := bytes.Clone(data[:at]), bytes.Clone(data[at+len(literal):]), said.Text+"?"
-	if got := decodeAll(bytes.Join([][]byte{before, after}, events.JSON(probe))); isBareText(got) && got[0].Kind == said.Kind && got[0].Text == probe {
+	if got := m.decodeAll(bytes.Join([][]byte{before, after}, events.JSON(probe))); isBareText(got) && got[0].Kind == said.Kind && got[0].Text == probe {
 		m.kind, m.before, m.after = said.Kind, before, after
 	}
 }

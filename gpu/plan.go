@@ -18,7 +18,7 @@ type plan struct {
 }
 
 func (e *Engine) plan(ctx context.Context, model events.Model, prompt *events.Prompt) (plan, error) {
-	chat := newChatRequest(model, prompt)
+	chat := newChatRequest(model, e.format(model), prompt)
 	var raw *events.Raw
 	// An answer that was begun engine-parsed goes on that way.
 	if format := e.format(model); format != "" && (prompt.Resume == nil || prompt.Resume.Format != "") {
@@ -39,6 +39,9 @@ func (e *Engine) plan(ctx context.Context, model events.Model, prompt *events.Pr
 		}
 	}
 	if resume := prompt.Resume; resume != nil {
+		if !prompt.Continue {
+			chat.Messages = append(chat.Messages, message{Role: "assistant"})
+		}
 		chat.prefill(model.Engine, resume.Reasoning, resume.Text)
 	}
 	return plan{path: "/v1/chat/completions", body: chat.encode(model.Engine), raw: raw}, nil
@@ -55,17 +58,35 @@ func GuessRaw(format string, prompt *events.Prompt) events.Raw {
 		return events.Raw{Format: format, Continued: true, InThought: last.Type == events.Reasoning}
 	}
 	// A grammar for the answer leaves no room for a thought's closing tag.
-	thinking := wantsThinking(&prompt.Request) && !prompt.Request.Format.IsJSON()
+	thinking := thinks(&prompt.Request, format) && !prompt.Request.Format.IsJSON()
 	start := rawformat.DefaultStart(format, thinking, last.Type == events.FunctionCallOutput)
 	return events.Raw{Format: format, InThought: start == rawformat.StartThought}
 }
 
-func wantsThinking(r *events.Request) bool {
+// alwaysThinks is the format whose models think unless they are told otherwise,
+// and some of them even then.
+const alwaysThinks = "deepseek-r1"
+
+// effort does not switch thinking off on a guess where that may not hold, since
+// the thought would then be taken for the answer.
+func effort(r *events.Request, format string) string {
+	if r.EffortImplied && format == alwaysThinks {
+		return ""
+	}
+	return r.ReasoningEffort
+}
+
+func thinks(r *events.Request, format string) bool {
 	var c chatRequest
 	c.setExtras(r, "")
-	c.setEffort(r.ReasoningEffort, "")
-	// Qwen's templates and DeepSeek's name the switch differently.
-	return string(c.TemplateKwargs["enable_thinking"]) != "false" && string(c.TemplateKwargs["thinking"]) != "false"
+	c.setEffort(effort(r, format), "")
+	// DeepSeek's templates and the others' name the switch differently.
+	for _, name := range []string{"thinking", "enable_thinking"} {
+		if value := c.TemplateKwargs[name]; isSet(value) {
+			return string(value) != "false"
+		}
+	}
+	return format == alwaysThinks
 }
 
 // askForRaw keeps the tools in the prompt and turns the engine's parsers off,

@@ -87,7 +87,7 @@ type jsonSchema struct {
 	Strict      *bool           `json:"strict,omitzero"`
 }
 
-func newChatRequest(model events.Model, prompt *events.Prompt) *chatRequest {
+func newChatRequest(model events.Model, format string, prompt *events.Prompt) *chatRequest {
 	r := &prompt.Request
 	c := &chatRequest{
 		sampling: sampling{
@@ -109,7 +109,7 @@ func newChatRequest(model events.Model, prompt *events.Prompt) *chatRequest {
 	c.setExtras(r, model.Engine)
 	c.setTools(r, model.Engine)
 	c.setFormat(r, model.Engine)
-	c.setEffort(r.ReasoningEffort, model.Engine)
+	c.setEffort(effort(r, format), model.Engine)
 	if last := len(c.Messages) - 1; !prompt.Continue && kindOf(model.Engine).prefills && last >= 0 && c.Messages[last].Role == "assistant" {
 		c.Messages = append(c.Messages, message{Role: "user"})
 	}
@@ -197,9 +197,6 @@ func (c *chatRequest) setEffort(effort, engine string) {
 // prefill makes the engine continue the last assistant message, after adding
 // the texts to it.
 func (c *chatRequest) prefill(engine, thought, answer string) {
-	if len(c.Messages) == 0 || c.Messages[len(c.Messages)-1].Role != "assistant" {
-		c.Messages = append(c.Messages, message{Role: "assistant"})
-	}
 	last := &c.Messages[len(c.Messages)-1]
 	last.ReasoningContent += thought
 	last.Content.text += answer

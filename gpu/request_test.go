@@ -60,6 +60,8 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 			&events.Resume{Text: " is", Tokens: 2},
 			`{"max_tokens":7,"continue_final_message":true,"add_generation_prompt":false,
 			"messages":[{"role":"user","content":"hi"},{"role":"assistant","content":"It is"}]}`},
+		{"a new turn that fails over", vLLM, "", `"items":[` + partial + `]`, &events.Resume{Text: "So"},
+			`{"messages":[{"role":"assistant","content":"It"},{"role":"assistant","content":"So"}]}`},
 		{"a new turn after the assistant's", llamaCpp, "", `"items":[` + partial + `]`, nil,
 			`{"messages":[{"role":"assistant","content":"It"},{"role":"user","content":""}]}`},
 		{"history", llamaCpp, "", `"request":{"instructions":"one"},"items":[` + hi + `,
@@ -97,6 +99,7 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 func TestWhetherThePromptOpenedTheThought(t *testing.T) {
 	for prompt, want := range map[string]bool{
 		`{}`: true,
+		`{"request":{"reasoning_effort":"none","effort_implied":true}}`:                  true,
 		`{"request":{"reasoning_effort":"none"}}`:                                        false,
 		`{"request":{"extras":{"chat_template_kwargs":{"enable_thinking":false}}}}`:      false,
 		`{"continue":true,"items":[{"type":"message","role":"assistant"}]}`:              false,
@@ -106,6 +109,10 @@ func TestWhetherThePromptOpenedTheThought(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(prompt), &p))
 		require.Equal(t, want, GuessRaw("deepseek-r1", &p).InThought, prompt)
 	}
+	afterResult := events.Prompt{Items: []events.Item{{Type: events.FunctionCallOutput}}}
+	require.False(t, GuessRaw("gemma4", &afterResult).InThought)
+	afterResult.Request.ReasoningEffort = "low"
+	require.True(t, GuessRaw("gemma4", &afterResult).InThought)
 }
 
 func TestDiscoverReadsAScriptedNvidiaSMI(t *testing.T) {

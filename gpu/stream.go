@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"regexp"
 
 	"respool/events"
 	"respool/internal/sse"
@@ -23,20 +24,56 @@ func ReadStream(body io.Reader, emit func(events.Delta)) string {
 		return readDocuments(buffered, emit)
 	}
 	stream := sse.NewReader(buffered)
-	var chunks mould
+	var (
+		chunks mould
+		halves surrogates
+	)
+	// Once the model has begun, no error is a refusal of the request.
+	relay := func(d events.Delta) {
+		if d.Kind == events.KindRefused && chunks.begun {
+			d = errorDelta(d.Problem.Message)
+		}
+		emit(d)
+	}
 	for {
 		event, err := stream.Next()
-		switch {
+		switch data := bytes.TrimSpace(event.Data); {
 		case err != nil:
 			return closing(err)
-		case string(bytes.TrimSpace(event.Data)) == sse.Done:
+		case string(data) == sse.Done:
 			return events.CloseDone
 		case event.Name == "error":
-			emit(newStatusError(0, event.Data).delta())
-		case event.Name != "ping" && event.Name != "keepalive":
-			chunks.decode(event.Data, emit)
+			relay(newStatusError(0, data).delta())
+		case event.Name != "ping" && event.Name != "keepalive" && bytes.ContainsRune(data, '{'):
+			chunks.decode(halves.rejoin(data), relay)
 		}
 	}
+}
+
+var (
+	endsInHighHalf  = regexp.MustCompile(`((?:^|[^\\])(?:\\\\)*)(\\u[dD][89abAB][[:xdigit:]]{2})"`)
+	startsInLowHalf = regexp.MustCompile(`(:\s*")(\\u[dD][c-fC-F][[:xdigit:]]{2})`)
+)
+
+// surrogates holds the first half of a character that an engine whose strings
+// are UTF-16 split between two chunks.
+type surrogates struct{ high string }
+
+func (s *surrogates) rejoin(data []byte) []byte {
+	if !bytes.Contains(data, []byte(`\u`)) {
+		return data
+	}
+	if s.high != "" {
+		data, s.high = startsInLowHalf.ReplaceAll(data, []byte("${1}"+s.high+"${2}")), ""
+	}
+	// Cheaper than the pattern, on the many chunks that are merely not ASCII.
+	if !bytes.Contains(data, []byte(`\ud`)) && !bytes.Contains(data, []byte(`\uD`)) {
+		return data
+	}
+	if match := endsInHighHalf.FindSubmatch(data); match != nil {
+		data, s.high = endsInHighHalf.ReplaceAll(data, []byte(`${1}"`)), string(match[2])
+	}
+	return data
 }
 
 func readDocuments(body io.Reader, emit func(events.Delta)) string {
@@ -46,7 +83,7 @@ func readDocuments(body io.Reader, emit func(events.Delta)) string {
 		if err := decoder.Decode(&document); err != nil {
 			return closing(err)
 		}
-		decodeChunk(document, emit)
+		decodeChunk(document, false, emit)
 	}
 }
 

@@ -17,9 +17,12 @@ func read(stream string) (lines []string) {
 }
 
 var chunks = map[string][]string{
-	`{"choices":[{"delta":{"role":"assistant","content":null}}],"usage":null,"error":null}`:         nil,
-	`{"choices":[{"delta":{"content":""},"finish_reason":""}],"usage":{"prompt_tokens":0}}`:         nil,
-	`{"choices":[{"index":1,"delta":{"content":"another choice"}}]}`:                                nil,
+	`{"choices":[{"delta":{"role":"assistant","content":null}}],"usage":null,"error":null}`: nil,
+	`{"choices":[{"delta":{"content":""},"finish_reason":""}],"usage":{"prompt_tokens":0}}`: nil,
+	`ping`: nil,
+	`{"choices":[{"index":7,"delta":{"content":"a"}}],"error":""}`:                                  {`text {"text":"a"}`},
+	`{"choices":[{"delta":{"content":"NaN"}}],"x":[-Infinity,NaN]}`:                                 {`text {"text":"NaN"}`},
+	`{"choices":[{"delta":{"tool_calls":{"function":{"name":"f"}}}}]}`:                              {`call {"call":{"name":"f"}}`},
 	`{"choices":[{"delta":{"reasoning":"a","reasoning_content":"a","content":"b"},"logprobs":[]}]}`: {`reasoning {"text":"a"}`, `text {"text":"b"}`},
 	`{"choices":[{"delta":{"content":[{"thinking":[{"text":"a"}]},{"type":"text","text":"b"}]}}]}`:  {`reasoning {"text":"a"}`, `text {"text":"b"}`},
 	`{"choices":[{"text":"a\u0000","finish_reason":"stop","stop_reason":"END"}]}`:                   {`text {"text":"a\u0000"}`, `finish {"text":"stop","stop":"END"}`},
@@ -40,6 +43,17 @@ var chunks = map[string][]string{
 func TestChunkShapes(t *testing.T) {
 	for chunk, want := range chunks {
 		require.Equal(t, append(want, events.CloseDone), read("data: "+chunk+"\n\ndata: [DONE]\n\n"), chunk)
+	}
+}
+
+func TestChunksThatDependOnEarlierOnes(t *testing.T) {
+	say := func(text string) string { return `data: {"choices":[{"delta":{"content":"` + text + `"}}]}` + "\n\n" }
+	for stream, want := range map[string][]string{
+		say(`a\ud83c`) + say(`\udf0a`) + say(`\\ud83c`):                                     {`text {"text":"a"}`, `text {"text":"🌊"}`, `text {"text":"\\ud83c"}`},
+		say("a") + `data: {"choices":[{"message":{"content":"a"},"finish_reason":"stop"}]}`: {`text {"text":"a"}`, `finish {"text":"stop"}`},
+		say("a") + `data: {"error":{"code":400,"message":"no"}}`:                            {`text {"text":"a"}`, `error {"problem":{"message":"The engine refused the request: no"}}`},
+	} {
+		require.Equal(t, append(want, events.CloseEOF), read(stream), stream)
 	}
 }
 
@@ -72,8 +86,9 @@ func FuzzMould(f *testing.F) {
 		var m mould
 		for _, chunk := range []string{first, second, first} {
 			var got []events.Delta
+			want := m.decodeAll([]byte(chunk))
 			m.decode([]byte(chunk), func(d events.Delta) { got = append(got, d) })
-			require.Equal(t, decodeAll([]byte(chunk)), got)
+			require.Equal(t, want, got)
 		}
 	})
 }

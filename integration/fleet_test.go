@@ -168,3 +168,16 @@ func TestATraceCrossesEveryRole(t *testing.T) {
 		return strings.Contains(spans, "respool.create") && strings.Contains(spans, "respool.generate") && strings.Contains(spans, "respool.project")
 	})
 }
+
+func TestAFrozenProjectorHoldsUpNoLargePrompt(t *testing.T) {
+	t.Parallel()
+	server, engine, fleet := serve(t, sayOK, "--lease", "2s")
+	frozen := fleet.Start("projector", "--lease", "2s")
+	testkit.Until(t, "both hold partitions", func() bool {
+		return testkit.Query[int](t, fleet.DatabaseURL, `SELECT count(DISTINCT owner) FROM partitions`) == 2
+	})
+	frozen.Signal(syscall.SIGSTOP)
+	prompt := strings.Repeat("0123456789", 400_000)
+	require.Equal(t, events.Completed, server.Create(rig.Ask(prompt)).Status)
+	require.True(t, prompt == engine.Turns()[0].Last("user"), "the prompt changed")
+}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -131,11 +132,16 @@ func TestResponses(t *testing.T) {
 
 	run("cancel frees the engine, ends readers and repeats", func(t *testing.T, c *rig.Client) {
 		stream := c.Stream(rig.Ask("hang", streamed, background)).Until(events.TextDelta)
+		beyond, err := c.Open(t.Context(), "GET", "/v1/responses/"+stream.ID()+"?stream=true&starting_after=500", "")
+		require.NoError(t, err)
+		defer beyond.Body.Close()
 		path := "/v1/responses/" + stream.ID() + "/cancel"
 		cancelled := rig.OK[*events.Response](c, "POST", path, "")
 		require.Equal(t, events.Cancelled, cancelled.Status)
 		testkit.Receive(t, "the engine to be hung up on", lastTurn().Gone)
 		require.Equal(t, cancelled, stream.End())
+		_, err = io.ReadAll(beyond.Body)
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF, "a stream with no terminal event must not close cleanly")
 		require.Equal(t, cancelled, rig.OK[*events.Response](c, "POST", path, ""))
 	})
 
@@ -200,7 +206,7 @@ func TestResponses(t *testing.T) {
 		require.Contains(t, unknown.Fault().Message, `"scripted"`)
 		require.Contains(t, c.Do("POST", "/v1/responses", rig.Ask("hi", `"x":`+strings.Repeat("[", 300)+strings.Repeat("]", 300))).Fault().Message, "deeper")
 		require.Equal(t, http.StatusRequestEntityTooLarge, c.With("Expect", "100-continue").Do("POST", "/v1/responses", strings.Repeat(" ", 33<<20)).Status)
-		require.Equal(t, events.Completed, c.Create("\xef\xbb\xbf"+rig.Ask(`lone`, `"novel":1,"max_output_tokens":1,"instructions":"\ud800"`)+"\r\n").Status)
+		require.Equal(t, events.Completed, c.Create("\xef\xbb\xbf"+rig.Ask(`lone`, `"novel":1,"max_output_tokens":1.0,"instructions":"\ud800"`)+"\r\n").Status)
 	})
 }
 

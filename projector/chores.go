@@ -17,23 +17,16 @@ const (
 	eraseBatch = 256
 )
 
-// serveWorkers answers the workers' requests that any projector can, until the
-// returned function is called.
-func (p *Projector) serveWorkers(ctx context.Context) (stop func()) {
-	prompts := p.Bus.ServePrompts(func(r events.PromptRequest) ([]byte, error) {
-		piece, err := bounded(ctx, func(ctx context.Context) ([]byte, error) { return p.Store.PromptPiece(ctx, r) })
-		if errors.Is(err, store.ErrNotFound) {
-			return nil, nil // it has ended, and the run is about to be stopped
-		}
-		return piece, err
-	})
-	models := p.Bus.ServeAnnouncements(func(a events.Announcement) error {
-		return boundedDo(ctx, func(ctx context.Context) error { return p.Store.RememberWorker(ctx, &a) })
-	})
-	return func() {
-		prompts.Cancel()
-		models.Cancel()
+func (p *Projector) promptPiece(ctx context.Context, r events.PromptRequest) ([]byte, error) {
+	piece, err := bounded(ctx, func(ctx context.Context) ([]byte, error) { return p.Store.PromptPiece(ctx, r) })
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil // it has ended, and the run is about to be stopped
 	}
+	return piece, err
+}
+
+func (p *Projector) rememberWorker(ctx context.Context, a events.Announcement) error {
+	return boundedDo(ctx, func(ctx context.Context) error { return p.Store.RememberWorker(ctx, &a) })
 }
 
 // dispatch keeps the job queue in being, and publishes again whatever is
@@ -61,7 +54,9 @@ func (p *Projector) dispatch(ctx context.Context) {
 func (p *Projector) ensureQueue(ctx context.Context) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	return p.Bus.EnsureQueue(ctx, p.Replicas)
+	queue, err := p.Bus.EnsureQueue(ctx, p.Replicas)
+	p.metrics.queueBytes.Set(float64(queue.Bytes))
+	return queue.Created, err
 }
 
 func (p *Projector) publishDue(ctx context.Context, all bool) error {

@@ -18,6 +18,23 @@ type partition struct {
 	subscription bus.Subscription
 }
 
+// hearsWorkers reports whether NATS answers. A projector that has been cut off
+// for half a lease makes way for one that may not be.
+func (p *Projector) hearsWorkers(ctx context.Context) bool {
+	if p.Bus.Ping() == nil {
+		p.cutOffAt = time.Time{}
+		return true
+	}
+	if p.cutOffAt.IsZero() {
+		p.cutOffAt = time.Now()
+	}
+	if time.Since(p.cutOffAt) > p.Lease/2 && len(p.partitions) > 0 {
+		p.Log.Warn("giving up the partitions until NATS answers")
+		p.resign(ctx)
+	}
+	return false
+}
+
 // renew extends the leases when that is due, and follows any change of hands.
 func (p *Projector) renew(ctx context.Context) error {
 	if time.Since(p.renewedAt) < min(p.Lease/5, 900*time.Millisecond) {
@@ -30,11 +47,11 @@ func (p *Projector) renew(ctx context.Context) error {
 		return err
 	}
 	p.renewedAt = time.Now()
-	p.hold(leases)
+	p.hold(ctx, leases)
 	return nil
 }
 
-func (p *Projector) hold(leases []store.Lease) {
+func (p *Projector) hold(ctx context.Context, leases []store.Lease) {
 	changed := false
 	for id, held := range p.partitions {
 		if !slices.Contains(leases, held.lease) {
@@ -49,7 +66,8 @@ func (p *Projector) hold(leases []store.Lease) {
 		if p.partitions[lease.Partition] == nil {
 			p.partitions[lease.Partition] = &partition{lease, p.Bus.ServePartition(lease.Partition,
 				func(frame *bus.Frame) { p.receive(message{frame: frame}) },
-				func(notice *events.Notice) { p.receive(message{notice: notice}) })}
+				func(notice *events.Notice) { p.receive(message{notice: notice}) },
+				func(r events.PromptRequest) ([]byte, error) { return p.promptPiece(ctx, r) })}
 			changed = true
 		}
 	}
@@ -63,8 +81,7 @@ func (p *Projector) hold(leases []store.Lease) {
 
 // resign frees the partitions, so that a successor need not wait out the lease.
 func (p *Projector) resign(ctx context.Context) {
-	p.ready.Store(false)
-	p.hold(nil)
+	p.hold(ctx, nil)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	if err := p.Store.ReleaseLeases(ctx, p.Name); err != nil {

@@ -16,6 +16,7 @@ type metrics struct {
 	firstToken *prometheus.HistogramVec
 	commits    prometheus.Histogram
 	partitions prometheus.Gauge
+	queueBytes prometheus.Gauge
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -37,6 +38,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		commits: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "respool_commit_seconds", Help: "Time that a group commit takes.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
 		}),
+		queueBytes: auto.NewGauge(prometheus.GaugeOpts{Name: "respool_job_stream_bytes", Help: "Size of the job stream, which is all that respool keeps in NATS."}),
 		partitions: auto.NewGauge(prometheus.GaugeOpts{Name: "respool_partitions", Help: "Partitions that this projector holds."}),
 	}
 }

@@ -59,6 +59,8 @@ type Projector struct {
 
 	partitions map[int]*partition
 	renewedAt  time.Time
+	// cutOffAt is when NATS stopped answering, while it does not.
+	cutOffAt time.Time
 	// running holds the fold of each response that has a run.
 	running map[string]*response
 	// strikes counts the commits in a row that Postgres refused for a response.
@@ -91,7 +93,7 @@ func (p *Projector) Ready() bool { return p.ready.Load() }
 
 // Run works until ctx ends, and then gives up its partitions.
 func (p *Projector) Run(ctx context.Context) error {
-	defer p.serveWorkers(ctx)()
+	defer p.Bus.ServeAnnouncements(func(a events.Announcement) error { return p.rememberWorker(ctx, a) }).Cancel()
 	p.tend(ctx)
 	var chores sync.WaitGroup
 	defer chores.Wait()
@@ -103,6 +105,7 @@ func (p *Projector) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
+			p.ready.Store(false)
 			p.resign(context.WithoutCancel(ctx))
 			return nil
 		case first := <-p.inbox:

@@ -155,7 +155,7 @@ func (r *response) write() store.Write {
 	case state.Status.Ended():
 		w.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule)}
 	case state.Attempt != r.committed.Attempt || state.Running != r.committed.Running:
-		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Resume: r.fold.Resume()}
+		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Resume: r.fold.Resume(), StillWaiting: r.fold.Releases() > 0}
 	}
 	return w
 }

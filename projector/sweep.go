@@ -34,11 +34,14 @@ func (p *Projector) tick() time.Duration { return min(p.Lease/5, 500*time.Millis
 
 // tend renews the leases, and acts on whatever has been silent for too long.
 func (p *Projector) tend(ctx context.Context) {
+	connected := p.hearsWorkers(ctx)
+	if !connected && len(p.partitions) == 0 {
+		return
+	}
 	if err := p.renew(ctx); err != nil {
 		p.warn(ctx, "could not renew the leases", err)
 		return
 	}
-	connected := p.Bus.Ping() == nil
 	if batch := p.takeWaiting(); len(batch) > 0 {
 		p.turn(ctx, batch, nil)
 	}

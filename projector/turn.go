@@ -3,6 +3,7 @@ package projector
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -19,7 +20,8 @@ const (
 	// maxStrikes allows for one refusal that comes of stale memory, not of the response.
 	maxStrikes = 2
 	// retryDelay doubles with each attempt in a row that adds nothing.
-	retryDelay = 125 * time.Millisecond
+	retryDelay   = 125 * time.Millisecond
+	maxDoublings = 4
 )
 
 // An order is a delta of the projector's own for a response.
@@ -104,12 +106,12 @@ func (p *Projector) gather(ctx context.Context, ids []string) (turn, error) {
 			continue
 		}
 		r, err := refold(live, held.lease, p.strikes[live.ID] >= maxStrikes)
+		if live.Cancel != "" {
+			r.apply(&events.Delta{Kind: events.KindCancel, Text: live.Cancel})
+		}
 		if err != nil {
 			p.Log.Error("failing a response", "response", live.ID, "error", err)
 			r.apply(&events.Delta{Kind: events.KindAbandon, Text: "The response could not go on from its stored log."})
-		}
-		if live.Cancel != "" {
-			r.apply(&events.Delta{Kind: events.KindCancel, Text: live.Cancel})
 		}
 		t[live.ID] = r
 	}
@@ -163,7 +165,14 @@ func (p *Projector) store(ctx context.Context, t turn, writes []store.Write) {
 	}
 	began := time.Now()
 	err := boundedDo(ctx, func(ctx context.Context) error { return p.Store.Commit(ctx, writes) })
-	switch {
+	switch overtaken, _ := errors.AsType[*store.Overtaken](err); {
+	case overtaken != nil:
+		// Folded again from Postgres, these meet their cancel.
+		for _, id := range overtaken.IDs {
+			p.forget(t, id)
+		}
+		p.store(ctx, t, slices.DeleteFunc(slices.Clone(writes), func(w store.Write) bool { return t[w.ID] == nil }))
+		return
 	case err == nil:
 		p.metrics.commits.Observe(time.Since(began).Seconds())
 		for i := range writes {
@@ -207,7 +216,7 @@ func (p *Projector) publish(r *response, w *store.Write) {
 		p.Log.Info("trying a response again", "response", r.id, "attempt", w.Attempt.Number, "rule", r.fold.Verdict().Rule)
 		resource := r.fold.Response()
 		job := events.Job{ResponseID: r.id, Attempt: w.Attempt.Number, Partition: r.lease.Partition, Model: resource.Model, Background: resource.Background}
-		time.AfterFunc(retryDelay<<r.fold.Fruitless(), func() { p.Bus.Dispatch(job) })
+		time.AfterFunc(retryDelay<<min(r.fold.Fruitless()+r.fold.Releases(), maxDoublings), func() { p.Bus.Dispatch(job) })
 	}
 }
 

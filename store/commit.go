@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"respool/events"
@@ -10,6 +11,14 @@ import (
 
 // ErrFenced is for a commit under a lease that has passed to another projector.
 var ErrFenced = errors.New("the partition's lease has been taken over")
+
+// An Overtaken error is for a commit that would have ended responses whose
+// cancel was ordered first.
+type Overtaken struct{ IDs []string }
+
+func (e *Overtaken) Error() string {
+	return fmt.Sprintf("%d responses were cancelled before their end", len(e.IDs))
+}
 
 // unstoredFor is how long a background response with store:false can be
 // fetched after it ends.
@@ -39,6 +48,8 @@ type Attempt struct {
 	Number  int
 	Running bool
 	Resume  *events.Resume
+	// StillWaiting keeps the time since when the response has waited for a worker.
+	StillWaiting bool
 }
 
 // An End is how a response ended.
@@ -54,13 +65,18 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 	for i := range writes {
 		c.add(&writes[i])
 	}
-	var held bool
+	var (
+		held      bool
+		overtaken []string
+	)
 	err := s.pool.QueryRow(ctx, `
 		WITH held AS (
 			SELECT FROM partitions JOIN unnest($1::int[], $2::bigint[]) AS lease (id, epoch) USING (id, epoch)
 			FOR SHARE OF partitions
+		), ending AS MATERIALIZED (
+			SELECT response_id, cancel FROM live WHERE response_id = ANY($26) FOR UPDATE
 		), fence AS (
-			SELECT count(*) = cardinality($1) AS ok FROM held
+			SELECT count(*) = cardinality($1) AND NOT EXISTS (SELECT FROM ending WHERE cancel IS NOT NULL) AS ok FROM held
 		), logged AS (
 			INSERT INTO log_hot SELECT * FROM unnest($3::text[], $4::int[], $5::int[], $6::int[], $7::bytea[], $8::bytea[])
 			WHERE (SELECT ok FROM fence)
@@ -70,8 +86,8 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 			ON CONFLICT (response_id, output_index) DO UPDATE SET status = excluded.status, item = excluded.item
 		), attempts AS (
 			UPDATE live SET attempt = a.attempt, running = a.running, resume = a.resume, due_at = now() + interval '3 seconds',
-				waiting_since = CASE WHEN a.resume IS DISTINCT FROM live.resume THEN now() ELSE waiting_since END
-			FROM unnest($14::text[], $15::int[], $16::bool[], $17::bytea[]) AS a (id, attempt, running, resume)
+				waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
+			FROM unnest($14::text[], $15::int[], $16::bool[], $17::bytea[], $27::bool[]) AS a (id, attempt, running, resume, still_waiting)
 			WHERE response_id = a.id AND response_id = ANY($14) AND (SELECT ok FROM fence)
 		), started AS (
 			UPDATE responses SET status = $23 WHERE id = ANY($14) AND status <> $23 AND (SELECT ok FROM fence)
@@ -84,17 +100,20 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 			FROM unnest($18::text[], $19::text[], $20::text[], $21::int[], $22::bytea[]) AS e (id, status, rule, events, response)
 			WHERE r.id = e.id AND r.id = ANY($18) AND (SELECT ok FROM fence)
 		)
-		SELECT ok FROM fence`,
+		SELECT ok, ARRAY(SELECT response_id FROM ending WHERE cancel IS NOT NULL) FROM fence`,
 		c.lease.partitions, c.lease.epochs,
 		c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events,
 		c.item.ids, c.item.indexes, c.item.types, c.item.statuses, c.item.bodies,
 		c.attempt.ids, c.attempt.numbers, c.attempt.running, c.attempt.resumes,
 		c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses,
-		events.InProgress, unstoredFor, Linger).Scan(&held)
-	if err == nil && !held {
-		return ErrFenced
+		events.InProgress, unstoredFor, Linger, c.end.uncancelled, c.attempt.stillWaiting).Scan(&held, &overtaken)
+	switch {
+	case err != nil || held:
+		return err
+	case len(overtaken) > 0:
+		return &Overtaken{overtaken}
 	}
-	return err
+	return ErrFenced
 }
 
 // columns holds writes as the arrays that Commit unnests.
@@ -115,15 +134,15 @@ type columns struct {
 		bodies               [][]byte
 	}
 	attempt struct {
-		ids     []string
-		numbers []int32
-		running []bool
-		resumes [][]byte
+		ids                   []string
+		numbers               []int32
+		running, stillWaiting []bool
+		resumes               [][]byte
 	}
 	end struct {
-		ids, statuses, rules []string
-		counts               []int32
-		responses            [][]byte
+		ids, statuses, rules, uncancelled []string
+		counts                            []int32
+		responses                         [][]byte
 	}
 }
 
@@ -156,9 +175,13 @@ func (c *columns) add(w *Write) {
 		push(&c.attempt.ids, w.ID)
 		push(&c.attempt.numbers, int32(a.Number))
 		push(&c.attempt.running, a.Running)
+		push(&c.attempt.stillWaiting, a.StillWaiting)
 		push(&c.attempt.resumes, resume)
 	}
 	if e := w.End; e != nil {
+		if e.Response.Status != events.Cancelled {
+			push(&c.end.uncancelled, w.ID)
+		}
 		push(&c.end.ids, w.ID)
 		push(&c.end.statuses, string(e.Response.Status))
 		push(&c.end.rules, e.Rule)

@@ -144,3 +144,18 @@ func TestErasureWaitsForTheEndAndForReaders(t *testing.T) {
 	require.Equal(t, 1, erasedAfterLinger(func() {}))
 	require.Zero(t, testkit.Query[int](t, url, `SELECT count(*) FROM log`))
 }
+
+func TestACancelOrderedBeforeTheEndWins(t *testing.T) {
+	t.Parallel()
+	s, _ := testkit.Store(t)
+	id, lease := accept(t, s), renew(t, s, "a")[0]
+	ordered, err := s.OrderCancel(t.Context(), "t", id, events.CancelRequested)
+	require.NoError(t, err)
+	require.True(t, ordered)
+
+	last := write(id, lease, 1)
+	last.End = &store.End{Response: &events.Response{Status: events.Completed}}
+	require.Equal(t, &store.Overtaken{IDs: []string{id}}, s.Commit(t.Context(), []store.Write{last}))
+	last.End.Response.Status = events.Cancelled
+	require.NoError(t, s.Commit(t.Context(), []store.Write{last}))
+}

@@ -8,7 +8,6 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
-	"respool/internal/pause"
 	"respool/internal/tracing"
 )
 
@@ -64,9 +63,9 @@ func (s *station) claim(ctx context.Context, r *run, job *bus.Delivery) *events.
 		}
 	}
 	job.Done()
-	for len(encoded) == 0 {
-		var err error
-		if encoded, err = s.worker.Bus.FetchPrompt(ctx, job.ResponseID); (err != nil || len(encoded) == 0) && !pause.For(ctx, retryAfter) {
+	if len(encoded) == 0 {
+		// It comes back empty for a response that has ended.
+		if encoded, _ = s.worker.Bus.FetchPrompt(ctx, &job.Job); len(encoded) == 0 {
 			return nil
 		}
 	}

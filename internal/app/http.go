@@ -46,8 +46,10 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 	profiles.Mount("/debug", middleware.Profiler())
 	server := &http.Server{
 		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
+		// This bounds a request's body. The server lifts it once that has been read.
+		ReadTimeout: 2 * time.Minute,
+		IdleTimeout: 2 * time.Minute,
+		ErrorLog:    slog.NewLogLogger(p.log.Handler(), slog.LevelWarn),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.URL.Path == "/healthz":

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,8 +31,13 @@ func (b *Bus) Notify(partition int, notice events.Notice) {
 	b.send(b.partitionSubject(partition, "notice"), "", events.Encode(notice))
 }
 
-// ServePartition receives a partition's frames and notices.
-func (b *Bus) ServePartition(partition int, onFrame func(*Frame), onNotice func(*events.Notice)) Subscription {
+// ServePartition receives a partition's frames and notices, and answers requests
+// for pieces of its prompts. It joins no queue group, in which a frozen
+// predecessor would swallow its share.
+func (b *Bus) ServePartition(
+	partition int, onFrame func(*Frame), onNotice func(*events.Notice), promptPiece func(events.PromptRequest) ([]byte, error),
+) Subscription {
+	prompts := serve(b, b.partitionSubject(partition, "prompt"), "", promptPiece)
 	frames := b.listen(b.partitionSubject(partition, "frame"), "", func(msg *nats.Msg) error {
 		runs, err := events.DecodeFrame(msg.Data)
 		if err == nil {
@@ -47,7 +53,7 @@ func (b *Bus) ServePartition(partition int, onFrame func(*Frame), onNotice func(
 		}
 		return err
 	})
-	return Subscription{append(frames.subs, notices.subs...)}
+	return Subscription{slices.Concat(frames.subs, notices.subs, prompts.subs)}
 }
 
 // A Line carries one worker's frames to one partition. Replies are not tied to

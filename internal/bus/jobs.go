@@ -34,9 +34,15 @@ func (l Lane) name() string {
 
 func (b *Bus) jobStream() string { return strings.ToUpper(b.namespace) + "_JOBS" }
 
-// EnsureQueue creates the job stream if it is missing, and gives the time of
-// its creation. A new time means that every queued job was lost.
-func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) {
+// A Queue is the state of the job stream.
+type Queue struct {
+	// Created changes when every queued job has been lost.
+	Created time.Time
+	Bytes   uint64
+}
+
+// EnsureQueue creates the job stream if it is missing.
+func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (Queue, error) {
 	stream, err := b.js.Stream(ctx, b.jobStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = b.js.CreateStream(ctx, jetstream.StreamConfig{
@@ -49,9 +55,10 @@ func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (time.Time, error) 
 		})
 	}
 	if err != nil {
-		return time.Time{}, fmt.Errorf("find or create the JetStream stream %s: %w", b.jobStream(), err)
+		return Queue{}, fmt.Errorf("find or create the JetStream stream %s: %w", b.jobStream(), err)
 	}
-	return stream.CachedInfo().Created, nil
+	info := stream.CachedInfo()
+	return Queue{info.Created, info.State.Bytes}, nil
 }
 
 // Dispatch queues a job. It waits for no acknowledgement: the projector

@@ -8,16 +8,17 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"respool/events"
+	"respool/internal/pause"
 )
 
 const (
-	promptSubject = ".prompt"
 	modelsSubject = ".models"
 	countPrefix   = ".count."
 	queueGroup    = "respool"
 
 	requestWait = 3 * time.Second
 	countWait   = 30 * time.Second
+	retryAfter  = 100 * time.Millisecond
 )
 
 // ErrNobody is for a request that no process is there to answer.
@@ -25,8 +26,8 @@ var ErrNobody = nats.ErrNoResponders
 
 // serve answers requests of one type. An error leaves the request unanswered,
 // and the sender asks again.
-func serve[T any](b *Bus, subject string, answer func(T) ([]byte, error)) Subscription {
-	return b.listen(subject, queueGroup, func(msg *nats.Msg) error {
+func serve[T any](b *Bus, subject, group string, answer func(T) ([]byte, error)) Subscription {
+	return b.listen(subject, group, func(msg *nats.Msg) error {
 		var question T
 		if err := events.Decode(msg.Data, &question); err != nil {
 			return err
@@ -39,14 +40,10 @@ func serve[T any](b *Bus, subject string, answer func(T) ([]byte, error)) Subscr
 	})
 }
 
-// ServePrompts answers requests for pieces of prompts.
-func (b *Bus) ServePrompts(piece func(events.PromptRequest) ([]byte, error)) Subscription {
-	return serve(b, b.namespace+promptSubject, piece)
-}
-
-// FetchPrompt reads a response's encoded prompt from any projector.
-func (b *Bus) FetchPrompt(ctx context.Context, responseID string) ([]byte, error) {
-	return b.fetch(ctx, b.namespace+promptSubject, responseID)
+// FetchPrompt reads a job's encoded prompt from its partition's projector. It
+// keeps asking until ctx ends.
+func (b *Bus) FetchPrompt(ctx context.Context, job *events.Job) ([]byte, error) {
+	return b.fetch(ctx, b.partitionSubject(job.Partition, "prompt"), job.ResponseID)
 }
 
 // fetch asks for one piece at a time, so that a large prompt never floods a connection.
@@ -55,11 +52,12 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 	for {
 		request := events.PromptRequest{ResponseID: responseID, Offset: len(whole), Limit: b.Room()}
 		msg, err := b.request(ctx, subject, request, requestWait)
-		if err != nil {
+		if err == nil {
+			if whole = append(whole, msg.Data...); len(msg.Data) < request.Limit {
+				return whole, nil
+			}
+		} else if !pause.For(ctx, retryAfter) {
 			return nil, err
-		}
-		if whole = append(whole, msg.Data...); len(msg.Data) < request.Limit {
-			return whole, nil
 		}
 	}
 }
@@ -67,7 +65,7 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 // ServeAnnouncements receives workers' announcements, and confirms those that
 // remember accepts.
 func (b *Bus) ServeAnnouncements(remember func(events.Announcement) error) Subscription {
-	return serve(b, b.namespace+modelsSubject, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
+	return serve(b, b.namespace+modelsSubject, queueGroup, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
 }
 
 // Announce returns once a projector has stored the announcement.
@@ -82,7 +80,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 	request := events.CountRequest{Prompt: encoded}
 	if len(encoded) > b.Room() {
 		request = events.CountRequest{Source: b.conn.NewInbox()}
-		defer serve(b, request.Source, func(r events.PromptRequest) ([]byte, error) {
+		defer serve(b, request.Source, "", func(r events.PromptRequest) ([]byte, error) {
 			if r.Offset < 0 || r.Offset > len(encoded) || r.Limit < 0 {
 				return nil, errors.New("the piece lies outside the prompt")
 			}
@@ -99,7 +97,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 
 // ServeCounts answers CountTokens for a model, one request at a time.
 func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.Context, *events.Prompt) events.Count) Subscription {
-	return serve(b, b.namespace+countPrefix+modelToken(model), func(r events.CountRequest) (_ []byte, err error) {
+	return serve(b, b.namespace+countPrefix+modelToken(model), queueGroup, func(r events.CountRequest) (_ []byte, err error) {
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		if r.Source != "" {

@@ -46,6 +46,7 @@ func (r *run) finish(d *events.Delta) {
 type history struct {
 	interruptions int
 	fruitless     int
+	releases      int
 	usage         *events.Usage
 	resume        *events.Resume
 }
@@ -69,6 +70,10 @@ func (f *Fold) Resume() *events.Resume { return f.history.resume }
 
 // Fruitless is how many attempts in a row were interrupted with nothing added.
 func (f *Fold) Fruitless() int { return f.history.fruitless }
+
+// Releases is how many attempts in a row were given back untried, as when their
+// engine was down. The response has been waiting all that time.
+func (f *Fold) Releases() int { return f.history.releases }
 
 // conclude ends the current attempt, and the response too unless it is tried again.
 func (f *Fold) conclude() {
@@ -114,6 +119,9 @@ func (f *Fold) retry(usage *events.Usage) bool {
 	fruitful := f.out.next > f.run.firstEvent
 	if fruitful {
 		next.fruitless = 0
+	}
+	if next.releases++; fruitful || f.run.closed != events.CloseReleased {
+		next.releases = 0
 	}
 	if f.run.closed != events.CloseReleased {
 		next.interruptions++

@@ -100,18 +100,19 @@ func (cs *calls) offered(name string) bool {
 
 // ends reports whether a fragment at a call's index starts another call.
 func (cs *calls) ends(c *call, head *events.CallHead, arguments string) bool {
+	arguments = strings.TrimSpace(arguments)
+	opens := arguments == "" || arguments[0] == '{'
 	switch {
 	case head.Name == "" || c.name == "":
 		return false
 	case head.ID != "" && c.engineID != "" && head.ID != c.engineID:
-		return true
+		return opens || head.Name != c.name || !c.stopsShort()
 	case c.status == "": // the name may still be coming in pieces
 		return head.Name != c.name && cs.offered(c.name) && cs.offered(head.Name)
 	case head.Name != c.name:
 		return true
 	}
-	arguments = strings.TrimSpace(arguments)
-	return (arguments == "" || arguments[0] == '{') && c.whole()
+	return opens && c.whole()
 }
 
 func (cs *calls) start(c *call) *call {

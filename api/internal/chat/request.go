@@ -22,8 +22,8 @@ func Dialect() *wire.Dialect {
 type request struct {
 	wire.OpenAI
 	Messages            []json.RawMessage `json:"messages"`
-	MaxTokens           *int              `json:"max_tokens"`
-	MaxCompletionTokens *int              `json:"max_completion_tokens"`
+	MaxTokens           *float64          `json:"max_tokens"`
+	MaxCompletionTokens *float64          `json:"max_completion_tokens"`
 	N                   *int              `json:"n"`
 	Tools               []json.RawMessage `json:"tools"`
 	ToolChoice          json.RawMessage   `json:"tool_choice"`
@@ -31,7 +31,15 @@ type request struct {
 	Verbosity           string            `json:"verbosity"`
 	Modalities          []string          `json:"modalities"`
 	ContinueFinal       bool              `json:"continue_final_message"`
-	StreamOptions       struct {
+	AddGenerationPrompt *bool             `json:"add_generation_prompt"`
+	// Reasoning and Thinking are how OpenRouter and DeepSeek spell the effort.
+	Reasoning struct {
+		Effort string `json:"effort"`
+	} `json:"reasoning"`
+	Thinking struct {
+		Type string `json:"type"`
+	} `json:"thinking"`
+	StreamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
 	ResponseFormat *struct {
@@ -68,7 +76,9 @@ func parse(body []byte) (*wire.Call, error) {
 
 	r := &call.Request
 	r.MaxOutputTokens = cmp.Or(c.Budget("max_completion_tokens", in.MaxCompletionTokens), c.Budget("max_tokens", in.MaxTokens))
-	r.ReasoningEffort, r.Verbosity = c.Effort("reasoning_effort", in.ReasoningEffort), in.Verbosity
+	switched := map[string]string{"enabled": "medium", "disabled": events.NoReasoning}[in.Thinking.Type]
+	r.ReasoningEffort = cmp.Or(c.Effort("reasoning_effort", in.ReasoningEffort), c.Effort("reasoning.effort", in.Reasoning.Effort), switched)
+	r.Verbosity = in.Verbosity
 	c.OneOf("verbosity", in.Verbosity, "low", "medium", "high")
 	if format := in.ResponseFormat; format != nil {
 		format.Schema.Type = format.Type
@@ -87,6 +97,8 @@ func parse(body []byte) (*wire.Call, error) {
 			c.Invalid("continue_final_message", "needs a last message from the assistant, with no tool calls")
 		}
 		call.MarkUnfinished()
+	} else if in.AddGenerationPrompt != nil && !*in.AddGenerationPrompt {
+		c.Unsupported("add_generation_prompt", "may be false only with continue_final_message")
 	}
 	return call, c.Err()
 }

@@ -21,7 +21,7 @@ type request struct {
 	wire.Common
 	Messages      []json.RawMessage `json:"messages"`
 	System        json.RawMessage   `json:"system"`
-	MaxTokens     *int              `json:"max_tokens"`
+	MaxTokens     *float64          `json:"max_tokens"`
 	StopSequences json.RawMessage   `json:"stop_sequences"`
 	Tools         []json.RawMessage `json:"tools"`
 	ToolChoice    *struct {
@@ -71,8 +71,11 @@ func ParseCount(body []byte) (*wire.Call, error) {
 	r.ReasoningEffort = c.Effort("output_config.effort", in.OutputConfig.Effort)
 	c.OneOf("thinking.type", in.Thinking.Type, "enabled", "adaptive", "disabled")
 	// In this dialect a model thinks only when asked to.
-	if in.Thinking.Type == "" || in.Thinking.Type == "disabled" {
-		r.ReasoningEffort, call.HideReasoning = events.NoReasoning, true
+	switch in.Thinking.Type {
+	case "", "disabled":
+		r.ReasoningEffort, r.EffortImplied, call.HideReasoning = events.NoReasoning, in.Thinking.Type == "", true
+	case "enabled":
+		r.ReasoningEffort = cmp.Or(r.ReasoningEffort, "medium")
 	}
 	addTools(c, r, &in)
 

@@ -22,8 +22,8 @@ type request struct {
 	PreviousResponseID string            `json:"previous_response_id"`
 	Background         bool              `json:"background"`
 	Include            []string          `json:"include"`
-	MaxOutputTokens    *int              `json:"max_output_tokens"`
-	MaxToolCalls       *int              `json:"max_tool_calls"`
+	MaxOutputTokens    *float64          `json:"max_output_tokens"`
+	MaxToolCalls       *float64          `json:"max_tool_calls"`
 	Tools              []json.RawMessage `json:"tools"`
 	ToolChoice         json.RawMessage   `json:"tool_choice"`
 	Truncation         string            `json:"truncation"`

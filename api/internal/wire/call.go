@@ -56,6 +56,7 @@ func (c *Checker) Call(in *Common) *Call {
 	InRange(c, "top_p", in.TopP, 0, 1)
 	InRange(c, "presence_penalty", in.PresencePenalty, -2, 2)
 	InRange(c, "frequency_penalty", in.FrequencyPenalty, -2, 2)
+	c.Refuse("chat_template", "set it on the engine")
 	return &Call{Store: in.Store, Stream: in.Stream, Choices: 1, Request: events.Request{
 		Model: in.Model, Temperature: in.Temperature, TopP: in.TopP,
 		PresencePenalty: in.PresencePenalty, FrequencyPenalty: in.FrequencyPenalty, Extras: c.extras(),
@@ -134,10 +135,15 @@ func (c *Checker) Stop(param string, data json.RawMessage) []string {
 	return stop
 }
 
-// Budget checks a limit on output tokens.
-func (c *Checker) Budget(param string, tokens *int) *int {
-	InRange(c, param, tokens, 1, math.MaxInt32)
-	return tokens
+// Budget checks a limit on output tokens, which may be written as 100.0.
+func (c *Checker) Budget(param string, tokens *float64) *int {
+	if tokens == nil {
+		return nil
+	}
+	if *tokens < 1 || *tokens > math.MaxInt32 || *tokens != math.Trunc(*tokens) {
+		c.Invalid(param, "must be a whole number between 1 and %d, not %v", math.MaxInt32, *tokens)
+	}
+	return new(int(*tokens))
 }
 
 // Effort checks a reasoning effort, and gives the nearest one that both

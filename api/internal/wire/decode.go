@@ -10,7 +10,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -23,8 +22,6 @@ const (
 	maxDepth = 256
 	// maxValues bounds memory, since a value of two bytes decodes to far more.
 	maxValues = 1_000_000
-	// bodyTimeout is how long a client may take to send its body.
-	bodyTimeout = 2 * time.Minute
 )
 
 // ReadBody reads a request's body, up to MaxBody.
@@ -43,13 +40,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // unsupported only by test recorders
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
-	if err == nil {
-		// Left in place, the deadline would end a long generation as if its client had gone.
-		_ = control.SetReadDeadline(time.Time{})
-	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge
 	}
