@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -114,7 +115,7 @@ func derender(t require.TestingT, as string, stream bool, format, capture string
 	require.NoError(t, err)
 	for reader := sse.NewReader(bytes.NewReader(reply.Body)); stream; {
 		frame, err := reader.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		require.NoError(t, err)

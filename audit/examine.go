@@ -13,10 +13,6 @@ import (
 	"respool/store"
 )
 
-// salvageReason is the text of the delta with which a projector fails a
-// response whose deltas no longer gave its events.
-const salvageReason = "The response could not go on from its stored log."
-
 // An examination is the audit of one record.
 type examination struct {
 	record *store.Record
@@ -70,7 +66,7 @@ func (x *examination) salvaged() bool {
 		return false
 	}
 	last := x.deltas[len(x.deltas)-1].Delta
-	return last.Kind == events.KindAbandon && last.Text == salvageReason && x.log.events[len(x.log.events)-1].Type == events.ResponseFailed
+	return last.Kind == events.KindAbandon && last.Text == fold.SalvageReason && x.log.events[len(x.log.events)-1].Type == events.ResponseFailed
 }
 
 func (x *examination) refold(served *store.Projection) {

@@ -70,7 +70,10 @@ const (
 // A Delta is one input of the fold: a thing that the engine said,
 // uninterpreted, or a thing that happened to the response.
 type Delta struct {
-	Kind     DeltaKind `json:"-"`
+	Kind DeltaKind `json:"-"`
+	// RunsOn says that the next delta, of the same kind and in the same commit,
+	// shares this one's event. Only the projector sets it.
+	RunsOn   bool      `json:"-"`
 	Text     string    `json:"text,omitzero"`
 	Logprobs []Logprob `json:"logprobs,omitzero"`
 	Call     *CallHead `json:"call,omitzero"`
@@ -112,23 +115,31 @@ type Raw struct {
 	Continued bool `json:"continued,omitzero"`
 }
 
-// structured marks a delta whose body is JSON. Most are bare text.
-const structured = 0x80
+// The bits that a delta's first byte has beside its kind.
+const (
+	// structured marks a delta whose body is JSON. Most are bare text.
+	structured = 0x80
+	runsOn     = 0x40
+)
 
 // Append adds the delta's encoding to buf. Sequences of deltas get their
 // version from what holds them: a frame, or EncodeDeltas.
 func (d *Delta) Append(buf []byte) []byte {
 	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
 		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0
-	if bare {
-		return appendBytes(append(buf, byte(d.Kind)), d.Text)
+	tag := byte(d.Kind)
+	if d.RunsOn {
+		tag |= runsOn
 	}
-	return appendBytes(append(buf, byte(d.Kind)|structured), JSON(*d)) // a copy, so that bare deltas stay off the heap
+	if bare {
+		return appendBytes(append(buf, tag), d.Text)
+	}
+	return appendBytes(append(buf, tag|structured), JSON(*d)) // a copy, so that bare deltas stay off the heap
 }
 
 // EncodeDeltas packs deltas for storage.
 func EncodeDeltas(list []Delta) []byte {
-	buf := []byte{encodingVersion}
+	buf := append(make([]byte, 0, 16+8*len(list)), encodingVersion)
 	for i := range list {
 		buf = list[i].Append(buf)
 	}
@@ -147,13 +158,13 @@ func DecodeDeltas(data []byte) ([]Delta, error) {
 
 func (r *reader) delta() Delta {
 	tag, body := r.byte(), r.bytes()
-	d := Delta{Kind: DeltaKind(tag &^ structured)}
+	d := Delta{Kind: DeltaKind(tag &^ (structured | runsOn))}
 	if tag&structured == 0 {
 		d.Text = string(body)
 	} else {
 		d = r.structuredDelta(d.Kind, body)
 	}
-	if !d.whole() {
+	if d.RunsOn = tag&runsOn != 0; !d.whole() {
 		r.fail(fmt.Errorf("delta of kind %d is unknown or lacks its fields", d.Kind))
 	}
 	return d
@@ -181,4 +192,12 @@ func (d *Delta) whole() bool {
 		return d.Raw != nil
 	}
 	return d.Kind <= KindRaw && d.Kind >= KindText || d.Kind >= KindClock && d.Kind <= KindAbandon
+}
+
+// JoinDeltas appends one result of EncodeDeltas to another, or to nothing.
+func JoinDeltas(head, tail []byte) ([]byte, error) {
+	if r := newReader(tail); r.err != nil || len(head) > 0 {
+		return append(head, r.data...), r.err
+	}
+	return append(head, tail...), nil
 }

@@ -107,3 +107,12 @@ func FuzzStamp(f *testing.F) {
 		require.Equal(t, p.Event(), p.Stamp().Event(sequence, p.Delta))
 	})
 }
+
+func TestPayloadsEncodeAsTheLibraryWould(t *testing.T) {
+	part := Part{Type: OutputText, Text: "<a>\n"}
+	response := NewResponse("r", 1, &Request{Model: `"output":[]`, Tools: []Tool{{Parameters: []byte(`{"output":[]}`)}}})
+	response.Output = []Item{{Type: Message, Content: []Part{part}}, {Type: FunctionCall}}
+	for _, p := range []*Payload{{Response: &response}, {OutputIndex: new(1), Item: &response.Output[1]}, {ItemID: "i", Part: &part}} {
+		require.Equal(t, string(marshal(p)), string(JSON(p)))
+	}
+}

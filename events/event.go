@@ -74,6 +74,22 @@ type Payload struct {
 	Logprobs     []Logprob `json:"logprobs,omitzero"`
 }
 
+// encode relies on a response, an item or a part being the last field of its event.
+func (p *Payload) encode() []byte {
+	bare := *p
+	bare.Response, bare.Item, bare.Part = nil, nil, nil
+	switch data := marshal(&bare); {
+	case p.Response != nil:
+		return withField(data, "response", p.Response.encode())
+	case p.Item != nil:
+		return withField(data, "item", p.Item.encode())
+	case p.Part != nil:
+		return withField(data, "part", marshal(p.Part.json()))
+	default:
+		return data
+	}
+}
+
 // Event encodes the payload.
 func (p *Payload) Event() Event { return Event{Sequence: p.Sequence, Type: p.Type, Data: JSON(p)} }
 
@@ -150,4 +166,13 @@ func DecodeEvents(data []byte) (first int, list []Event, err error) {
 		list = append(list, Event{Sequence: first + len(list), Type: kind, Data: body})
 	}
 	return first, list, r.err
+}
+
+// JoinEvents appends one result of EncodeEvents to the one before it, or to nothing.
+func JoinEvents(head, tail []byte) ([]byte, error) {
+	r := newReader(tail)
+	if r.int(); r.err != nil || len(head) > 0 {
+		return append(head, r.data...), r.err
+	}
+	return append(head, tail...), nil
 }

@@ -60,16 +60,25 @@ type Item struct {
 }
 
 // MarshalJSON keeps a call's name and arguments even when they are empty.
-func (i Item) MarshalJSON() ([]byte, error) {
-	type plain Item
-	if i.Type != FunctionCall {
-		return JSON(plain(i)), nil
+func (i Item) MarshalJSON() ([]byte, error) { return i.encode(), nil }
+
+func (i Item) encode() []byte {
+	out := struct {
+		Type      ItemType    `json:"type"`
+		ID        string      `json:"id"`
+		Status    Status      `json:"status,omitzero"`
+		Role      Role        `json:"role,omitzero"`
+		Content   []partJSON  `json:"content,omitzero"`
+		Summary   []partJSON  `json:"summary,omitzero"`
+		CallID    string      `json:"call_id,omitzero"`
+		Name      *string     `json:"name,omitzero"`
+		Arguments *string     `json:"arguments,omitzero"`
+		Output    *CallOutput `json:"output,omitzero"`
+	}{i.Type, i.ID, i.Status, i.Role, partsJSON(i.Content), partsJSON(i.Summary), i.CallID, nil, nil, i.Output}
+	if i.Type == FunctionCall {
+		out.Name, out.Arguments = &i.Name, &i.Arguments
 	}
-	return JSON(struct {
-		plain
-		Name      string `json:"name"`
-		Arguments string `json:"arguments"`
-	}{plain(i), i.Name, i.Arguments}), nil
+	return marshal(&out)
 }
 
 // FromAssistant reports whether the model is the item's author.
@@ -169,7 +178,20 @@ type partJSON struct {
 }
 
 // MarshalJSON writes the fields that the part's type requires.
-func (p Part) MarshalJSON() ([]byte, error) {
+func (p Part) MarshalJSON() ([]byte, error) { return marshal(p.json()), nil }
+
+func partsJSON(parts []Part) []partJSON {
+	if parts == nil {
+		return nil
+	}
+	out := make([]partJSON, len(parts))
+	for i := range parts {
+		out[i] = parts[i].json()
+	}
+	return out
+}
+
+func (p *Part) json() partJSON {
 	out := partJSON{Type: p.Type}
 	switch p.Type {
 	case InputImage:
@@ -181,7 +203,7 @@ func (p Part) MarshalJSON() ([]byte, error) {
 	default:
 		out.Text = &p.Text
 	}
-	return JSON(out), nil
+	return out
 }
 
 // UnmarshalJSON reverses MarshalJSON.

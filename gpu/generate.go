@@ -18,13 +18,16 @@ const (
 	// drainWait is how long the end of the body may lag behind [DONE]. Reading it
 	// lets the connection be used again.
 	drainWait = 50 * time.Millisecond
+	// fullRead is the size from which a read may have left more behind.
+	fullRead = 2 << 10
 )
 
 var errStalled = errors.New("the engine is silent")
 
 // Generate runs one attempt, emits its raw deltas, and reports how it closed,
 // as one of the events.Close constants. Ending ctx frees the engine's slot.
-func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta)) (closed string) {
+// Pace gives the least time between two reads of a stream that is keeping up.
+func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) (closed string) {
 	// Whatever one engine sends, the worker's other generations go on.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -43,7 +46,7 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watch := &watchdog{patience: e.config.Timeout}
+	watch := &watchdog{patience: e.config.Timeout, pace: pace}
 	watch.timer = time.AfterFunc(watch.patience, func() { cancel(errStalled) })
 	defer watch.timer.Stop()
 
@@ -70,13 +73,13 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 	watch.body = body
 	closed := ReadStream(watch, func(d events.Delta) {
 		if d.Kind == events.KindFinish || d.Problem != nil {
-			watch.patience = min(watch.patience, tailWait)
+			watch.patience, watch.pace = min(watch.patience, tailWait), nil
 		}
 		watch.begun, watch.silent = true, 0
 		emit(d)
 	})
 	if closed == events.CloseDone {
-		watch.patience, watch.silent = drainWait, 0
+		watch.patience, watch.silent, watch.pace = drainWait, 0, nil
 		_, _ = io.CopyN(io.Discard, watch, 1024)
 	}
 	return closed
@@ -114,14 +117,26 @@ type watchdog struct {
 	// only a delta is, and silent adds up the reads since the last one.
 	begun  bool
 	silent time.Duration
+
+	pace func() time.Duration
+	// caughtUpAt is when a read last left nothing behind.
+	caughtUpAt time.Time
 }
 
 func (w *watchdog) Read(p []byte) (int, error) {
+	if w.begun && w.pace != nil && !w.caughtUpAt.IsZero() {
+		time.Sleep(w.pace() - time.Since(w.caughtUpAt))
+	}
 	started := time.Now()
 	w.timer.Reset(w.patience - w.silent)
 	n, err := w.body.Read(p)
-	if w.timer.Stop(); w.begun {
-		w.silent += time.Since(started)
+	w.timer.Stop()
+	now := time.Now()
+	if w.caughtUpAt = now; n >= min(len(p), fullRead) {
+		w.caughtUpAt = time.Time{}
+	}
+	if w.begun {
+		w.silent += now.Sub(started)
 	}
 	return n, err
 }

@@ -28,6 +28,8 @@ CREATE TABLE responses (
     input         bytea NOT NULL, -- packed
     response      bytea           -- packed
 );
+-- Postgres need not try to compress what is packed.
+ALTER TABLE responses ALTER request SET STORAGE EXTERNAL, ALTER input SET STORAGE EXTERNAL, ALTER response SET STORAGE EXTERNAL;
 CREATE INDEX responses_to_seal ON responses (ended_at) WHERE ended_at IS NOT NULL AND NOT sealed AND erase_at IS NULL;
 CREATE INDEX responses_to_erase ON responses (erase_at) WHERE erase_at IS NOT NULL;
 
@@ -64,11 +66,12 @@ CREATE TABLE log_hot (
     deltas         bytea NOT NULL, -- packed
     events         bytea NOT NULL, -- packed
     PRIMARY KEY (response_id, first_sequence, first_delta)
-);
+) WITH (toast_tuple_target = 8160);
+ALTER TABLE log_hot ALTER deltas SET STORAGE EXTERNAL, ALTER events SET STORAGE EXTERNAL;
 
 -- The rows of finished logs, merged into compressed segments.
 CREATE TABLE log_sealed (
-    LIKE log_hot INCLUDING INDEXES,
+    LIKE log_hot INCLUDING INDEXES INCLUDING STORAGE,
     FOREIGN KEY (response_id) REFERENCES responses ON DELETE CASCADE
 );
 
@@ -83,6 +86,8 @@ CREATE TABLE response_items (
     item         bytea NOT NULL,
     PRIMARY KEY (response_id, output_index)
 );
+-- Compressing a long answer would hold up the commit that ends it.
+ALTER TABLE response_items ALTER item SET STORAGE EXTERNAL;
 
 -- Input items whose ids the client chose. Other ids name their response.
 CREATE TABLE item_aliases (

@@ -15,6 +15,9 @@ const (
 	jobBatch   = 2000
 	sealBatch  = 64
 	eraseBatch = 256
+	// With busyFrom responses running, housekeeping waits up to maxPutOff for a lull.
+	busyFrom  = 100
+	maxPutOff = 10 * time.Second
 )
 
 func (p *Projector) promptPiece(ctx context.Context, r events.PromptRequest) ([]byte, error) {
@@ -75,8 +78,13 @@ func (p *Projector) publishDue(ctx context.Context, all bool) error {
 
 // keepHouse seals finished logs, hides old responses and erases hidden ones, a batch at a time.
 func (p *Projector) keepHouse(ctx context.Context) {
-	reachable := time.Now()
+	reachable, caughtUp := time.Now(), time.Now()
 	for wait := choreEvery; pause.For(ctx, wait); {
+		began := time.Now()
+		if p.busy.Load() && began.Sub(caughtUp) < maxPutOff {
+			wait = choreEvery
+			continue
+		}
 		sealed, sealErr := bounded(ctx, func(ctx context.Context) (int, error) {
 			return p.Store.Seal(ctx, *p.held.Load(), sealBatch)
 		})
@@ -92,7 +100,10 @@ func (p *Projector) keepHouse(ctx context.Context) {
 			p.warn(ctx, "could not erase responses", err)
 		}
 		if wait = choreEvery; sealErr == nil && sealed == sealBatch || max(erased, expired) == eraseBatch {
-			wait = 0
+			// Half the time at most, so that a burst of endings does not slow the tokens.
+			wait = time.Since(began)
+		} else {
+			caughtUp = time.Now()
 		}
 	}
 }

@@ -54,6 +54,8 @@ type Projector struct {
 	// held is the partitions, for the chores that run beside the main loop.
 	held  atomic.Pointer[[]int]
 	ready atomic.Bool
+	// busy is set while many responses are running.
+	busy atomic.Bool
 	// requeue asks for every waiting job to be published again.
 	requeue atomic.Bool
 
@@ -102,18 +104,26 @@ func (p *Projector) Run(ctx context.Context) error {
 
 	ticker := time.NewTicker(p.tick())
 	defer ticker.Stop()
-	for {
+	for lastTurn := (time.Time{}); ; {
 		select {
 		case <-ctx.Done():
 			p.ready.Store(false)
 			p.resign(context.WithoutCancel(ctx))
 			return nil
 		case first := <-p.inbox:
+			time.Sleep(time.Until(lastTurn.Add(p.turnGap())))
+			lastTurn = time.Now()
 			p.turn(ctx, p.takeWaiting(first), nil)
 		case <-ticker.C:
 			p.tend(ctx)
 		}
 	}
+}
+
+// turnGap is the least time from one turn to the next. A commit has a fixed
+// cost, so with several responses running it pays to let their frames gather.
+func (p *Projector) turnGap() time.Duration {
+	return min(time.Duration(max(len(p.running)-4, 0))*time.Millisecond/4, 5*time.Millisecond)
 }
 
 // turnDeltas bounds one commit.

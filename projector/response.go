@@ -124,13 +124,17 @@ func (r *response) standing(run *events.RunFrame) standing {
 	return owns
 }
 
-// take folds those of a run's deltas that are new.
-func (r *response) take(run *events.RunFrame) {
+// take folds those of a run's deltas that are new. With merge, adjacent texts
+// share an event.
+func (r *response) take(run *events.RunFrame, merge bool) {
 	if run.From > 0 {
 		r.prompt = nil
 	}
+	r.pending = slices.Grow(r.pending, len(run.Deltas))
 	for i := range run.Deltas {
 		delta := &run.Deltas[i]
+		delta.RunsOn = merge && i+1 < len(run.Deltas) && (delta.Kind == events.KindText || delta.Kind == events.KindReasoning) &&
+			run.Deltas[i+1].Kind == delta.Kind && delta.Logprobs == nil
 		isStart, standing := delta.Kind == events.KindStart, r.standing(run)
 		if standing == mayClaim && isStart || standing == owns && !isStart && run.From+i == r.fold.State().Next {
 			r.apply(delta)

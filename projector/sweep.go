@@ -34,6 +34,7 @@ func (p *Projector) tick() time.Duration { return min(p.Lease/5, 500*time.Millis
 
 // tend renews the leases, and acts on whatever has been silent for too long.
 func (p *Projector) tend(ctx context.Context) {
+	p.busy.Store(len(p.running) >= busyFrom)
 	connected := p.hearsWorkers(ctx)
 	if !connected && len(p.partitions) == 0 {
 		return

@@ -11,12 +11,16 @@ import (
 	"respool/events"
 	"respool/internal/bus"
 	"respool/internal/tracing"
+	"respool/projector/fold"
 	"respool/store"
 )
 
 const (
 	// inlinePrompt is the longest prompt that rides on an acknowledgement.
 	inlinePrompt = 64 << 10
+	// mergeFrom is how many running responses it takes for a commit's text deltas
+	// to be merged. With fewer, an event for each is affordable.
+	mergeFrom = 24
 	// maxStrikes allows for one refusal that comes of stale memory, not of the response.
 	maxStrikes = 2
 	// retryDelay doubles with each attempt in a row that adds nothing.
@@ -111,7 +115,7 @@ func (p *Projector) gather(ctx context.Context, ids []string) (turn, error) {
 		}
 		if err != nil {
 			p.Log.Error("failing a response", "response", live.ID, "error", err)
-			r.apply(&events.Delta{Kind: events.KindAbandon, Text: "The response could not go on from its stored log."})
+			r.apply(&events.Delta{Kind: events.KindAbandon, Text: fold.SalvageReason})
 		}
 		t[live.ID] = r
 	}
@@ -123,7 +127,7 @@ func (p *Projector) take(t turn, run *events.RunFrame) {
 	if r == nil {
 		return
 	}
-	r.take(run)
+	r.take(run, len(p.running) >= mergeFrom)
 	switch r.standing(run) {
 	case owns:
 		p.noteRun(r.id)

@@ -158,8 +158,8 @@ func (c *columns) add(w *Write) {
 	push(&c.log.sequences, int32(w.FirstSequence))
 	push(&c.log.positions, int32(w.FirstDelta))
 	push(&c.log.counts, int32(w.EventCount))
-	push(&c.log.deltas, pack(events.EncodeDeltas(w.Deltas)))
-	push(&c.log.events, pack(w.Events))
+	push(&c.log.deltas, packHot(events.EncodeDeltas(w.Deltas)))
+	push(&c.log.events, packHot(w.Events))
 	for index, item := range w.Items {
 		push(&c.item.ids, w.ID)
 		push(&c.item.indexes, int32(index))

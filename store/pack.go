@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/zstd"
 
 	"respool/events"
@@ -14,10 +15,10 @@ import (
 const (
 	packedPlain = 0
 	packedZstd  = 1
+	packedS2    = 2
 )
 
-// packAbove is the size from which Postgres would compress a value itself,
-// slower and less well.
+// packAbove is the size from which Postgres would move a value out of its row.
 const packAbove = 1800
 
 var (
@@ -38,6 +39,17 @@ func pack(data []byte) []byte {
 	return append(append(make([]byte, 0, len(data)+1), packedPlain), data...)
 }
 
+// packHot is for rows that are soon sealed, where speed matters more than size.
+func packHot(data []byte) []byte {
+	const worthwhile = 600
+	if len(data) < worthwhile {
+		return pack(data)
+	}
+	buf := make([]byte, 1+s2.MaxEncodedLen(len(data)))
+	buf[0] = packedS2
+	return buf[:1+len(s2.Encode(buf[1:], data))]
+}
+
 func compress(data []byte) []byte { return encoder().EncodeAll(data, []byte{packedZstd}) }
 
 func unpack(column []byte) ([]byte, error) {
@@ -46,6 +58,8 @@ func unpack(column []byte) ([]byte, error) {
 		return nil, errors.New("a packed column is empty")
 	case column[0] == packedPlain:
 		return column[1:], nil
+	case column[0] == packedS2:
+		return s2.Decode(nil, column[1:])
 	case column[0] == packedZstd:
 		return decoder().DecodeAll(column[1:], nil)
 	}

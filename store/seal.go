@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"respool/events"
 )
 
@@ -21,10 +23,10 @@ type segment struct {
 	id                        string
 	firstSequence, firstDelta int32
 	// lastDelta is the first_delta of the last row.
-	lastDelta int32
-	bytes     int
-	deltas    []events.Delta
-	events    []events.Event
+	lastDelta  int32
+	eventCount int32
+	// deltas and events are encoded, and not packed.
+	deltas, events []byte
 }
 
 // Seal merges hot rows of up to limit finished logs into compressed segments,
@@ -36,23 +38,24 @@ func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, err
 		rowsOf          = map[string]int{}
 		damage          = map[string]error{}
 		row             segment
-		deltas, written []byte
+		count           int32
+		deltas, written pgtype.DriverBytes
 	)
 	err := s.each(ctx, `
 		SELECT id, h.* FROM (
 			SELECT id FROM responses WHERE ended_at IS NOT NULL AND NOT sealed AND erase_at IS NULL AND partition = ANY($1)
 			ORDER BY ended_at LIMIT $2
 		) r, LATERAL (
-			SELECT first_sequence, first_delta, deltas, events FROM log_hot WHERE response_id = id ORDER BY 1, 2 LIMIT $3
+			SELECT first_sequence, first_delta, event_count, deltas, events FROM log_hot WHERE response_id = id ORDER BY 1, 2 LIMIT $3
 		) h`, []any{partitions, limit, sealRows + 1},
-		[]any{&row.id, &row.firstSequence, &row.firstDelta, &deltas, &written}, func() error {
+		[]any{&row.id, &row.firstSequence, &row.firstDelta, &count, &deltas, &written}, func() error {
 			if rowsOf[row.id]++; rowsOf[row.id] > sealRows {
 				return nil // read only to learn that more remain
 			}
-			if last := len(segments) - 1; last < 0 || segments[last].id != row.id || segments[last].bytes >= segmentBytes {
+			if last := len(segments) - 1; last < 0 || segments[last].id != row.id || len(segments[last].events) >= segmentBytes {
 				segments = append(segments, new(row))
 			}
-			if err := segments[len(segments)-1].add(row.firstDelta, deltas, written); err != nil {
+			if err := segments[len(segments)-1].add(row.firstDelta, count, deltas, written); err != nil {
 				damage[row.id] = fmt.Errorf("seal %s: %w", row.id, err)
 			}
 			return nil
@@ -77,14 +80,15 @@ func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, err
 	return len(rowsOf), errors.Join(s.replaceHot(ctx, whole, finished), problems)
 }
 
-func (g *segment) add(position int32, packedDeltas, packedEvents []byte) error {
-	deltas, deltasErr := unpackDeltas(packedDeltas)
-	written, eventsErr := unpackEvents(packedEvents)
-	g.lastDelta = position
-	g.deltas, g.events = append(g.deltas, deltas...), append(g.events, written...)
-	for _, event := range written {
-		g.bytes += len(event.Data)
+func (g *segment) add(position, count int32, packedDeltas, packedEvents []byte) error {
+	g.lastDelta, g.eventCount = position, g.eventCount+count
+	deltas, deltasErr := unpack(packedDeltas)
+	written, eventsErr := unpack(packedEvents)
+	if err := errors.Join(deltasErr, eventsErr); err != nil {
+		return err
 	}
+	g.deltas, deltasErr = events.JoinDeltas(g.deltas, deltas)
+	g.events, eventsErr = events.JoinEvents(g.events, written)
 	return errors.Join(deltasErr, eventsErr)
 }
 
@@ -100,10 +104,10 @@ func (s *Store) replaceHot(ctx context.Context, segments []*segment, finished []
 		push(&ids, g.id)
 		push(&sequences, g.firstSequence)
 		push(&positions, g.firstDelta)
-		push(&counts, int32(len(g.events)))
+		push(&counts, g.eventCount)
 		push(&lasts, g.lastDelta)
-		push(&deltas, smallest(events.EncodeDeltas(g.deltas)))
-		push(&written, smallest(events.EncodeEvents(int(g.firstSequence), g.events)))
+		push(&deltas, smallest(g.deltas))
+		push(&written, smallest(g.events))
 	}
 	return s.exec(ctx, `
 		WITH added AS (
@@ -118,7 +122,7 @@ func (s *Store) replaceHot(ctx context.Context, segments []*segment, finished []
 
 // smallest packs data compressed unless it is too short to gain.
 func smallest(data []byte) []byte {
-	if len(data) < 200 {
+	if len(data) < 512 {
 		return pack(data)
 	}
 	return compress(data)

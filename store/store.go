@@ -34,7 +34,9 @@ var sessionDefaults = map[string]string{
 	// The busy tables swing between empty and large faster than they are
 	// analysed, and a plan cached while one was empty would scan it whole.
 	"enable_seqscan": "off",
-	"jit":            "off",
+	// Planning a commit afresh costs more than running it.
+	"plan_cache_mode": "force_generic_plan",
+	"jit":             "off",
 }
 
 // Open connects to Postgres.

@@ -26,7 +26,7 @@ func (s *station) execute(generating context.Context, model events.Model, job *b
 	closed := events.CloseReleased
 	if prompt := s.claim(ctx, r, job); prompt != nil {
 		traced, span := tracing.Start(tracing.Under(ctx, prompt.Request.Trace), "generate")
-		closed = s.engine.Generate(traced, model, prompt, r.send)
+		closed = s.engine.Generate(traced, model, prompt, r.send, r.link.pace)
 		span.SetAttributes(tracing.Response(job.ResponseID), attribute.Int("respool.attempt", job.Attempt), attribute.String("respool.closed", closed))
 		span.End()
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"respool/events"
@@ -17,6 +18,9 @@ const (
 	// backlogLimit is how many bytes of a run may await their commit before the
 	// engine is made to wait.
 	backlogLimit = 4 << 20
+	// quickReply is a round trip that shows no load, and maxPace bounds the delay that pacing adds.
+	quickReply = 3 * time.Millisecond
+	maxPace    = 150 * time.Millisecond
 )
 
 // A link delivers the deltas of one partition's runs. One frame is in flight at
@@ -25,6 +29,9 @@ type link struct {
 	bus  *bus.Bus
 	line *bus.Line
 	wake pause.Bell
+
+	// roundTrip is a moving average of how long a frame waits for its reply.
+	roundTrip atomic.Int64
 
 	life  context.Context
 	close context.CancelFunc
@@ -150,6 +157,9 @@ func (l *link) nextFrame(isBeat bool) (int, []byte) {
 func (l *link) acknowledge(frame int, acks []events.Ack) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if !l.silentSince.IsZero() {
+		l.roundTrip.Store((7*l.roundTrip.Load() + int64(min(time.Since(l.silentSince), maxPace))) / 8)
+	}
 	l.silentSince = time.Time{}
 	for _, ack := range acks {
 		r := l.runs[ack.Run]
@@ -183,4 +193,10 @@ func (l *link) lag() time.Duration {
 		return 0
 	}
 	return time.Since(l.silentSince)
+}
+
+// pace spaces a run's reads of its engine as replies slow down. Tokens then
+// gather in the kernel, and share one read, one row and one write to the client.
+func (l *link) pace() time.Duration {
+	return min(4*(time.Duration(l.roundTrip.Load())-quickReply), maxPace)
 }

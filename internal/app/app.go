@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -52,6 +53,11 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	if err := config.check(); err != nil {
 		return err
 	}
+	// Never touched, so it takes no memory. Without it a small live heap is
+	// collected dozens of times a second under load.
+	ballast := make([]byte, 48<<20)
+	defer runtime.KeepAlive(ballast)
+
 	life, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	host, _ := os.Hostname() // only a label

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -86,10 +85,11 @@ func (t *target) stream(ctx context.Context, o order, saw func(sent time.Time)) 
 	return verify(reply, t.chat, o.tokens, saw)
 }
 
-var (
-	lineReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
-	goodEnd     = regexp.MustCompile(`"(finish_reason": ?"stop|type": ?"response\.completed)"`)
-)
+var lineReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 16<<10) }}
+
+func endsWell(line []byte) bool {
+	return bytes.Contains(line, []byte(`"response.completed"`)) || bytes.Contains(line, []byte(`"finish_reason":"stop"`))
+}
 
 // verify checks that a stream has every token once, in order, and ends well.
 func verify(body io.Reader, chat bool, tokens int, saw func(sent time.Time)) error {
@@ -102,8 +102,13 @@ func verify(body io.Reader, chat bool, tokens int, saw func(sent time.Time)) err
 	lines.Reset(body)
 	next, ended := 0, false
 	for {
-		// Only the events that repeat the whole text overflow the buffer, and their pieces hold no token field.
 		line, err := lines.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			var rest []byte
+			line = bytes.Clone(line)
+			rest, err = lines.ReadBytes('\n')
+			line = append(line, rest...)
+		}
 		if _, rest, found := bytes.Cut(line, field); found {
 			text, _, _ := bytes.Cut(bytes.TrimLeft(rest, `" `), []byte{'"'})
 			for token := range bytes.FieldsSeq(text) {
@@ -116,10 +121,10 @@ func verify(body io.Reader, chat bool, tokens int, saw func(sent time.Time)) err
 				saw(time.UnixMicro(micros))
 			}
 		} else if next == tokens && !ended {
-			ended = goodEnd.Match(line[:min(len(line), 256)]) || goodEnd.Match(line[max(len(line)-256, 0):])
+			ended = endsWell(line)
 		}
 		switch {
-		case err == nil || errors.Is(err, bufio.ErrBufferFull):
+		case err == nil:
 		case !errors.Is(err, io.EOF):
 			return err
 		case next != tokens || !ended:

@@ -23,6 +23,8 @@ type Fold struct {
 	text  *texts
 	calls *calls
 	raw   *rawText
+	// runOn is the text of the deltas that share the next one's event.
+	runOn []byte
 
 	state   State
 	run     run
@@ -129,6 +131,12 @@ func (f *Fold) applyToRun(d *events.Delta) {
 	switch d.Kind {
 	case events.KindText, events.KindReasoning, events.KindRefusal:
 		f.run.count(d)
+		if d.RunsOn || len(f.runOn) > 0 {
+			if f.runOn = append(f.runOn, d.Text...); d.RunsOn {
+				return
+			}
+			d, f.runOn = &events.Delta{Kind: d.Kind, Text: string(f.runOn), Logprobs: d.Logprobs}, f.runOn[:0]
+		}
 		f.applyText(d)
 	case events.KindCall:
 		f.run.count(d)

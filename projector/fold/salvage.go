@@ -2,6 +2,9 @@ package fold
 
 import "respool/events"
 
+// SalvageReason is the text of the delta that abandons a salvaged response.
+const SalvageReason = "The response could not go on from its stored log."
+
 // Salvage rebuilds a fold from the events already stored, for a response whose
 // deltas no longer give those events. All that it is good for is to be
 // abandoned, which closes the stored items and fails the response. It passes
