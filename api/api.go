@@ -74,9 +74,11 @@ func New(config Config) *API {
 	r.Delete("/responses/{id}", a.handle(a.delete))
 	r.Post("/responses/{id}/cancel", a.handle(a.cancel))
 	r.Get("/responses/{id}/input_items", a.handle(a.inputItems))
+	r.Post("/responses/input_tokens", a.handle(a.countTokens(a.responses.Parse, "response.input_tokens")))
+	a.routeConversations(r)
 	r.Post("/chat/completions", a.handle(a.create(a.chat, config.StoreAll)))
 	r.Post("/messages", a.handle(a.create(a.messages, config.StoreAll)))
-	r.Post("/messages/count_tokens", a.handle(a.countTokens))
+	r.Post("/messages/count_tokens", a.handle(a.countTokens(messages.ParseCount, "")))
 	r.Post("/derender", a.handle(derenderRoute))
 	r.Get("/models", a.handle(a.listModels))
 	r.Get("/models/*", a.handle(a.getModel))
@@ -115,7 +117,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func greet(w http.ResponseWriter, _ *http.Request) {
-	fmt.Fprintln(w, "respool: the durable Responses API. See GET /v1/models and POST /v1/responses.")
+	fmt.Fprintln(w, "respool: the durable Responses API. See /console, GET /v1/models and POST /v1/responses.")
 }
 
 // A handler returns an error only if it has written nothing.

@@ -5,17 +5,18 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"strings"
 
 	"respool/api/internal/gateway"
-	"respool/api/internal/messages"
 	"respool/api/internal/wire"
 	"respool/events"
 	"respool/internal/tracing"
 	"respool/replay"
+	"respool/store"
 )
 
-// prepare reads a call and checks it against its history and its model.
-func (a *API) prepare(w http.ResponseWriter, r *http.Request, parse func([]byte) (*wire.Call, error), storeByDefault bool) (*wire.Call, *gateway.Prepared, error) {
+// readCall reads a call, and gives its body too.
+func readCall(w http.ResponseWriter, r *http.Request, parse func([]byte) (*wire.Call, error), storeByDefault bool) (*wire.Call, []byte, error) {
 	body, err := wire.ReadBody(w, r)
 	if err != nil {
 		return nil, nil, err
@@ -25,10 +26,17 @@ func (a *API) prepare(w http.ResponseWriter, r *http.Request, parse func([]byte)
 		return nil, nil, err
 	}
 	call.Request.Store, call.Request.Trace = *cmp.Or(call.Store, &storeByDefault), tracing.Parent(r.Context())
+	if call.Hosted != nil {
+		w.Header().Set("Warning", `299 respool "Hosted tools were left out: `+strings.Join(call.Hosted, ", ")+`"`)
+	}
+	return call, body, nil
+}
+
+// prepare checks a call against its history and its model.
+func (a *API) prepare(r *http.Request, call *wire.Call) (*gateway.Prepared, error) {
 	ctx, cancel := promptly(r)
 	defer cancel()
-	prepared, err := a.gateway.Prepare(ctx, tenantOf(r), call.Request, call.Input)
-	return call, prepared, err
+	return a.gateway.Prepare(ctx, tenantOf(r), call)
 }
 
 // create serves a dialect's route for generating.
@@ -37,19 +45,20 @@ func (a *API) create(dialect *wire.Dialect, storeByDefault bool) handler {
 		ctx, span := tracing.Start(tracing.Extract(r.Context(), r.Header), "create")
 		defer span.End()
 		r = r.WithContext(ctx)
-		call, prepared, err := a.prepare(w, r, dialect.Parse, storeByDefault)
-		if err == nil {
-			err = a.gateway.Admit(ctx, &call.Request, call.Choices)
-		}
+		call, body, err := readCall(w, r, dialect.Parse, storeByDefault)
 		if err != nil {
+			return err
+		}
+		// Only the Responses stream has a cursor to resume from.
+		c := creation{api: a, r: r, call: call, hasCursor: call.Stream && dialect == a.responses}
+		if c.keys, err = idempotencyKeys(r, body, call.Choices); err != nil {
 			return err
 		}
 		d := delivery{api: a, dialect: dialect, view: dialect.NewView(call), streamed: call.Stream}
 		var tickets []*gateway.Ticket
 		defer func() { a.release(r, tickets, d.ended) }()
 		for choice := range call.Choices {
-			// Only the Responses stream has a cursor to resume from.
-			ticket, err := a.gateway.Accept(r.Context(), forChoice(prepared, choice), call.Stream && dialect == a.responses)
+			ticket, err := c.ticket(choice)
 			if err != nil {
 				return err
 			}
@@ -57,13 +66,61 @@ func (a *API) create(dialect *wire.Dialect, storeByDefault bool) handler {
 			w.Header().Add(wire.IDHeader, ticket.ID)
 			span.SetAttributes(tracing.Response(ticket.ID))
 		}
-		if call.Request.Background && !call.Stream {
-			wire.WriteJSON(w, http.StatusOK, tickets[0].Blank)
-			return nil
+		first := tickets[0]
+		if first.Blank == nil {
+			w.Header().Set("Idempotent-Replayed", "true")
 		}
-		d.resumable = !tickets[0].Tied
-		return d.run(w, r)
+		switch {
+		case !call.Request.Background || call.Stream:
+			d.resumable = c.hasCursor && !first.Tied
+			return d.run(w, r)
+		case first.Blank == nil:
+			return a.writeResponse(w, r, first.ID)
+		}
+		wire.WriteJSON(w, http.StatusOK, first.Blank)
+		return nil
 	}
+}
+
+// A creation gets one call its responses.
+type creation struct {
+	api       *API
+	r         *http.Request
+	call      *wire.Call
+	hasCursor bool
+	// keys has an entry for each choice, which is nil if the call has no idempotency key.
+	keys     []*store.IdempotencyKey
+	prepared *gateway.Prepared
+}
+
+// ticket accepts a choice, unless an earlier call with the same key has.
+func (c *creation) ticket(choice int) (*gateway.Ticket, error) {
+	repeat := func() (*gateway.Ticket, error) {
+		return c.api.gateway.Repeat(c.r.Context(), tenantOf(c.r), c.keys[choice])
+	}
+	if ticket, err := repeat(); ticket != nil || err != nil {
+		return ticket, err
+	}
+	ticket, err := c.accept(choice)
+	if err != nil {
+		// Its twin may have come first, and taken the key, the conversation or the last place in the queue.
+		if ticket, repeatErr := repeat(); ticket != nil || repeatErr != nil {
+			return ticket, repeatErr
+		}
+	}
+	return ticket, err
+}
+
+func (c *creation) accept(choice int) (_ *gateway.Ticket, err error) {
+	if c.prepared == nil {
+		if c.prepared, err = c.api.prepare(c.r, c.call); err != nil {
+			return nil, err
+		}
+		if err := c.api.gateway.Admit(c.r.Context(), &c.call.Request, c.call.Choices-choice); err != nil {
+			return nil, err
+		}
+	}
+	return c.api.gateway.Accept(c.r.Context(), forChoice(c.prepared, choice), c.hasCursor, c.keys[choice])
 }
 
 // forChoice gives each choice its own seed, or they would all say the same.
@@ -88,19 +145,4 @@ func (a *API) release(r *http.Request, tickets []*gateway.Ticket, ended map[*rep
 			}
 		}
 	}
-}
-
-func (a *API) countTokens(w http.ResponseWriter, r *http.Request) error {
-	_, prepared, err := a.prepare(w, r, messages.ParseCount, false)
-	if err != nil {
-		return err
-	}
-	tokens, err := a.gateway.Count(r.Context(), prepared)
-	if err != nil {
-		return err
-	}
-	wire.WriteJSON(w, http.StatusOK, struct {
-		InputTokens int `json:"input_tokens"`
-	}{tokens})
-	return nil
 }

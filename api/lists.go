@@ -44,17 +44,46 @@ func (a *API) inputItems(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func pageOf(items []events.Item, query url.Values) (*itemPage, error) {
-	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "20"))
-	if err != nil || limit < 1 || limit > maxPage {
-		return nil, events.Invalid("limit", fmt.Sprintf("'limit' must be between 1 and %d.", maxPage))
+func newItemPage(items []events.Item, hasMore bool) *itemPage {
+	page := &itemPage{Object: "list", Data: append([]events.Item{}, items...), HasMore: hasMore}
+	if len(items) > 0 {
+		page.FirstID, page.LastID = items[0].ID, items[len(items)-1].ID
 	}
-	switch query.Get("order") {
-	case "asc":
-	case "desc", "":
+	return page
+}
+
+// paging is how a query asks for a page of items.
+type paging struct {
+	limit         int
+	newestFirst   bool
+	after, before string
+}
+
+func readPaging(query url.Values) (p paging, err error) {
+	p = paging{newestFirst: query.Get("order") != "asc", after: query.Get("after"), before: query.Get("before")}
+	if p.limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), "20")); err != nil || p.limit < 1 || p.limit > maxPage {
+		return p, events.Invalid("limit", fmt.Sprintf("'limit' must be between 1 and %d.", maxPage))
+	}
+	if !slices.Contains([]string{"", "asc", "desc"}, query.Get("order")) {
+		return p, events.Invalid("order", "'order' must be asc or desc.")
+	}
+	return p, nil
+}
+
+// backwards reports whether the page is to be the items nearest to the before cursor.
+func (p paging) backwards() bool { return p.before != "" && p.after == "" }
+
+func notListed(param, id string) error {
+	return events.Invalid(param, fmt.Sprintf("'%s' is %.200q, which is not in the list.", param, id))
+}
+
+func pageOf(items []events.Item, query url.Values) (*itemPage, error) {
+	p, err := readPaging(query)
+	if err != nil {
+		return nil, err
+	}
+	if p.newestFirst {
 		slices.Reverse(items)
-	default:
-		return nil, events.Invalid("order", "'order' must be asc or desc.")
 	}
 	from, to := 0, len(items)
 	for _, param := range []string{"after", "before"} {
@@ -63,23 +92,18 @@ func pageOf(items []events.Item, query url.Values) (*itemPage, error) {
 		switch {
 		case id == "":
 		case at < 0:
-			return nil, events.Invalid(param, fmt.Sprintf("'%s' is %.200q, which is not in the list.", param, id))
+			return nil, notListed(param, id)
 		case param == "after":
 			from = at + 1
 		default:
 			to = max(at, from)
 		}
 	}
-	page := &itemPage{Object: "list", HasMore: to-from > limit}
-	// Paging backwards gives the items nearest to the cursor.
-	if query.Get("before") != "" && query.Get("after") == "" {
-		from = max(to-limit, 0)
+	hasMore := to-from > p.limit
+	if p.backwards() {
+		from = max(to-p.limit, 0)
 	}
-	page.Data = append([]events.Item{}, items[from:min(to, from+limit)]...)
-	if len(page.Data) > 0 {
-		page.FirstID, page.LastID = page.Data[0].ID, page.Data[len(page.Data)-1].ID
-	}
-	return page, nil
+	return newItemPage(items[from:min(to, from+p.limit)], hasMore), nil
 }
 
 type modelEntry struct {

@@ -148,10 +148,12 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	if err := a.Store.Hide(ctx, tenantOf(r), id); err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, struct {
-		ID      string `json:"id"`
-		Object  string `json:"object"`
-		Deleted bool   `json:"deleted"`
-	}{id, "response", true})
+	wire.WriteJSON(w, http.StatusOK, deletion{id, "response", true})
 	return nil
+}
+
+type deletion struct {
+	ID      string `json:"id"`
+	Object  string `json:"object"`
+	Deleted bool   `json:"deleted"`
 }

@@ -19,7 +19,7 @@ import (
 var (
 	responseStatuses = []events.Status{events.Queued, events.InProgress, events.Completed, events.Incomplete, events.Failed, events.Cancelled}
 	itemStatuses     = []events.Status{events.InProgress, events.Completed, events.Incomplete}
-	outputTypes      = []events.ItemType{events.Message, events.Reasoning, events.FunctionCall}
+	outputTypes      = []events.ItemType{events.Message, events.Reasoning, events.FunctionCall, events.CustomCall}
 )
 
 type responsePage struct {
@@ -104,7 +104,10 @@ func (s *search) set(name, value string) (err error) {
 	case "item_status":
 		s.filter.ItemStatus, err = oneOf(name, value, itemStatuses)
 	case "item_type":
-		s.filter.ItemType, err = oneOf(name, value, outputTypes)
+		for text := range strings.SplitSeq(value, ",") {
+			kind, kindErr := oneOf(name, text, outputTypes)
+			s.filter.ItemTypes, err = append(s.filter.ItemTypes, kind), cmp.Or(err, kindErr)
+		}
 	case "model":
 		if s.filter.Model = value; !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
 			err = events.Invalid(name, "'model' must be the name of a model.")

@@ -176,7 +176,7 @@ func (x *examination) doubtCompletion(served *store.Projection) {
 	if evidence.BudgetSpent {
 		warn(grammar.BudgetSpent, fmt.Sprintf("The response is completed, but used all of its %d tokens.", *x.record.Request.MaxOutputTokens))
 	}
-	called := slices.ContainsFunc(served.Items, func(item store.ItemRow) bool { return item.Type == events.FunctionCall })
+	called := slices.ContainsFunc(served.Items, func(item store.ItemRow) bool { return item.Type.IsCall() })
 	if x.record.Request.ToolChoice.Mode == events.ChooseRequired && !called {
 		warn(codeForcedCall, "The response is completed with no call, though tool_choice demanded one.")
 	}

@@ -39,6 +39,8 @@ const (
 	SummaryDone    EventType = "response.reasoning_summary_text.done"
 	ArgumentsDelta EventType = "response.function_call_arguments.delta"
 	ArgumentsDone  EventType = "response.function_call_arguments.done"
+	InputDelta     EventType = "response.custom_tool_call_input.delta"
+	InputDone      EventType = "response.custom_tool_call_input.done"
 )
 
 // Terminal reports whether the event ends its log.
@@ -71,6 +73,7 @@ type Payload struct {
 	Refusal      *string   `json:"refusal,omitzero"`
 	Name         *string   `json:"name,omitzero"`
 	Arguments    *string   `json:"arguments,omitzero"`
+	Input        *string   `json:"input,omitzero"`
 	Logprobs     []Logprob `json:"logprobs,omitzero"`
 }
 

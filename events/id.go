@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	responsePrefix = "resp_"
-	idDigits       = 36
+	responsePrefix     = "resp_"
+	conversationPrefix = "conv_"
+	idDigits           = 36
 )
 
 // ResponseID builds an id that sorts by time, which keeps index writes local.
@@ -25,7 +26,20 @@ func IsResponseID(id string) bool {
 	return ok && len(digits) == idDigits && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
-var itemPrefixes = map[ItemType]string{Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco"}
+// ConversationID gives the id of a conversation, from a fresh ResponseID.
+func ConversationID(responseID string) string {
+	return conversationPrefix + strings.TrimPrefix(responseID, responsePrefix)
+}
+
+// IsConversationID is IsResponseID for conversations.
+func IsConversationID(id string) bool {
+	digits, ok := strings.CutPrefix(id, conversationPrefix)
+	return ok && IsResponseID(responsePrefix+digits)
+}
+
+var itemPrefixes = map[ItemType]string{
+	Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco", CustomCall: "ctc", CustomCallOutput: "ctco",
+}
 
 // OutputItemID derives the id of a response's output item.
 func OutputItemID(responseID string, kind ItemType, index int) string {

@@ -30,7 +30,21 @@ const (
 	Reasoning          ItemType = "reasoning"
 	FunctionCall       ItemType = "function_call"
 	FunctionCallOutput ItemType = "function_call_output"
+	CustomCall         ItemType = "custom_tool_call"
+	CustomCallOutput   ItemType = "custom_tool_call_output"
 	ItemReference      ItemType = "item_reference"
+)
+
+// IsCall reports whether the item calls a tool, of either kind.
+func (t ItemType) IsCall() bool { return t == FunctionCall || t == CustomCall }
+
+// IsOutput reports whether the item is the result of a call.
+func (t ItemType) IsOutput() bool { return t == FunctionCallOutput || t == CustomCallOutput }
+
+// The phases of an assistant's message.
+const (
+	Commentary  = "commentary"
+	FinalAnswer = "final_answer"
 )
 
 // Role is the author of a message.
@@ -46,16 +60,21 @@ const (
 
 // An Item is one element of a response's input or output.
 type Item struct {
-	Type    ItemType `json:"type"`
-	ID      string   `json:"id"`
-	Status  Status   `json:"status,omitzero"`
-	Role    Role     `json:"role,omitzero"`
-	Content []Part   `json:"content,omitzero"`
-	Summary []Part   `json:"summary,omitzero"`
+	Type      ItemType `json:"type"`
+	ID        string   `json:"id"`
+	Status    Status   `json:"status,omitzero"`
+	Role      Role     `json:"role,omitzero"`
+	Phase     string   `json:"phase,omitzero"`
+	Content   []Part   `json:"content,omitzero"`
+	Summary   []Part   `json:"summary,omitzero"`
+	Encrypted string   `json:"encrypted_content,omitzero"`
 
-	CallID    string      `json:"call_id,omitzero"`
-	Name      string      `json:"name,omitzero"`
+	CallID    string `json:"call_id,omitzero"`
+	Namespace string `json:"namespace,omitzero"`
+	Name      string `json:"name,omitzero"`
+	// Arguments are a function's, and Input is a custom tool's.
 	Arguments string      `json:"arguments,omitzero"`
+	Input     string      `json:"input,omitzero"`
 	Output    *CallOutput `json:"output,omitzero"`
 }
 
@@ -68,22 +87,29 @@ func (i Item) encode() []byte {
 		ID        string      `json:"id"`
 		Status    Status      `json:"status,omitzero"`
 		Role      Role        `json:"role,omitzero"`
+		Phase     string      `json:"phase,omitzero"`
 		Content   []partJSON  `json:"content,omitzero"`
 		Summary   []partJSON  `json:"summary,omitzero"`
+		Encrypted string      `json:"encrypted_content,omitzero"`
 		CallID    string      `json:"call_id,omitzero"`
+		Namespace string      `json:"namespace,omitzero"`
 		Name      *string     `json:"name,omitzero"`
 		Arguments *string     `json:"arguments,omitzero"`
+		Input     *string     `json:"input,omitzero"`
 		Output    *CallOutput `json:"output,omitzero"`
-	}{i.Type, i.ID, i.Status, i.Role, partsJSON(i.Content), partsJSON(i.Summary), i.CallID, nil, nil, i.Output}
-	if i.Type == FunctionCall {
+	}{i.Type, i.ID, i.Status, i.Role, i.Phase, partsJSON(i.Content), partsJSON(i.Summary), i.Encrypted, i.CallID, i.Namespace, nil, nil, nil, i.Output}
+	switch i.Type {
+	case FunctionCall:
 		out.Name, out.Arguments = &i.Name, &i.Arguments
+	case CustomCall:
+		out.Name, out.Input = &i.Name, &i.Input
 	}
 	return marshal(&out)
 }
 
 // FromAssistant reports whether the model is the item's author.
 func (i Item) FromAssistant() bool {
-	return i.Role == Assistant || i.Type == Reasoning || i.Type == FunctionCall
+	return i.Role == Assistant || i.Type == Reasoning || i.Type.IsCall()
 }
 
 // Continuable reports whether the item is text of the model's own, which an
@@ -93,8 +119,8 @@ func (i Item) Continuable() bool { return i.Role == Assistant || i.Type == Reaso
 // Text is what the item says: its text, its thought or its arguments.
 func (i Item) Text() string {
 	switch {
-	case i.Type == FunctionCall:
-		return i.Arguments
+	case i.Type.IsCall():
+		return i.Arguments + i.Input
 	case i.Output != nil && i.Output.Parts == nil:
 		return i.Output.Text
 	case i.Type == Reasoning && len(i.Content) == 0:
@@ -117,7 +143,7 @@ func joinText(parts []Part, separator string) string {
 	texts := make([]string, 0, len(parts))
 	for _, part := range parts {
 		if part.Type != InputImage {
-			texts = append(texts, part.Text)
+			texts = append(texts, part.Words())
 		}
 	}
 	return strings.Join(texts, separator)
@@ -143,96 +169,4 @@ func (o *CallOutput) UnmarshalJSON(data []byte) error {
 		return json.Unmarshal(data, &o.Parts)
 	}
 	return json.Unmarshal(data, &o.Text)
-}
-
-// PartType tells the kinds of content apart.
-type PartType string
-
-// The kinds of content.
-const (
-	InputText     PartType = "input_text"
-	InputImage    PartType = "input_image"
-	OutputText    PartType = "output_text"
-	Refusal       PartType = "refusal"
-	ReasoningText PartType = "reasoning_text"
-	SummaryText   PartType = "summary_text"
-)
-
-// A Part is one piece of an item's content. Text holds a refusal's words too.
-type Part struct {
-	Type     PartType
-	Text     string
-	ImageURL string
-	Detail   string
-	Logprobs []Logprob
-}
-
-type partJSON struct {
-	Type        PartType   `json:"type"`
-	Text        *string    `json:"text,omitzero"`
-	Refusal     *string    `json:"refusal,omitzero"`
-	ImageURL    string     `json:"image_url,omitzero"`
-	Detail      string     `json:"detail,omitzero"`
-	Annotations []struct{} `json:"annotations,omitzero"`
-	Logprobs    []Logprob  `json:"logprobs,omitzero"`
-}
-
-// MarshalJSON writes the fields that the part's type requires.
-func (p Part) MarshalJSON() ([]byte, error) { return marshal(p.json()), nil }
-
-func partsJSON(parts []Part) []partJSON {
-	if parts == nil {
-		return nil
-	}
-	out := make([]partJSON, len(parts))
-	for i := range parts {
-		out[i] = parts[i].json()
-	}
-	return out
-}
-
-func (p *Part) json() partJSON {
-	out := partJSON{Type: p.Type}
-	switch p.Type {
-	case InputImage:
-		out.ImageURL, out.Detail = p.ImageURL, p.Detail
-	case Refusal:
-		out.Refusal = &p.Text
-	case OutputText:
-		out.Text, out.Annotations, out.Logprobs = &p.Text, []struct{}{}, orEmpty(p.Logprobs)
-	default:
-		out.Text = &p.Text
-	}
-	return out
-}
-
-// UnmarshalJSON reverses MarshalJSON.
-func (p *Part) UnmarshalJSON(data []byte) error {
-	*p = Part{}
-	in := partJSON{Text: &p.Text, Refusal: &p.Text}
-	if err := json.Unmarshal(data, &in); err != nil {
-		return err
-	}
-	p.Type, p.ImageURL, p.Detail, p.Logprobs = in.Type, in.ImageURL, in.Detail, in.Logprobs
-	return nil
-}
-
-// A TokenLogprob is one token with its log probability.
-type TokenLogprob struct {
-	Token   string  `json:"token"`
-	Logprob float64 `json:"logprob"`
-	Bytes   []int   `json:"bytes"`
-}
-
-// A Logprob is a generated token with its likeliest alternatives.
-type Logprob struct {
-	TokenLogprob
-	Top []TokenLogprob `json:"top_logprobs"`
-}
-
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }

@@ -14,6 +14,8 @@ type Model struct {
 	// Engine is the kind of engine, as its /v1/models gives it.
 	Engine string    `json:"engine"`
 	Lacks  []Feature `json:"lacks,omitzero"`
+	// Context is how many tokens a prompt and its answer may have, where the engine says.
+	Context int `json:"context,omitzero"`
 }
 
 // SourceName is what the engine calls the model.
@@ -86,5 +88,6 @@ func (m Model) Brief() Model {
 	m.Lacks = slices.DeleteFunc(slices.Clone(m.Lacks), func(f Feature) bool {
 		return f != FeatureContinueAnswer && f != FeatureContinueThought
 	})
+	m.Context = 0
 	return m
 }

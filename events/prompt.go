@@ -61,9 +61,9 @@ func PairCalls(items []Item) (outputs map[int]int, unpaired []int) {
 	for i, item := range items {
 		calls := waiting[item.CallID]
 		switch {
-		case item.Type == FunctionCall:
+		case item.Type.IsCall():
 			waiting[item.CallID] = append(calls, i)
-		case item.Type != FunctionCallOutput:
+		case !item.Type.IsOutput():
 		case len(calls) == 0:
 			unpaired = append(unpaired, i)
 		default:
@@ -71,7 +71,7 @@ func PairCalls(items []Item) (outputs map[int]int, unpaired []int) {
 		}
 	}
 	for i, item := range items {
-		if _, paired := outputs[i]; item.Type == FunctionCall && !paired {
+		if _, paired := outputs[i]; item.Type.IsCall() && !paired {
 			unpaired = append(unpaired, i)
 		}
 	}

@@ -1,9 +1,6 @@
 package events
 
-import (
-	"encoding/json"
-	"slices"
-)
+import "encoding/json"
 
 // A Request holds a call's settings, whichever dialect it came in. Its input
 // travels beside it, because the fold has no use for it.
@@ -11,11 +8,18 @@ type Request struct {
 	Model              string  `json:"model"`
 	Instructions       *string `json:"instructions,omitzero"`
 	PreviousResponseID string  `json:"previous_response_id,omitzero"`
-	Background         bool    `json:"background,omitzero"`
-	Store              bool    `json:"store,omitzero"`
+	Conversation       string  `json:"conversation,omitzero"`
+	// Truncate is truncation:"auto".
+	Truncate   bool `json:"truncate,omitzero"`
+	Background bool `json:"background,omitzero"`
+	Store      bool `json:"store,omitzero"`
 
-	Tools      []Tool     `json:"tools,omitzero"`
-	ToolChoice ToolChoice `json:"tool_choice,omitzero"`
+	// Tools are the functions that the engine is offered. Where that is not what
+	// the client declared, Declared is, and Routes leads back to it by their names.
+	Tools      []Tool           `json:"tools,omitzero"`
+	Declared   []Tool           `json:"declared,omitzero"`
+	Routes     map[string]Route `json:"routes,omitzero"`
+	ToolChoice ToolChoice       `json:"tool_choice,omitzero"`
 	// SingleCall is parallel_tool_calls:false.
 	SingleCall   bool `json:"single_call,omitzero"`
 	MaxToolCalls *int `json:"max_tool_calls,omitzero"`
@@ -26,6 +30,8 @@ type Request struct {
 	ReasoningSummary string `json:"reasoning_summary,omitzero"`
 	// EffortImplied says that the effort is the dialect's default, not the caller's word.
 	EffortImplied bool `json:"effort_implied,omitzero"`
+	// Seal is set if reasoning items are to carry encrypted_content.
+	Seal *Seal `json:"seal,omitzero"`
 
 	MaxOutputTokens  *int     `json:"max_output_tokens,omitzero"`
 	Temperature      *float64 `json:"temperature,omitzero"`
@@ -49,16 +55,6 @@ type Request struct {
 // NoReasoning is the ReasoningEffort that switches thinking off.
 const NoReasoning = "none"
 
-// CallableTools is the tools that the tool choice leaves to the model.
-func (r *Request) CallableTools() []Tool {
-	choice := r.ToolChoice
-	return slices.DeleteFunc(slices.Clone(r.Tools), func(tool Tool) bool {
-		return choice.Mode == ChooseNone ||
-			choice.Name != "" && tool.Name != choice.Name ||
-			choice.Allowed != nil && !slices.Contains(choice.Allowed, tool.Name)
-	})
-}
-
 // Constrained reports whether a grammar steers the output. A grammar starts
 // from its root, so such output cannot be continued.
 func (r *Request) Constrained() bool {
@@ -68,76 +64,6 @@ func (r *Request) Constrained() bool {
 		}
 	}
 	return r.Format.IsJSON() || r.ToolChoice.Mode == ChooseRequired
-}
-
-// A Tool is a function that the model may call.
-type Tool struct {
-	Type        string          `json:"type"`
-	Name        string          `json:"name"`
-	Description *string         `json:"description"`
-	Parameters  json.RawMessage `json:"parameters"`
-	Strict      *bool           `json:"strict"`
-}
-
-// The modes of a ToolChoice.
-const (
-	ChooseAuto     = "auto"
-	ChooseNone     = "none"
-	ChooseRequired = "required"
-)
-
-// A ToolChoice says whether the model must call a tool, and which it may. The
-// zero value leaves both to the model.
-type ToolChoice struct {
-	Mode string
-	// Name forces one function; Mode is then ChooseRequired.
-	Name string
-	// Allowed, unless nil, narrows the choice to these functions.
-	Allowed []string
-}
-
-type toolChoiceJSON struct {
-	Type  string           `json:"type"`
-	Name  string           `json:"name,omitzero"`
-	Mode  string           `json:"mode,omitzero"`
-	Tools []toolChoiceJSON `json:"tools,omitzero"`
-}
-
-// MarshalJSON writes the Responses API's form.
-func (c ToolChoice) MarshalJSON() ([]byte, error) {
-	if c.Mode == "" {
-		c.Mode = ChooseAuto
-	}
-	switch {
-	case c.Name != "":
-		return JSON(toolChoiceJSON{Type: "function", Name: c.Name}), nil
-	case c.Allowed != nil && c.Mode != ChooseNone:
-		out := toolChoiceJSON{Type: "allowed_tools", Mode: c.Mode, Tools: []toolChoiceJSON{}}
-		for _, name := range c.Allowed {
-			out.Tools = append(out.Tools, toolChoiceJSON{Type: "function", Name: name})
-		}
-		return JSON(out), nil
-	}
-	return JSON(c.Mode), nil
-}
-
-// UnmarshalJSON reverses MarshalJSON.
-func (c *ToolChoice) UnmarshalJSON(data []byte) error {
-	if data[0] != '{' {
-		return json.Unmarshal(data, &c.Mode)
-	}
-	var in toolChoiceJSON
-	if err := json.Unmarshal(data, &in); err != nil {
-		return err
-	}
-	*c = ToolChoice{Mode: ChooseRequired, Name: in.Name}
-	if in.Type == "allowed_tools" {
-		c.Mode, c.Allowed = in.Mode, []string{}
-		for _, tool := range in.Tools {
-			c.Allowed = append(c.Allowed, tool.Name)
-		}
-	}
-	return nil
 }
 
 // The types of a Format.

@@ -24,6 +24,7 @@ type Response struct {
 	StopSequence string `json:"stop_sequence,omitzero"`
 
 	PreviousResponseID *string           `json:"previous_response_id"`
+	Conversation       *Reference        `json:"conversation,omitzero"`
 	Instructions       *string           `json:"instructions"`
 	Tools              []Tool            `json:"tools"`
 	ToolChoice         ToolChoice        `json:"tool_choice"`
@@ -66,6 +67,11 @@ const (
 	ReasonMaxOutputTokens = "max_output_tokens"
 	ReasonContentFilter   = "content_filter"
 )
+
+// A Reference names another resource.
+type Reference struct {
+	ID string `json:"id"`
+}
 
 // IncompleteDetails says why a response is incomplete.
 type IncompleteDetails struct {
@@ -134,6 +140,15 @@ func NewResponse(id string, createdAt int64, r *Request) Response {
 	}
 	if r.Background {
 		response.Status = Queued
+	}
+	if r.Conversation != "" {
+		response.Conversation = &Reference{r.Conversation}
+	}
+	if r.Declared != nil {
+		response.Tools = r.Declared
+	}
+	if r.Truncate {
+		response.Truncation = "auto"
 	}
 	if r.Metadata == nil {
 		response.Metadata = map[string]string{}

@@ -12,7 +12,7 @@ import (
 
 // Count asks the engine's tokenizer how long a prompt is. It never estimates.
 func (e *Engine) Count(ctx context.Context, model events.Model, prompt *events.Prompt) events.Count {
-	tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), prompt))
+	tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), e.fit(ctx, model, prompt)))
 	failure, answered := errors.AsType[*statusError](err)
 	switch {
 	case err == nil:

@@ -58,17 +58,13 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 }
 
 func (e *Engine) generate(ctx context.Context, model events.Model, prompt *events.Prompt, watch *watchdog, emit func(events.Delta)) string {
-	plan, err := e.plan(ctx, model, prompt)
-	if err != nil {
-		return e.failed(ctx, err, emit)
-	}
-	body, err := e.open(ctx, plan.path, plan.body)
+	body, raw, err := e.begin(ctx, model, e.fit(ctx, model, prompt))
 	if err != nil {
 		return e.failed(ctx, err, emit)
 	}
 	defer body.Close()
-	if plan.raw != nil {
-		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
+	if raw != nil {
+		emit(events.Delta{Kind: events.KindRaw, Raw: raw})
 	}
 	watch.body = body
 	closed := ReadStream(watch, func(d events.Delta) {
@@ -83,6 +79,20 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 		_, _ = io.CopyN(io.Discard, watch, 1024)
 	}
 	return closed
+}
+
+// begin opens the engine's stream, with a shorter prompt if need be and if that is allowed.
+func (e *Engine) begin(ctx context.Context, model events.Model, prompt *events.Prompt) (body io.ReadCloser, raw *events.Raw, err error) {
+	for ; prompt != nil; prompt = shorten(prompt) {
+		var p plan
+		if p, err = e.plan(ctx, model, prompt); err == nil {
+			body, err = e.open(ctx, p.path, p.body)
+		}
+		if !overflowed(err) {
+			return body, p.raw, err
+		}
+	}
+	return nil, nil, err
 }
 
 // failed accounts for a request that got no stream.

@@ -54,7 +54,7 @@ func convertParts(parts []events.Part) []contentPart {
 	var converted []contentPart
 	for _, part := range parts {
 		if !isImage(part) {
-			converted = append(converted, contentPart{Type: "text", Text: &part.Text})
+			converted = append(converted, contentPart{Type: "text", Text: new(part.Words())})
 			continue
 		}
 		image := &imageURL{URL: part.ImageURL}
@@ -139,8 +139,8 @@ func (t *transcript) endTurn() {
 		switch item := t.items[i]; item.Type {
 		case events.Reasoning:
 			thought.add(item)
-		case events.FunctionCall:
-			calls = append(calls, messageCall{ID: item.CallID, Type: "function", Function: function{looseString(item.Name), t.arguments(item)}})
+		case events.FunctionCall, events.CustomCall:
+			calls = append(calls, messageCall{ID: item.CallID, Type: "function", Function: function{looseString(events.FunctionName(item.Namespace, item.Name)), t.arguments(item)}})
 			if at, ok := t.outputs[i]; ok {
 				output := t.items[at]
 				results = append(results, message{Role: "tool", CallID: item.CallID, Content: messageContent{text: output.Text()}})
@@ -164,6 +164,8 @@ func (t *transcript) endTurn() {
 func (t *transcript) arguments(call events.Item) looseString {
 	text := strings.TrimSpace(call.Arguments)
 	switch {
+	case call.Type == events.CustomCall:
+		return looseString(events.JSON(map[string]string{events.CustomArgument: call.Input}))
 	case text == "":
 		return "{}"
 	case !kindOf(t.engine).parsesHistory || text[0] == '{' && json.Valid([]byte(text)):

@@ -59,7 +59,7 @@ func GuessRaw(format string, prompt *events.Prompt) events.Raw {
 	}
 	// A grammar for the answer leaves no room for a thought's closing tag.
 	thinking := thinks(&prompt.Request, format) && !prompt.Request.Format.IsJSON()
-	start := rawformat.DefaultStart(format, thinking, last.Type == events.FunctionCallOutput)
+	start := rawformat.DefaultStart(format, thinking, last.Type.IsOutput())
 	return events.Raw{Format: format, InThought: start == rawformat.StartThought}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -48,6 +49,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 	}
 	for i := range models {
 		model := &models[i]
+		model.Context = cmp.Or(props.Settings.Context, model.Context)
 		model.Lacks = append(kindOf(model.Engine).allLacks(), props.lacks()...)
 		if e.format(*model) != "" && model.Engine == llamaCpp {
 			model.Lacks = slices.DeleteFunc(model.Lacks, func(f events.Feature) bool { return f == events.FeatureLogprobsWithTools })
@@ -59,8 +61,9 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	var list struct {
 		Data []struct {
-			ID      string `json:"id"`
-			OwnedBy string `json:"owned_by"`
+			ID      string      `json:"id"`
+			OwnedBy string      `json:"owned_by"`
+			Context looseString `json:"max_model_len"`
 		} `json:"data"`
 	}
 	if err := e.call(ctx, "/v1/models", nil, &list); err != nil {
@@ -71,11 +74,12 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	}
 	var models []events.Model
 	for _, entry := range list.Data {
+		tokens, _ := strconv.Atoi(string(entry.Context)) // zero is unknown
 		for _, alias := range e.config.Aliases[entry.ID] {
-			models = append(models, events.Model{Name: alias, Source: entry.ID, Engine: kindName(entry.OwnedBy)})
+			models = append(models, events.Model{Name: alias, Source: entry.ID, Engine: kindName(entry.OwnedBy), Context: tokens})
 		}
 		if entry.ID != "" && !strings.ContainsRune(entry.ID, 0) && e.config.Aliases[entry.ID] == nil {
-			models = append(models, events.Model{Name: entry.ID, Engine: kindName(entry.OwnedBy)})
+			models = append(models, events.Model{Name: entry.ID, Engine: kindName(entry.OwnedBy), Context: tokens})
 		}
 	}
 	if len(models) == 0 {
@@ -92,7 +96,10 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 
 // llamaProps is llama-server's /props. Older builds lack some of it.
 type llamaProps struct {
-	Slots      int `json:"total_slots"`
+	Slots    int `json:"total_slots"`
+	Settings struct {
+		Context int `json:"n_ctx"`
+	} `json:"default_generation_settings"`
 	Modalities struct {
 		Vision *bool `json:"vision"`
 	} `json:"modalities"`

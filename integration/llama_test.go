@@ -118,6 +118,14 @@ func TestScriptedGGUFCutAtEveryToken(t *testing.T) {
 		const hi = `{"model":"scripted","max_tokens":1,"messages":[{"role":"user","content":"hi"}]}`
 		counted := rig.OK[events.Usage](server.Client, "POST", "/v1/messages/count_tokens", hi)
 		require.Equal(t, server.Create(rig.Ask("hi", `"max_output_tokens":1,"reasoning":{"effort":"none"}`)).Usage.InputTokens, counted.InputTokens)
+
+		long := `"input":[` + strings.Repeat(`{"role":"user","content":"`+strings.Repeat("x", 200)+`"},{"role":"assistant","content":"y"},`, 40) + `{"role":"user","content":"Tide?"}]`
+		require.Equal(t, "context_length_exceeded", server.Do("POST", "/v1/responses", rig.Ask("", long)).Fault().Code)
+		truncated := rig.Ask("", long, `"truncation":"auto","temperature":0,"max_output_tokens":100`)
+		shortened := server.Create(truncated)
+		require.Equal(t, events.Completed, shortened.Status)
+		require.Greater(t, shortened.Usage.InputTokens, 400)
+		require.Equal(t, shortened.Usage.InputTokens, rig.OK[events.Usage](server.Client, "POST", "/v1/responses/input_tokens", truncated).InputTokens)
 	}
 }
 

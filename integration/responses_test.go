@@ -187,9 +187,9 @@ func TestResponses(t *testing.T) {
 	run("bad requests name their cause", func(t *testing.T, c *rig.Client) {
 		for fields, param := range map[string]string{
 			`"temperature":"hot"`: "temperature", `"top_p":1.5`: "top_p", `"max_output_tokens":0`: "max_output_tokens",
-			`"top_k":"many"`: "top_k", `"max_tokens":5`: "max_tokens", `"conversation":"c"`: "conversation",
+			`"top_k":"many"`: "top_k", `"max_tokens":5`: "max_tokens", `"conversation":7`: "conversation",
 			`"text":{"format":{"type":"json_schema"}}`: "text.format.schema", `"reasoning":{"effort":7}`: "reasoning.effort",
-			`"tools":[{"type":"web_search"}]`: "tools[0].type", `"tool_choice":"required"`: "tool_choice",
+			`"tools":[{"type":"functon"}]`: "tools[0].type", `"tool_choice":"required"`: "tool_choice",
 			`"input":[]`: "input", `"input":[null]`: "input[0]",
 			`"input":[{"role":"user","content":[{"type":"input_text","text":1}]}]`:                     "input[0].content[0].text",
 			`"input":[{"role":"user","content":[{"type":"input_image","image_url":"file:///a.png"}]}]`: "input[0].content[0].image_url",

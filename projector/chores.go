@@ -116,3 +116,26 @@ func (p *Projector) expire(ctx context.Context) int {
 	p.warn(ctx, "could not expire responses", err)
 	return expired
 }
+
+// forgetOld removes idempotency keys, webhooks and conversations whose time has passed.
+func (p *Projector) forgetOld(ctx context.Context) {
+	steps := []func(context.Context, int) (int, error){p.Store.ForgetKeys, p.Store.ForgetWebhooks}
+	every := time.Minute
+	if p.Retention > 0 {
+		every = max(min(every, p.Retention/2), choreEvery)
+		steps = append(steps, func(ctx context.Context, limit int) (int, error) {
+			return p.Store.ExpireConversations(ctx, p.Retention, limit)
+		})
+	}
+	for wait := every; pause.For(ctx, wait); {
+		began, more := time.Now(), false
+		for _, step := range steps {
+			removed, err := bounded(ctx, func(ctx context.Context) (int, error) { return step(ctx, eraseBatch) })
+			p.warn(ctx, "could not remove what has expired", err)
+			more = more || removed == eraseBatch
+		}
+		if wait = every; more {
+			wait = time.Since(began)
+		}
+	}
+}

@@ -1,6 +1,6 @@
 // Package projector feeds workers' frames to the fold and commits the result.
-// It owns partition leases, attempts and sweeps. It decides no status: that is
-// the fold's.
+// It owns partition leases, attempts, sweeps and the webhook outbox. It decides
+// no status: that is the fold's.
 //
 // One goroutine owns all of the state. It works in turns: take every waiting
 // frame, fold, commit once, and only then announce and reply. After any error
@@ -18,6 +18,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/projector/webhook"
 	"respool/store"
 )
 
@@ -44,6 +45,8 @@ type Config struct {
 	// Alone says that the only workers are this process's own, so that runs
 	// left by an earlier one are dead without waiting for their lease.
 	Alone bool
+	// Webhooks are told of the ends of background responses.
+	Webhooks webhook.Endpoints
 }
 
 // A Projector writes the responses of the partitions that it holds.
@@ -51,6 +54,7 @@ type Projector struct {
 	Config
 	metrics *metrics
 	inbox   chan message
+	sender  *webhook.Sender
 	// held is the partitions, for the chores that run beside the main loop.
 	held  atomic.Pointer[[]int]
 	ready atomic.Bool
@@ -86,6 +90,7 @@ func New(config Config) *Projector {
 		Config: config, metrics: newMetrics(config.Metrics), inbox: make(chan message, 1024),
 		partitions: map[int]*partition{}, running: map[string]*response{}, strikes: map[string]int{}, watches: map[string]*watch{},
 	}
+	p.sender = webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics)
 	p.held.Store(&[]int{})
 	return p
 }
@@ -101,6 +106,8 @@ func (p *Projector) Run(ctx context.Context) error {
 	defer chores.Wait()
 	chores.Go(func() { p.dispatch(ctx) })
 	chores.Go(func() { p.keepHouse(ctx) })
+	chores.Go(func() { p.forgetOld(ctx) })
+	chores.Go(func() { p.sender.Run(ctx) })
 
 	ticker := time.NewTicker(p.tick())
 	defer ticker.Stop()

@@ -15,6 +15,7 @@ import (
 // A response is an unfinished one in the projector's memory.
 type response struct {
 	id        string
+	tenant    string
 	lease     store.Lease
 	createdAt time.Time
 	loadedAt  time.Time
@@ -41,7 +42,7 @@ type response struct {
 // cannot be trusted, and the response is then salvaged from its events.
 func refold(live *store.Live, lease store.Lease, poisoned bool) (*response, error) {
 	r := &response{
-		id: live.ID, lease: lease, createdAt: live.CreatedAt, loadedAt: time.Now(), trace: live.Request.Trace, prompt: live.Prompt,
+		id: live.ID, tenant: live.Tenant, lease: lease, createdAt: live.CreatedAt, loadedAt: time.Now(), trace: live.Request.Trace, prompt: live.Prompt,
 		nextDelta: live.NextDelta, nextSequence: live.NextSequence, justLoaded: true,
 	}
 	err := live.Damage
@@ -52,7 +53,7 @@ func refold(live *store.Live, lease store.Lease, poisoned bool) (*response, erro
 		err = r.replay(live)
 	}
 	if err != nil {
-		r.fold = fold.Salvage(events.NewResponse(live.ID, live.CreatedAt.Unix(), &live.Request), live.Events, live.NextSequence)
+		r.fold = fold.Salvage(live.ID, live.CreatedAt.Unix(), &live.Request, live.Events, live.NextSequence)
 	}
 	r.committed = r.fold.State()
 	return r, err
@@ -160,6 +161,7 @@ func (r *response) write() store.Write {
 		w.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule)}
 	case state.Attempt != r.committed.Attempt || state.Running != r.committed.Running:
 		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Resume: r.fold.Resume(), StillWaiting: r.fold.Releases() > 0}
+		w.Attempt.Dequeued = state.Status != r.committed.Status
 	}
 	return w
 }

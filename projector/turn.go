@@ -155,7 +155,11 @@ func (p *Projector) commit(ctx context.Context, t turn) {
 			p.strikes[id] = maxStrikes
 			p.forget(t, id)
 		case len(r.pending) > 0:
-			writes = append(writes, r.write())
+			w := r.write()
+			if w.End != nil && w.End.Response.Background {
+				w.End.Webhook = p.Webhooks.For(r.tenant)
+			}
+			writes = append(writes, w)
 		case r.committed.Running:
 			p.running[id] = r
 		}
@@ -214,6 +218,9 @@ func (p *Projector) publish(r *response, w *store.Write) {
 	}
 	delete(p.running, r.id)
 	if w.End != nil {
+		if w.End.Webhook != nil {
+			p.sender.Wake()
+		}
 		p.Log.Info("response ended", "response", r.id, "status", r.committed.Status, "rule", w.End.Rule, "attempts", r.committed.Attempt)
 		tracing.Record(r.trace, "project", r.loadedAt, r.id, attribute.String("respool.status", string(r.committed.Status)), attribute.String("respool.rule", w.End.Rule))
 	} else if w.Attempt != nil {

@@ -27,6 +27,10 @@ type Accepted struct {
 	// Grace is how long it may go without a reader; zero is for ever.
 	Grace   time.Duration
 	Created events.Event
+	// Key, if it is taken already, fails the accept.
+	Key *IdempotencyKey
+	// Turn is set for a response in a conversation.
+	Turn *ConversationTurn
 }
 
 const (
@@ -63,7 +67,7 @@ func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 		Accepted: a, request: packDocument(&a.Prompt.Request), input: packDocument(a.Input), prompt: events.Encode(a.Prompt),
 		deltas: pack(clock), events: pack(events.EncodeEvents(0, []events.Event{a.Created})), gaveUp: ctx.Done(), done: make(chan error, 1),
 	}
-	if len(row.prompt) > acceptAlone {
+	if len(row.prompt) > acceptAlone || a.Turn != nil {
 		return s.insertAccepted(ctx, []*acceptance{row})
 	}
 	q := &s.accepts
@@ -115,12 +119,12 @@ func (s *Store) drainAccepts(ctx context.Context) {
 
 func (s *Store) insertAccepted(ctx context.Context, batch []*acceptance) error {
 	var (
-		ids, tenants, models, statuses, previous, aliasOwners []string
-		partitions, versions, graces                          []int32
-		background, stored                                    []bool
-		times                                                 []time.Time
-		requests, inputs, digests, prompts, deltas, written   [][]byte
-		aliases                                               [][]byte
+		ids, tenants, models, statuses, previous, aliasOwners, keyOwners []string
+		partitions, versions, graces                                     []int32
+		background, stored, keyed                                        []bool
+		times                                                            []time.Time
+		requests, inputs, digests, prompts, deltas, written              [][]byte
+		aliases, keys, bodies                                            [][]byte
 	)
 	for _, row := range batch {
 		request := &row.Prompt.Request
@@ -142,26 +146,47 @@ func (s *Store) insertAccepted(ctx context.Context, batch []*acceptance) error {
 		push(&prompts, row.prompt)
 		push(&deltas, row.deltas)
 		push(&written, row.events)
+		if push(&keyed, row.Key != nil); row.Key != nil {
+			keys, bodies, keyOwners = append(keys, row.Key.Key), append(bodies, row.Key.Body), append(keyOwners, row.ID)
+		}
 		for _, id := range row.Aliases {
 			aliasOwners, aliases = append(aliasOwners, row.ID), append(aliases, []byte(id))
 		}
 	}
-	return s.exec(ctx, `
-		WITH response AS (
-			INSERT INTO responses (id, tenant, partition, model, status, fold_version, background, store, previous_id, created_at, request, input, metadata_digests)
-			SELECT id, tenant, partition, model, status, version, background, store, nullif(previous, ''), at, request, input,
-				CASE WHEN digests <> '' THEN ARRAY(SELECT substring(digests FROM n FOR 32) FROM generate_series(1, length(digests), 32) n) END
-			FROM unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::int[], $7::bool[], $8::bool[], $9::text[],
-				$10::timestamptz[], $11::bytea[], $12::bytea[], $13::bytea[])
-				AS a (id, tenant, partition, model, status, version, background, store, previous, at, request, input, digests)
-		), job AS (
-			INSERT INTO live (response_id, partition, model, background, grace_ms, prompt) SELECT * FROM unnest($1, $3, $4, $7, $14::int[], $15::bytea[])
-		), aliases AS (
-			INSERT INTO item_aliases SELECT * FROM unnest($18::text[], $19::bytea[]) ON CONFLICT DO NOTHING
-		)
-		INSERT INTO log_hot SELECT id, 0, 0, 1, deltas, events FROM unnest($1, $16::bytea[], $17::bytea[]) AS a (id, deltas, events)`,
-		ids, tenants, partitions, models, statuses, versions, background, stored, previous, times, requests, inputs, digests,
-		graces, prompts, deltas, written, aliasOwners, aliases)
+	var q statement
+	allowed := `true`
+	if turn := batch[0].Turn; turn != nil {
+		allowed = turn.claim(&q, batch[0].Accepted)
+	} else {
+		q.step("turn", `SELECT NULL::text AS conversation_id, NULL::int AS conversation_length`)
+	}
+	q.step("response", `
+		INSERT INTO responses (id, tenant, partition, model, status, fold_version, background, store, previous_id, created_at, request, input,
+			keyed, metadata_digests, conversation_id, conversation_length)
+		SELECT id, tenant, partition, model, status, version, background, store, nullif(previous, ''), at, request, input, keyed,
+			CASE WHEN digests <> '' THEN ARRAY(SELECT substring(digests FROM n FOR 32) FROM generate_series(1, length(digests), 32) n) END, turn.*
+		FROM turn, unnest($1::text[], $2::text[], $3::int[], $4::text[], $5::text[], $6::int[], $7::bool[], $8::bool[], $9::text[],
+			$10::timestamptz[], $11::bytea[], $12::bytea[], $13::bytea[], $14::bool[])
+			AS a (id, tenant, partition, model, status, version, background, store, previous, at, request, input, digests, keyed)`,
+		ids, tenants, partitions, models, statuses, versions, background, stored, previous, times, requests, inputs, digests, keyed)
+	q.step("job", `
+		INSERT INTO live (response_id, partition, model, background, grace_ms, prompt)
+		SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::bool[], $5::int[], $6::bytea[]) WHERE `+allowed,
+		ids, partitions, models, background, graces, prompts)
+	q.step("logged", `
+		INSERT INTO log_hot SELECT id, 0, 0, 1, deltas, events FROM unnest($1::text[], $2::bytea[], $3::bytea[]) AS a (id, deltas, events) WHERE `+allowed,
+		ids, deltas, written)
+	if aliases != nil {
+		q.step("aliases", `INSERT INTO item_aliases SELECT * FROM unnest($1::text[], $2::bytea[]) WHERE `+allowed+` ON CONFLICT DO NOTHING`, aliasOwners, aliases)
+	}
+	if keys != nil {
+		q.step("keys", `INSERT INTO idempotency_keys SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::text[]) WHERE `+allowed, keys, bodies, keyOwners)
+	}
+	var accepted bool
+	if err := s.pool.QueryRow(ctx, q.ending(`SELECT `+allowed), q.args...).Scan(&accepted); err != nil || accepted {
+		return err
+	}
+	return ErrConversationMoved
 }
 
 // OrderCancel records that a tenant's response is to be cancelled, which its

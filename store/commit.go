@@ -20,8 +20,8 @@ func (e *Overtaken) Error() string {
 	return fmt.Sprintf("%d responses were cancelled before their end", len(e.IDs))
 }
 
-// unstoredFor is how long a background response with store:false can be
-// fetched after it ends.
+// unstoredFor is how long a response with store:false can be fetched after it
+// ends, if it ran in the background or has an idempotency key.
 const unstoredFor = 10 * time.Minute
 
 // A Write is what one commit adds to one response.
@@ -50,12 +50,16 @@ type Attempt struct {
 	Resume  *events.Resume
 	// StillWaiting keeps the time since when the response has waited for a worker.
 	StillWaiting bool
+	// Dequeued says that the response is no longer queued, as it was until now.
+	Dequeued bool
 }
 
 // An End is how a response ended.
 type End struct {
 	Response *events.Response
 	Rule     string
+	// Webhook names the endpoint that is to be told, if one is.
+	Webhook *string
 }
 
 // Commit stores all the writes or none. It checks their leases under a row
@@ -69,44 +73,8 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 		held      bool
 		overtaken []string
 	)
-	err := s.pool.QueryRow(ctx, `
-		WITH held AS (
-			SELECT FROM partitions JOIN unnest($1::int[], $2::bigint[]) AS lease (id, epoch) USING (id, epoch)
-			FOR SHARE OF partitions
-		), ending AS MATERIALIZED (
-			SELECT response_id, cancel FROM live WHERE response_id = ANY($26) FOR UPDATE
-		), fence AS (
-			SELECT count(*) = cardinality($1) AND NOT EXISTS (SELECT FROM ending WHERE cancel IS NOT NULL) AS ok FROM held
-		), logged AS (
-			INSERT INTO log_hot SELECT * FROM unnest($3::text[], $4::int[], $5::int[], $6::int[], $7::bytea[], $8::bytea[])
-			WHERE (SELECT ok FROM fence)
-		), items AS (
-			INSERT INTO response_items SELECT * FROM unnest($9::text[], $10::int[], $11::text[], $12::text[], $13::bytea[])
-			WHERE (SELECT ok FROM fence)
-			ON CONFLICT (response_id, output_index) DO UPDATE SET status = excluded.status, item = excluded.item
-		), attempts AS (
-			UPDATE live SET attempt = a.attempt, running = a.running, resume = a.resume, due_at = now() + interval '3 seconds',
-				waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
-			FROM unnest($14::text[], $15::int[], $16::bool[], $17::bytea[], $27::bool[]) AS a (id, attempt, running, resume, still_waiting)
-			WHERE response_id = a.id AND response_id = ANY($14) AND (SELECT ok FROM fence)
-		), started AS (
-			UPDATE responses SET status = $23 WHERE id = ANY($14) AND status <> $23 AND (SELECT ok FROM fence)
-		), finished AS (
-			DELETE FROM live WHERE response_id = ANY($18) AND (SELECT ok FROM fence)
-		), ended AS (
-			UPDATE responses r SET status = e.status, rule = e.rule, event_count = e.events, response = e.response, ended_at = now(),
-				hidden_at = coalesce(hidden_at, CASE WHEN store THEN NULL WHEN background THEN now() + $24 ELSE now() END),
-				erase_at = CASE WHEN hidden_at IS NOT NULL THEN now() WHEN store THEN NULL WHEN background THEN now() + $24 ELSE now() END + $25
-			FROM unnest($18::text[], $19::text[], $20::text[], $21::int[], $22::bytea[]) AS e (id, status, rule, events, response)
-			WHERE r.id = e.id AND r.id = ANY($18) AND (SELECT ok FROM fence)
-		)
-		SELECT ok, ARRAY(SELECT response_id FROM ending WHERE cancel IS NOT NULL) FROM fence`,
-		c.lease.partitions, c.lease.epochs,
-		c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events,
-		c.item.ids, c.item.indexes, c.item.types, c.item.statuses, c.item.bodies,
-		c.attempt.ids, c.attempt.numbers, c.attempt.running, c.attempt.resumes,
-		c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses,
-		events.InProgress, unstoredFor, Linger, c.end.uncancelled, c.attempt.stillWaiting).Scan(&held, &overtaken)
+	q := c.statement()
+	err := s.pool.QueryRow(ctx, q.ending(`SELECT ok, overtaken FROM fence`), q.args...).Scan(&held, &overtaken)
 	switch {
 	case err != nil || held:
 		return err
@@ -114,6 +82,54 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 		return &Overtaken{overtaken}
 	}
 	return ErrFenced
+}
+
+// fenced is true if the commit may go ahead.
+const fenced = `(SELECT ok FROM fence)`
+
+func (c *columns) statement() (q statement) {
+	const held = `(SELECT count(*) = cardinality($1) FROM (
+		SELECT FROM partitions JOIN unnest($1::int[], $2::bigint[]) AS lease (id, epoch) USING (id, epoch) FOR SHARE OF partitions
+	) held)`
+	if c.end.uncancelled == nil {
+		q.step("fence", `SELECT `+held+` AS ok, NULL::text[] AS overtaken`, c.lease.partitions, c.lease.epochs)
+	} else {
+		q.step("ending", `SELECT response_id, cancel FROM live WHERE response_id = ANY($1) FOR UPDATE`, c.end.uncancelled)
+		q.step("fence", `SELECT `+held+` AND overtaken IS NULL AS ok, overtaken
+			FROM (SELECT array_agg(response_id) AS overtaken FROM ending WHERE cancel IS NOT NULL) o`, c.lease.partitions, c.lease.epochs)
+	}
+	q.step("logged", `INSERT INTO log_hot SELECT * FROM unnest($1::text[], $2::int[], $3::int[], $4::int[], $5::bytea[], $6::bytea[]) WHERE `+fenced,
+		c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events)
+	if c.item.ids != nil {
+		q.step("items", `
+			INSERT INTO response_items SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[], $5::bytea[]) WHERE `+fenced+`
+			ON CONFLICT (response_id, output_index) DO UPDATE SET status = excluded.status, item = excluded.item`,
+			c.item.ids, c.item.indexes, c.item.types, c.item.statuses, c.item.bodies)
+	}
+	if c.attempt.ids != nil {
+		q.step("attempts", `
+			UPDATE live SET attempt = a.attempt, running = a.running, resume = a.resume, due_at = now() + interval '3 seconds',
+				waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
+			FROM unnest($1::text[], $2::int[], $3::bool[], $4::bytea[], $5::bool[]) AS a (id, attempt, running, resume, still_waiting)
+			WHERE response_id = a.id AND response_id = ANY($1) AND `+fenced,
+			c.attempt.ids, c.attempt.numbers, c.attempt.running, c.attempt.resumes, c.attempt.stillWaiting)
+	}
+	if c.attempt.dequeued != nil {
+		q.step("started", `UPDATE responses SET status = $2 WHERE id = ANY($1) AND `+fenced, c.attempt.dequeued, events.InProgress)
+	}
+	if c.end.ids != nil {
+		const hiddenAt = `CASE WHEN store THEN NULL WHEN background OR keyed THEN now() + $6 ELSE now() END`
+		q.step("finished", `DELETE FROM live WHERE response_id = ANY($1) AND `+fenced, c.end.ids)
+		q.step("ended", `
+			UPDATE responses r SET status = e.status, rule = e.rule, event_count = e.events, response = e.response, ended_at = now(),
+				hidden_at = coalesce(hidden_at, `+hiddenAt+`), erase_at = CASE WHEN hidden_at IS NOT NULL THEN now() ELSE `+hiddenAt+` END + $7
+			FROM unnest($1::text[], $2::text[], $3::text[], $4::int[], $5::bytea[]) AS e (id, status, rule, events, response)
+			WHERE r.id = e.id AND r.id = ANY($1) AND `+fenced,
+			c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses, unstoredFor, Linger)
+	}
+	c.webhooks.write(&q)
+	c.turns.write(&q)
+	return q
 }
 
 // columns holds writes as the arrays that Commit unnests.
@@ -138,12 +154,15 @@ type columns struct {
 		numbers               []int32
 		running, stillWaiting []bool
 		resumes               [][]byte
+		dequeued              []string
 	}
 	end struct {
 		ids, statuses, rules, uncancelled []string
 		counts                            []int32
 		responses                         [][]byte
 	}
+	webhooks webhookColumns
+	turns    turnColumns
 }
 
 func push[T any](column *[]T, value T) { *column = append(*column, value) }
@@ -177,6 +196,9 @@ func (c *columns) add(w *Write) {
 		push(&c.attempt.running, a.Running)
 		push(&c.attempt.stillWaiting, a.StillWaiting)
 		push(&c.attempt.resumes, resume)
+		if a.Dequeued {
+			push(&c.attempt.dequeued, w.ID)
+		}
 	}
 	if e := w.End; e != nil {
 		if e.Response.Status != events.Cancelled {
@@ -187,5 +209,7 @@ func (c *columns) add(w *Write) {
 		push(&c.end.rules, e.Rule)
 		push(&c.end.counts, int32(w.FirstSequence+w.EventCount))
 		push(&c.end.responses, packDocument(e.Response))
+		c.webhooks.add(e)
+		c.turns.add(e.Response)
 	}
 }

@@ -10,16 +10,20 @@ import (
 // Linger is how long a hidden response outlives its end, or its last Hold.
 const Linger = 4 * time.Second
 
-// Hide makes a response invisible at once. It is erased when it has ended and
-// nobody holds it.
+// Hide makes a response invisible at once, and takes its items out of its
+// conversation. It is erased when it has ended and nobody holds it.
 func (s *Store) Hide(ctx context.Context, tenant, id string) error {
-	tag, err := s.pool.Exec(ctx, `
+	var inConversation bool
+	err := s.pool.QueryRow(ctx, `SELECT conversation_id IS NOT NULL FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(&inConversation)
+	if err == nil && inConversation {
+		err = s.withdraw(ctx, id)
+	}
+	if err != nil {
+		return notFound(err)
+	}
+	return s.exec(ctx, `
 		UPDATE responses SET hidden_at = now(), erase_at = CASE WHEN ended_at IS NOT NULL THEN now() + $3 END
 		WHERE id = $2 AND `+visible, tenant, id, Linger)
-	if err == nil && tag.RowsAffected() == 0 {
-		return ErrNotFound
-	}
-	return err
 }
 
 // Expire hides up to limit responses that ended longer ago than retention, and

@@ -18,9 +18,9 @@ type Filter struct {
 	IDs    []string
 	// Statuses are alternatives.
 	Statuses []events.Status
-	// ItemStatus and ItemType must be true of one and the same output item.
+	// ItemStatus and one of ItemTypes must be true of one and the same output item.
 	ItemStatus events.Status
-	ItemType   events.ItemType
+	ItemTypes  []events.ItemType
 	// Since and Until bound the time of creation. Since is inside the bounds.
 	Since, Until time.Time
 	Metadata     map[string]string
@@ -75,10 +75,10 @@ func (f Filter) where() (sql string, args []any) {
 	}
 	add(len(f.Statuses) > 1, "status = ANY(%s)", f.Statuses)
 
-	if f.ItemStatus != "" || f.ItemType != "" {
+	if f.ItemStatus != "" || f.ItemTypes != nil {
 		conditions = append(conditions, fmt.Sprintf(
-			`EXISTS (SELECT FROM response_items i WHERE response_id = id AND %s IN ('', i.status) AND %s IN ('', i.type))`,
-			param(f.ItemStatus), param(f.ItemType)))
+			`EXISTS (SELECT FROM response_items i WHERE response_id = id AND %s IN ('', i.status) AND coalesce(i.type = ANY(%s), true))`,
+			param(f.ItemStatus), param(f.ItemTypes)))
 	}
 	if len(f.Statuses) > 0 && !slices.Contains(f.Statuses, events.Completed) || f.ItemStatus != "" && f.ItemStatus != events.Completed {
 		conditions = append(conditions, `status <> 'completed'`) // what responses_not_completed asks for

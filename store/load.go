@@ -11,6 +11,7 @@ import (
 // A Live is an unfinished response, with all that folding it again needs.
 type Live struct {
 	ID        string
+	Tenant    string
 	Partition int
 	CreatedAt time.Time
 	Request   events.Request
@@ -38,14 +39,15 @@ func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]
 		deltas, written [][]byte
 	)
 	err := s.each(ctx, `
-		SELECT id, l.partition, created_at, request, CASE WHEN length(prompt) <= $2 THEN prompt END, coalesce(cancel, ''), h.*
+		SELECT id, tenant, l.partition, created_at, request, CASE WHEN length(prompt) <= $2 THEN prompt END, coalesce(cancel, ''),
+			coalesce(conversation_id, ''), h.*
 		FROM live l JOIN responses ON id = response_id, LATERAL (
 			SELECT coalesce(max(first_delta), 0), coalesce(max(first_sequence + log_hot.event_count), 0),
 				array_agg(deltas ORDER BY first_delta), array_agg(events ORDER BY first_delta)
 			FROM log_hot WHERE response_id = id
 		) h
 		WHERE response_id = ANY($1)`, []any{ids, promptLimit},
-		[]any{&row.ID, &row.Partition, &row.CreatedAt, &request, &row.Prompt, &row.Cancel, &lastDelta, &row.NextSequence, &deltas, &written},
+		[]any{&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &request, &row.Prompt, &row.Cancel, &row.Request.Conversation, &lastDelta, &row.NextSequence, &deltas, &written},
 		func() error {
 			live := row
 			live.Damage = unpackDocument(request, &live.Request)

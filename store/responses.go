@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"respool/events"
 )
@@ -77,19 +78,38 @@ func (s *Store) Ending(ctx context.Context, id string) (*events.Response, error)
 	return &response, unpackDocument(final, &response)
 }
 
-// A Turn is what one response adds to a conversation.
+// A Turn is what one response adds to a history.
 type Turn struct {
 	ID         string
 	PreviousID string
 	Status     events.Status
 	Input      []events.Item
 	Output     []events.Item
+	// Conversation is set if the turn began from the first ConversationLength places of one.
+	Conversation       string
+	ConversationLength int
+}
+
+const turnFields = `id, previous_id, status, input, response, conversation_id, conversation_length`
+
+// A budget is how many more bytes of history may be read.
+type budget int
+
+func (b *budget) decode(column []byte, v any) error {
+	data, err := unpack(column)
+	if err != nil {
+		return err
+	}
+	if *b -= budget(len(data)); *b < 0 {
+		return ErrHistoryTooLarge
+	}
+	return events.Decode(data, v)
 }
 
 // Turns gives those of the responses that exist, in no order.
 func (s *Store) Turns(ctx context.Context, tenant string, ids []string) ([]Turn, error) {
 	return s.turns(ctx, `
-		SELECT id, previous_id, status, input, response FROM responses WHERE id = ANY($2) AND `+visible, tenant, ids)
+		SELECT `+turnFields+` FROM responses WHERE id = ANY($2) AND `+visible, tenant, ids)
 }
 
 // Chain gives a response and its ancestors, oldest first, up to limit of them.
@@ -97,58 +117,42 @@ func (s *Store) Turns(ctx context.Context, tenant string, ids []string) ([]Turn,
 func (s *Store) Chain(ctx context.Context, tenant, id string, limit int) ([]Turn, error) {
 	return s.turns(ctx, `
 		WITH RECURSIVE chain AS (
-			SELECT id, previous_id, status, input, response, 1 AS depth FROM responses WHERE id = $2 AND `+visible+`
+			SELECT `+turnFields+`, 1 AS depth FROM responses WHERE id = $2 AND `+visible+`
 			UNION ALL
-			SELECT r.id, r.previous_id, r.status, r.input, r.response, depth + 1
+			SELECT r.id, r.previous_id, r.status, r.input, r.response, r.conversation_id, r.conversation_length, depth + 1
 			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $3 AND `+visible+`
 		)
-		SELECT id, previous_id, status, input, response FROM chain ORDER BY depth DESC`, tenant, id, limit)
+		SELECT `+turnFields+` FROM chain ORDER BY depth DESC`, tenant, id, limit)
 }
 
 // TurnsWithAliases gives the newest responses whose input has items with these
 // client-chosen ids.
 func (s *Store) TurnsWithAliases(ctx context.Context, tenant string, itemIDs []string) ([]Turn, error) {
-	aliases := make([][]byte, len(itemIDs))
-	for i, id := range itemIDs {
-		aliases[i] = []byte(id)
-	}
 	return s.turns(ctx, `
-		SELECT id, previous_id, status, input, response FROM responses WHERE id IN (
+		SELECT `+turnFields+` FROM responses WHERE id IN (
 			SELECT max(response_id) FROM item_aliases JOIN responses ON id = response_id
 			WHERE item_id = ANY($2) AND `+visible+` GROUP BY item_id
-		) ORDER BY id`, tenant, aliases)
+		) ORDER BY id`, tenant, asBytes(itemIDs))
 }
 
 func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, error) {
 	var (
-		turns        []Turn
-		id           string
-		previous     *string
-		status       events.Status
-		input, final []byte
-		room         = maxHistoryBytes
+		turns                  []Turn
+		id                     string
+		previous, conversation pgtype.Text
+		length                 pgtype.Int4
+		status                 events.Status
+		input, final           []byte
+		room                   = budget(maxHistoryBytes)
 	)
-	decode := func(column []byte, v any) error {
-		data, err := unpack(column)
-		if err != nil {
-			return err
-		}
-		if room -= len(data); room < 0 {
-			return ErrHistoryTooLarge
-		}
-		return events.Decode(data, v)
-	}
-	err := s.each(ctx, sql, args, []any{&id, &previous, &status, &input, &final}, func() error {
-		turn := Turn{ID: id, Status: status}
-		if previous != nil {
-			turn.PreviousID = *previous
-		}
+	err := s.each(ctx, sql, args, []any{&id, &previous, &status, &input, &final, &conversation, &length}, func() error {
+		turn := Turn{ID: id, PreviousID: previous.String, Status: status, Conversation: conversation.String, ConversationLength: int(length.Int32)}
 		var response struct {
 			Output []events.Item `json:"output"`
 		}
-		err := decode(input, &turn.Input)
+		err := room.decode(input, &turn.Input)
 		if err == nil && final != nil {
-			err = decode(final, &response)
+			err = room.decode(final, &response)
 		}
 		if err != nil {
 			return fmt.Errorf("read %s: %w", id, err)

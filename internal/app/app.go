@@ -23,6 +23,7 @@ import (
 	"respool/internal/bus"
 	"respool/internal/tracing"
 	"respool/projector"
+	"respool/projector/webhook"
 	"respool/store"
 	"respool/worker"
 )
@@ -105,6 +106,12 @@ func (p *process) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var webhooks webhook.Endpoints
+	if role := p.Projector; role != nil {
+		if webhooks, err = webhook.ParseEndpoints(role.WebhookURL, role.WebhookSecret); err != nil {
+			return err
+		}
+	}
 	stopTracing, err := tracing.Export(ctx)
 	if err != nil {
 		return err
@@ -134,7 +141,7 @@ func (p *process) start(ctx context.Context) error {
 		p.projector = projector.New(projector.Config{
 			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
 			Lease: role.Lease, QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
-			Replicas: role.NATSReplicas, Alone: p.NATSURL == "",
+			Replicas: role.NATSReplicas, Alone: p.NATSURL == "", Webhooks: webhooks,
 		})
 		p.spawn(p.projector.Run)
 	}

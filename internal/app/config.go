@@ -62,10 +62,12 @@ type APIRole struct {
 
 // ProjectorRole configures the projector.
 type ProjectorRole struct {
-	Lease        time.Duration `default:"10s" help:"How long a silent worker or projector keeps its work."`
-	QueueTimeout time.Duration `default:"24h" help:"How long a response may wait for a worker before it fails."`
-	Retention    Span          `default:"30d" placeholder:"DURATION" help:"How long an ended response is kept, as in 12h or 90d; 0 is for ever (${default})."`
-	NATSReplicas int           `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
+	Lease         time.Duration `default:"10s" help:"How long a silent worker or projector keeps its work."`
+	QueueTimeout  time.Duration `default:"24h" help:"How long a response may wait for a worker before it fails."`
+	Retention     Span          `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
+	NATSReplicas  int           `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
+	WebhookURL    []string      `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
+	WebhookSecret []string      `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
 }
 
 // WorkerRole configures the worker.

@@ -126,7 +126,7 @@ func (p *Puller) Pull(ctx context.Context, limit int, take func(*Delivery)) erro
 		take(delivery)
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // running out of time is how an idle pull ends
+		return nil // running out of time is how an idle pull ends
 	}
 	return batch.Error()
 }

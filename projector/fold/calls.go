@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -174,6 +175,14 @@ func (cs *calls) show(c *call) {
 		c.callID = "call_" + cs.digest()[:24]
 	}
 	cs.ids[c.callID] = true
+	c.route = events.Route{Name: c.name}
+	if len(cs.request.Routes) > 0 {
+		function, _ := cs.request.FunctionFor(c.name)
+		c.route = cmp.Or(cs.request.Routes[function], c.route)
+	}
+	if c.route.Custom {
+		c.input = &customInput{}
+	}
 	c.hidden = cs.request.SingleCall && cs.shown > 0
 	cs.shown++
 	cs.out.begin(&c.item)

@@ -60,11 +60,16 @@ type IndexedItem struct {
 
 // New starts a response. Its first change is the response.created event.
 func New(id string, createdAt int64, request *events.Request) *Fold {
-	f := &Fold{request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
+	f := blank(id, createdAt, request)
 	f.state.Attempt = 1
-	f.out = &output{responseID: id, summaries: request.ReasoningSummary != ""}
-	f.forgetHeld()
 	f.out.emit(events.Payload{Type: events.ResponseCreated, Response: &f.response})
+	return f
+}
+
+func blank(id string, createdAt int64, request *events.Request) *Fold {
+	f := &Fold{request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
+	f.out = &output{responseID: id, summaries: request.ReasoningSummary != "", seal: request.Seal}
+	f.forgetHeld()
 	return f
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 func anyDelta(t *rapid.T, state State) *events.Delta {
-	text := rapid.SampledFrom([]string{"", " ", "a", "\x00", "{", "}", `{"a":`, "{}", "<think>", "</think>", `<tool_call>{"name":"f","arguments":`, "</tool_call>"})
+	text := rapid.SampledFrom([]string{"", " ", "a", "\x00", "{", "}", `{"a":`, `{"input":"`, `"}`, `\`, "{}", "<think>", "</think>", `<tool_call>{"name":"f","arguments":`, "</tool_call>"})
 	d := &events.Delta{Text: text.Draw(t, "text"), Kind: rapid.SampledFrom([]events.DeltaKind{
 		events.KindStart, events.KindText, events.KindText, events.KindCall, events.KindCall, events.KindReasoning,
 		events.KindRefusal, events.KindRaw, events.KindFinish, events.KindLost, events.KindClose,
@@ -20,6 +20,8 @@ func anyDelta(t *rapid.T, state State) *events.Delta {
 	switch d.Kind {
 	case events.KindStart:
 		d.Start = &events.Start{Attempt: state.Attempt}
+	case events.KindText, events.KindReasoning:
+		d.RunsOn = rapid.Bool().Draw(t, "runs on")
 	case events.KindCall:
 		name := rapid.SampledFrom([]string{"", "f", "g"})
 		d.Call = &events.CallHead{Index: rapid.Ptr(rapid.IntRange(0, 2), true).Draw(t, "index"), ID: name.Draw(t, "id"), Name: name.Draw(t, "name")}
@@ -35,7 +37,9 @@ func anyDelta(t *rapid.T, state State) *events.Delta {
 
 func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 	testkit.Check(t, 1000, func(t *rapid.T) {
-		request := &events.Request{SingleCall: rapid.Bool().Draw(t, "single"), Tools: []events.Tool{{Name: "f"}}}
+		request := &events.Request{SingleCall: rapid.Bool().Draw(t, "single"), Tools: []events.Tool{{Name: "f"}, {Name: "n__g"}}}
+		request.Routes = map[string]events.Route{"n__g": {Namespace: "n", Name: "g", Custom: true}}
+		request.Seal = events.NewSeal(nil, "", [16]byte{})
 		f := New(testID, 100, request)
 		log := f.Take().Events
 		deltas := []events.Delta{{Kind: events.KindStart, Start: &events.Start{Attempt: 1}}}
@@ -47,7 +51,7 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 		deltas[len(deltas)-1] = events.Delta{Kind: events.KindCancel}
 
 		if !f.State().Status.Ended() {
-			salvaged := Salvage(events.NewResponse(testID, 100, request), log, len(log))
+			salvaged := Salvage(testID, 100, request, log, len(log))
 			salvaged.Apply(&events.Delta{Kind: events.KindAbandon, Text: "why"})
 			response, err := testkit.CheckLog(append(log[:len(log):len(log)], salvaged.Take().Events...))
 			require.NoError(t, err)

@@ -13,6 +13,7 @@ type output struct {
 	responseID string
 	// summaries shows reasoning as summary events, which some clients need.
 	summaries bool
+	seal      *events.Seal
 	next      int
 	items     []*item
 	open      []*item
@@ -31,13 +32,26 @@ type item struct {
 	logprobs []events.Logprob
 	stamp    *events.Stamp
 
+	phase string
+
 	callID string
-	name   string
+	// name is the engine's for the function, and route the client's.
+	name  string
+	route events.Route
+	// input is set for a custom tool's call, whose text is then not what is shown.
+	input *customInput
 	// cut marks a call that a parser saw end before its arguments did.
 	cut bool
 	// hidden marks a call that parallel_tool_calls:false drops. It has a status
 	// like any other, and no events.
 	hidden bool
+}
+
+func (it *item) shownText() string {
+	if it.input != nil {
+		return it.input.text.String()
+	}
+	return it.text.String()
 }
 
 // A textShape is how one kind of text appears in the stream.
@@ -53,6 +67,7 @@ var (
 	thoughtShape = textShape{events.Reasoning, events.ReasoningText, events.PartAdded, events.ReasoningDelta, events.ReasoningDone, events.PartDone}
 	summaryShape = textShape{events.Reasoning, events.SummaryText, events.SummaryPartAdded, events.SummaryDelta, events.SummaryDone, events.SummaryPartDone}
 	callShape    = textShape{item: events.FunctionCall, delta: events.ArgumentsDelta, done: events.ArgumentsDone}
+	customShape  = textShape{item: events.CustomCall, delta: events.InputDelta, done: events.InputDone}
 )
 
 func (o *output) shape(it *item) *textShape {
@@ -61,6 +76,8 @@ func (o *output) shape(it *item) *textShape {
 		return &answerShape
 	case it.kind == events.KindRefusal:
 		return &refusalShape
+	case it.input != nil:
+		return &customShape
 	case it.kind == events.KindCall:
 		return &callShape
 	case o.summaries:
@@ -79,7 +96,7 @@ func (o *output) emit(p events.Payload) {
 func (o *output) within(it *item, p events.Payload) events.Payload {
 	p.ItemID, p.OutputIndex = it.id, &it.index
 	switch o.shape(it) {
-	case &callShape:
+	case &callShape, &customShape:
 	case &summaryShape:
 		p.SummaryIndex = new(0)
 	default:
@@ -106,16 +123,20 @@ func (o *output) take() Changes {
 // view is the item as its latest added or done event shows it.
 func (o *output) view(it *item) events.Item {
 	shape := o.shape(it)
-	view := events.Item{Type: shape.item, ID: it.id, Status: it.status, CallID: it.callID, Name: it.name}
-	parts := []events.Part{}
+	view := events.Item{Type: shape.item, ID: it.id, Status: it.status, Phase: it.phase, CallID: it.callID, Namespace: it.route.Namespace, Name: it.route.Name}
+	text, parts := "", []events.Part{}
 	if it.status != events.InProgress {
-		parts = append(parts, events.Part{Type: shape.part, Text: it.text.String(), Logprobs: it.logprobs})
+		text = it.shownText()
+		parts = append(parts, events.Part{Type: shape.part, Text: text, Logprobs: it.logprobs})
+		if it.kind == events.KindReasoning && o.seal != nil {
+			view.Encrypted = o.seal.Close(text)
+		}
 	}
 	switch shape {
 	case &callShape:
-		if it.status != events.InProgress {
-			view.Arguments = it.text.String()
-		}
+		view.Arguments = text
+	case &customShape:
+		view.Input = text
 	case &summaryShape:
 		view.Summary = parts
 	case &thoughtShape:
@@ -151,8 +172,15 @@ func (o *output) begin(it *item) {
 func (o *output) add(it *item, text string, logprobs []events.Logprob) {
 	it.text.WriteString(text)
 	it.logprobs = append(it.logprobs, logprobs...)
+	if it.input != nil {
+		text = it.input.advance(it.text.String())
+	}
+	o.emitDelta(it, text, logprobs)
+}
+
+func (o *output) emitDelta(it *item, text string, logprobs []events.Logprob) {
 	switch {
-	case it.hidden:
+	case it.hidden || text == "":
 	case logprobs != nil:
 		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
 	default:
@@ -165,7 +193,9 @@ func (o *output) add(it *item, text string, logprobs []events.Logprob) {
 }
 
 func (o *output) close(it *item, status events.Status) {
-	if it.kind == events.KindCall && status == events.Completed && it.text.Len() == 0 {
+	if it.input != nil {
+		o.emitDelta(it, it.input.finish(it.text.String()), nil)
+	} else if it.kind == events.KindCall && status == events.Completed && it.text.Len() == 0 {
 		o.add(it, "{}", nil)
 	}
 	it.status = status
@@ -173,11 +203,13 @@ func (o *output) close(it *item, status events.Status) {
 	if it.hidden {
 		return
 	}
-	shape, text := o.shape(it), it.text.String()
+	shape, text := o.shape(it), it.shownText()
 	done := events.Payload{Type: shape.done, Logprobs: it.logprobs}
 	switch shape {
 	case &callShape:
-		done.Name, done.Arguments = &it.name, &text
+		done.Name, done.Arguments = &it.route.Name, &text
+	case &customShape:
+		done.Input = &text
 	case &refusalShape:
 		done.Refusal = &text
 	default:

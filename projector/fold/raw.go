@@ -70,6 +70,8 @@ func (f *Fold) applyPieces(pieces []rawformat.Piece) {
 			f.write(events.KindText, piece.Text)
 		case rawformat.Reasoning:
 			f.write(events.KindReasoning, piece.Text)
+		case rawformat.Commentary:
+			f.text.phase = events.Commentary
 		case rawformat.TextEnd:
 			f.text.finish(events.KindText)
 		case rawformat.ReasoningEnd:

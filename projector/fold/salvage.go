@@ -9,10 +9,9 @@ const SalvageReason = "The response could not go on from its stored log."
 // deltas no longer give those events. All that it is good for is to be
 // abandoned, which closes the stored items and fails the response. It passes
 // over what it cannot read, so that even a damaged log gets its terminal event.
-func Salvage(blank events.Response, stored []events.Event, nextSequence int) *Fold {
-	f := &Fold{request: &events.Request{}, response: blank}
-	f.out = &output{responseID: blank.ID, summaries: blank.Reasoning.Summary != nil, next: nextSequence}
-	f.forgetHeld()
+func Salvage(id string, createdAt int64, request *events.Request, stored []events.Event, nextSequence int) *Fold {
+	f := blank(id, createdAt, request)
+	f.out.next = nextSequence
 	for _, event := range stored {
 		if p, err := event.Payload(); err == nil && p.OutputIndex != nil {
 			f.out.recall(p, *p.OutputIndex)
@@ -27,7 +26,7 @@ func Salvage(blank events.Response, stored []events.Event, nextSequence int) *Fo
 }
 
 var kindOfItem = map[events.ItemType]events.DeltaKind{
-	events.Message: events.KindText, events.Reasoning: events.KindReasoning, events.FunctionCall: events.KindCall,
+	events.Message: events.KindText, events.Reasoning: events.KindReasoning, events.FunctionCall: events.KindCall, events.CustomCall: events.KindCall,
 }
 
 func (o *output) recall(p *events.Payload, index int) {
@@ -36,12 +35,18 @@ func (o *output) recall(p *events.Payload, index int) {
 		o.items = append(o.items, &item{
 			kind: kindOfItem[p.Item.Type], index: index, id: p.Item.ID,
 			status: events.InProgress, callID: p.Item.CallID, name: p.Item.Name,
+			phase: p.Item.Phase, route: events.Route{Namespace: p.Item.Namespace, Name: p.Item.Name},
 		})
+		if p.Item.Type == events.CustomCall {
+			o.items[index].input = &customInput{}
+		}
 	case index < 0 || index >= len(o.items):
 	case p.Item != nil:
 		o.items[index].status = p.Item.Status
 	case p.Part != nil && p.Part.Type == events.Refusal:
 		o.items[index].kind = events.KindRefusal
+	case o.items[index].input != nil:
+		o.items[index].input.text.WriteString(p.Delta)
 	case p.Delta != "":
 		it := o.items[index]
 		it.text.WriteString(p.Delta)

@@ -22,8 +22,8 @@ const testID = "resp_000000000000000000000000000000000001"
 
 // TestScenarios plays each file under testdata. A scenario starts with
 // "request" and the request's settings. Each further line is a delta: its kind,
-// then a quoted text, JSON for its other fields, or both. The indented lines
-// under a delta are what the fold makes of it.
+// then a quoted text, JSON for its other fields, or both; "..." if it runs on.
+// The indented lines under a delta are what the fold makes of it.
 func TestScenarios(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	require.NoError(t, err)
@@ -93,6 +93,7 @@ func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
 		d.Text, _ = strconv.Unquote(quoted)
 		rest = strings.TrimSpace(rest[len(quoted):])
 	}
+	rest, d.RunsOn = strings.CutSuffix(rest, "...")
 	var fields any = d
 	switch d.Kind {
 	case events.KindStart:
@@ -122,6 +123,9 @@ func describe(t *testing.T, f *Fold, event events.Event) string {
 	switch r := p.Response; {
 	case p.Type == events.ItemAdded:
 		text = strings.TrimSpace(fmt.Sprintf("open %d %s %s %s", *p.OutputIndex, p.Item.Type, p.Item.Name, p.Item.CallID))
+		if more := p.Item.Namespace + p.Item.Phase; more != "" {
+			text += " (" + more + ")"
+		}
 	case p.Type == events.ItemDone:
 		text = fmt.Sprintf("done %d %s", *p.OutputIndex, p.Item.Status)
 	case p.Delta != "":

@@ -10,6 +10,8 @@ import (
 type texts struct {
 	out     *output
 	current *item
+	// phase is the next message's, if its format has said.
+	phase string
 
 	// Whitespace alone opens no item. It waits for text of its own kind, and is
 	// dropped if another item begins first.
@@ -45,6 +47,10 @@ func (t *texts) write(kind events.DeltaKind, text string) {
 		}
 		text = t.padding.String()
 		t.current = &item{kind: kind}
+		if kind == events.KindText {
+			t.current.phase = t.phase
+		}
+		t.phase = ""
 		t.out.begin(t.current)
 	}
 	t.out.add(t.current, text, t.logprobs)
@@ -57,7 +63,7 @@ func (t *texts) finish(kind events.DeltaKind) {
 		t.out.close(t.current, events.Completed)
 	}
 	t.padding.Reset()
-	t.logprobs = nil
+	t.logprobs, t.phase = nil, ""
 }
 
 // holdLogprobs keeps as much of a delta's logprobs as the request asked for.

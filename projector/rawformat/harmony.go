@@ -30,11 +30,12 @@ type harmony struct {
 
 type harmonyHeader struct {
 	// marker is the latest one, and is empty until the header has had any.
-	marker    string
-	word      []byte
-	oddWords  int
-	analysis  bool
-	recipient string
+	marker     string
+	word       []byte
+	oddWords   int
+	analysis   bool
+	commentary bool
+	recipient  string
 }
 
 func newHarmony(p *Parser) proseReader {
@@ -112,6 +113,7 @@ func (h *harmonyHeader) add(word string, cut bool) {
 	if h.marker == harmonyChannel && strings.HasPrefix(word, "analysis") {
 		h.analysis = true
 	}
+	h.commentary = h.commentary || h.marker == harmonyChannel && word == "commentary"
 	known := []string{"assistant", "analysis", "commentary", "final", "json", "code", harmonyTo}
 	if !slices.Contains(known, word) && (!cut || !beginsAny(word, known...)) {
 		h.oddWords++
@@ -157,6 +159,9 @@ func (h *harmony) beginBody() state {
 	}
 	if h.header.recipient == "" {
 		h.in.release()
+		if kind == Text && h.header.commentary {
+			h.out.mark(Commentary, "")
+		}
 	}
 	return h.headerAsText(kind)
 }

@@ -68,11 +68,13 @@ const (
 	// CallCut says that the text ended before the open call's arguments were
 	// whole, or before they began. It is only ever the last piece of a Flush.
 	CallCut
+	// Commentary says that the text which follows is a remark on the way to the answer.
+	Commentary
 )
 
 // String returns the name of the constant.
 func (k Kind) String() string {
-	names := [...]string{"Text", "Reasoning", "TextEnd", "ReasoningEnd", "CallStart", "CallArguments", "CallEnd", "CallCut"}
+	names := [...]string{"Text", "Reasoning", "TextEnd", "ReasoningEnd", "CallStart", "CallArguments", "CallEnd", "CallCut", "Commentary"}
 	if int(k) >= len(names) {
 		return fmt.Sprintf("Kind(%d)", uint8(k))
 	}

@@ -144,6 +144,9 @@ func (tr *transcript) addThought(t *rapid.T, format string) {
 
 func (tr *transcript) addText(t *rapid.T, format string, beforeCalls bool) {
 	prose := drawProse(t)
+	if format == "harmony" && beforeCalls {
+		tr.expect(rawformat.Commentary, "")
+	}
 	tr.expect(rawformat.Text, prose)
 	switch {
 	case format == "harmony" && beforeCalls:

@@ -24,6 +24,7 @@ type part struct {
 	Text    *string         `json:"text"`
 	Refusal string          `json:"refusal"`
 	Image   json.RawMessage `json:"image_url"`
+	File    wire.File       `json:"file"`
 }
 
 func (m *message) convert(c *wire.Checker, path string) []events.Item {
@@ -84,6 +85,8 @@ func convertParts(c *wire.Checker, path string, role events.Role, list []json.Ra
 			parts = append(parts, wire.TextPart(role, *cmp.Or(in.Text, new(""))))
 		case "refusal":
 			parts = append(parts, wire.TextPart(role, in.Refusal))
+		case "file":
+			parts = append(parts, c.File(path+".file", in.File))
 		case "image_url":
 			var image struct {
 				URL    string `json:"url"`
@@ -97,7 +100,7 @@ func convertParts(c *wire.Checker, path string, role events.Role, list []json.Ra
 			parts = append(parts, c.Image(path+".image_url.url", image.URL, image.Detail))
 		default:
 			c.Require(path+".type", in.Type != "")
-			c.Unsupported(path+".type", "is %.80q; content may be text, image_url or refusal", in.Type)
+			c.Unsupported(path+".type", "is %.80q; content may be text, image_url, file or refusal", in.Type)
 		}
 	})
 	return parts

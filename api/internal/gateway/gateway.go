@@ -9,8 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
+	"respool/api/internal/wire"
 	"respool/events"
 	"respool/internal/bus"
 	"respool/projector/fold"
@@ -37,6 +39,7 @@ type Gateway struct {
 
 	catalog catalog
 	queue   queue
+	sealKey atomic.Pointer[[]byte]
 }
 
 // A Prepared is a call that has been checked against its history and its model.
@@ -44,16 +47,28 @@ type Prepared struct {
 	Prompt events.Prompt
 	tenant string
 	input  []events.Item
+	// conversation is set for a call in one, which held the earlier items.
+	// joining is the input as it will join them.
+	conversation     *store.Conversation
+	earlier, joining []events.Item
 }
 
 // Prepare resolves a call's history and checks that its model can serve it.
-func (g *Gateway) Prepare(ctx context.Context, tenant string, request events.Request, input []events.Item) (*Prepared, error) {
-	model, err := g.Model(ctx, request.Model)
+func (g *Gateway) Prepare(ctx context.Context, tenant string, call *wire.Call) (*Prepared, error) {
+	model, err := g.Model(ctx, call.Request.Model)
 	if err != nil {
 		return nil, err
 	}
-	prepared := &Prepared{Prompt: events.Prompt{Request: request}, tenant: tenant, input: input}
-	if err := g.resolve(ctx, tenant, &prepared.Prompt, input); errors.Is(err, store.ErrHistoryTooLarge) {
+	prepared := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
+	if call.Encrypt {
+		if prepared.Prompt.Request.Seal, err = g.newSeal(ctx, tenant); err != nil {
+			return nil, err
+		}
+	}
+	if err := g.unseal(ctx, tenant, "input", call.Input); err != nil {
+		return nil, err
+	}
+	if err := g.resolve(ctx, prepared); errors.Is(err, store.ErrHistoryTooLarge) {
 		return nil, events.Invalid("input", "The request cannot be served: "+store.ErrHistoryTooLarge.Error()+".")
 	} else if err != nil {
 		return nil, err
@@ -75,27 +90,34 @@ func NewID(now time.Time) string {
 type Ticket struct {
 	ID     string
 	Reader *replay.Reader
-	// Blank is the response as it was accepted.
+	// Blank is the response as it was accepted, and is nil for a repeat.
 	Blank *events.Response
 	// Tied responses are of use only to the client that is waiting for them.
 	Tied bool
 }
 
 // Accept commits a response and queues its job. Resumable says that a client
-// which loses the stream could come back for the rest.
-func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool) (*Ticket, error) {
+// which loses the stream could come back for the rest, as one with an
+// idempotency key always can.
+func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *store.IdempotencyKey) (*Ticket, error) {
 	if !g.Bus.Connected() {
 		return nil, errors.New("NATS is not connected")
 	}
 	request, now := &p.Prompt.Request, time.Now()
 	id := NewID(now)
 	f := fold.New(id, now.Unix(), request)
-	ticket := &Ticket{ID: id, Blank: f.Response(), Tied: !request.Background && (!resumable || !request.Store || g.ResumeGrace == 0)}
+	ticket := &Ticket{ID: id, Blank: f.Response(), Tied: !request.Background && (key == nil && (!resumable || !request.Store) || g.ResumeGrace == 0)}
 	accepted := &store.Accepted{
 		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: ticket.Blank.Status,
-		FoldVersion: fold.Version, Prompt: &p.Prompt, Created: f.Take().Events[0],
+		FoldVersion: fold.Version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key,
 	}
 	accepted.Input, accepted.Aliases = identify(id, p.input)
+	if c := p.conversation; c != nil {
+		if c.Running != "" {
+			return nil, conversationBusy(c.ID, "is waiting for response "+c.Running+" to end")
+		}
+		accepted.Turn = &store.ConversationTurn{Length: c.Length, Input: distinct(id, p.joining, p.earlier)}
+	}
 	switch {
 	case ticket.Tied:
 		accepted.Grace = backstopGrace
@@ -104,7 +126,9 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool) (*Tic
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	if err := g.Store.Accept(ctx, accepted); err != nil {
+	if err := g.Store.Accept(ctx, accepted); errors.Is(err, store.ErrConversationMoved) {
+		return nil, conversationBusy(request.Conversation, "was changed by another request just now")
+	} else if err != nil {
 		return nil, fmt.Errorf("store the request: %w", err)
 	}
 	ticket.Reader = g.Hub.Begin(id, accepted.Created, !request.Background)

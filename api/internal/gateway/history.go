@@ -17,34 +17,39 @@ const (
 	maxItems = 100_000
 )
 
-// resolve fills in a prompt's items from its ancestors and its own input.
-func (g *Gateway) resolve(ctx context.Context, tenant string, prompt *events.Prompt, input []events.Item) error {
+// resolve fills in a prompt's items from its conversation or its ancestors, and its own input.
+func (g *Gateway) resolve(ctx context.Context, p *Prepared) error {
 	var (
-		items []events.Item
-		cut   bool
+		prompt   = &p.Prompt
+		items    []events.Item
+		lastTurn events.Status
+		err      error
 	)
-	if id := prompt.Request.PreviousResponseID; id != "" {
-		chain, err := g.chain(ctx, tenant, id)
-		if err != nil {
-			return err
-		}
-		for _, turn := range chain {
-			items = append(append(items, turn.Input...), turn.Output...)
-		}
-		cut = len(input) == 0 && chain[len(chain)-1].Status == events.Incomplete
+	switch r := &prompt.Request; {
+	case r.Conversation != "":
+		p.conversation, p.earlier, err = g.recall(ctx, p.tenant, r.Conversation, nil)
+		items = usable(p.earlier)
+	case r.PreviousResponseID != "":
+		items, lastTurn, err = g.ancestry(ctx, p.tenant, r.PreviousResponseID)
 	}
-	if len(items)+len(input) > maxItems {
+	if err != nil {
+		return err
+	}
+	if len(items)+len(p.input) > maxItems {
 		return events.Invalid("input", fmt.Sprintf("A request and its history may have at most %d items.", maxItems))
 	}
-	items, missing, err := g.dereference(ctx, tenant, append(items, input...))
+	var missing []string
+	if p.conversation != nil {
+		p.joining, missing, err = g.dereference(ctx, p.tenant, p.earlier, p.input)
+		items = append(items, p.joining...)
+	} else {
+		items, missing, err = g.dereference(ctx, p.tenant, nil, append(items, p.input...))
+	}
 	if err != nil {
 		return err
 	}
 	if len(missing) > 0 {
-		return &events.Problem{
-			Status: http.StatusNotFound, Code: "item_not_found", Param: "input",
-			Message: fmt.Sprintf("Item %.200q was not found. Items of a response that is unfinished, deleted or not stored cannot be referenced.", missing[0]),
-		}
+		return noItem("input", missing[0])
 	}
 	if prompt.Items, err = dropUnfinishedCalls(items); err != nil {
 		return err
@@ -52,8 +57,30 @@ func (g *Gateway) resolve(ctx context.Context, tenant string, prompt *events.Pro
 	if len(prompt.Items) == 0 {
 		return wire.Missing("input")
 	}
+	for i := range prompt.Items {
+		prompt.Items[i].Encrypted = "" // a stored thought has its text too
+	}
+	cut := len(p.input) == 0 && lastTurn == events.Incomplete
 	prompt.Continue = prompt.EndsUnfinished() || cut && prompt.Items[len(prompt.Items)-1].Continuable()
 	return nil
+}
+
+// ancestry gives all the items up to the end of a response, and that one's status.
+func (g *Gateway) ancestry(ctx context.Context, tenant, id string) (items []events.Item, status events.Status, err error) {
+	chain, err := g.chain(ctx, tenant, id)
+	if err != nil {
+		return nil, "", err
+	}
+	if root := chain[0]; root.Conversation != "" {
+		if _, items, err = g.recall(ctx, tenant, root.Conversation, &root.ConversationLength); err != nil {
+			return nil, "", err
+		}
+		items = usable(items)
+	}
+	for _, turn := range chain {
+		items = append(append(items, turn.Input...), turn.Output...)
+	}
+	return items, chain[len(chain)-1].Status, nil
 }
 
 func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
@@ -86,7 +113,7 @@ func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, e
 func dropUnfinishedCalls(items []events.Item) ([]events.Item, error) {
 	unfinished := map[string]bool{}
 	items = slices.DeleteFunc(items, func(item events.Item) bool {
-		drop := item.Type == events.FunctionCall && item.Status != events.Completed
+		drop := item.Type.IsCall() && item.Status != events.Completed
 		if drop {
 			unfinished[item.CallID] = true
 		}
@@ -98,7 +125,7 @@ func dropUnfinishedCalls(items []events.Item) ([]events.Item, error) {
 	}
 	format := "The output for tool call %.200q has no call before it, or repeats an output."
 	item := items[unpaired[0]]
-	if item.Type == events.FunctionCall {
+	if item.Type.IsCall() {
 		format = "No output was given for tool call %.200q."
 	} else if unfinished[item.CallID] {
 		format = "Tool call %.200q is incomplete, so it must not be run and can have no output."

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"respool/events"
@@ -40,13 +41,21 @@ func (g *Gateway) InputItems(ctx context.Context, tenant, id string) ([]events.I
 	if len(turns) == 0 {
 		return nil, store.ErrNotFound
 	}
-	items, _, err := g.dereference(ctx, tenant, turns[0].Input)
+	items, _, err := g.dereference(ctx, tenant, nil, turns[0].Input)
 	return items, err
 }
 
+func noItem(param, id string) *events.Problem {
+	return &events.Problem{
+		Status: http.StatusNotFound, Code: "item_not_found", Param: param,
+		Message: fmt.Sprintf("Item %.200q was not found. Items of a response that is unfinished, deleted or not stored cannot be referenced.", id),
+	}
+}
+
 // dereference replaces references by their items, and lists those that it
-// cannot find. A reference to an item that is there already adds nothing.
-func (g *Gateway) dereference(ctx context.Context, tenant string, items []events.Item) (resolved []events.Item, missing []string, err error) {
+// cannot find. A reference to an item that is there already, or is among the
+// earlier ones, adds nothing.
+func (g *Gateway) dereference(ctx context.Context, tenant string, earlier, items []events.Item) (resolved []events.Item, missing []string, err error) {
 	var wanted []string
 	for _, item := range items {
 		if item.Type == events.ItemReference {
@@ -61,6 +70,9 @@ func (g *Gateway) dereference(ctx context.Context, tenant string, items []events
 		return nil, nil, fmt.Errorf("find referenced items: %w", err)
 	}
 	present := map[string]bool{}
+	for _, item := range earlier {
+		present[item.ID] = true
+	}
 	for _, item := range items {
 		if item.Type == events.ItemReference {
 			if present[item.ID] {
@@ -101,12 +113,22 @@ func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (m
 		return nil, err
 	}
 	collect(turns)
-	if ids = slices.DeleteFunc(ids, func(id string) bool { return found[id].ID != "" }); len(ids) > 0 {
+	isFound := func(id string) bool { return found[id].ID != "" }
+	if ids = slices.DeleteFunc(ids, isFound); len(ids) > 0 {
 		if turns, err = g.Store.TurnsWithAliases(ctx, tenant, ids); err != nil {
 			return nil, err
 		}
 		slices.Reverse(turns)
 		collect(turns)
+	}
+	if ids = slices.DeleteFunc(ids, isFound); len(ids) > 0 {
+		items, err := g.Store.FindItems(ctx, tenant, ids)
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			found[item.ID] = item
+		}
 	}
 	return found, nil
 }

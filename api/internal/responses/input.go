@@ -17,18 +17,28 @@ type item struct {
 	Content   json.RawMessage   `json:"content"`
 	Summary   []json.RawMessage `json:"summary"`
 	CallID    string            `json:"call_id"`
+	Namespace string            `json:"namespace"`
 	Name      string            `json:"name"`
+	Phase     string            `json:"phase"`
+	Encrypted string            `json:"encrypted_content"`
+	Input     string            `json:"input"`
 	Arguments json.RawMessage   `json:"arguments"`
 	Output    json.RawMessage   `json:"output"`
 }
 
 type part struct {
+	wire.File
 	Type     string  `json:"type"`
 	Text     *string `json:"text"`
 	Refusal  string  `json:"refusal"`
 	ImageURL string  `json:"image_url"`
-	FileID   string  `json:"file_id"`
 	Detail   string  `json:"detail"`
+}
+
+// Items reads a list of input items.
+func Items(c *wire.Checker, path string, list []json.RawMessage) (items []events.Item) {
+	wire.Each(c, path, list, func(path string, in *item) { items = append(items, in.convert(c, path)) })
+	return items
 }
 
 func (in *item) convert(c *wire.Checker, path string) events.Item {
@@ -52,18 +62,25 @@ func (in *item) convert(c *wire.Checker, path string) events.Item {
 			parts = append(parts, wire.TextPart(role, *text))
 		}
 		out = c.Message(path+".content", role, parts)
+		if c.OneOf(path+".phase", in.Phase, events.Commentary, events.FinalAnswer); role == events.Assistant {
+			out.Phase = in.Phase
+		}
 	case events.Reasoning:
+		out.Encrypted = in.Encrypted
 		text, list := c.TextOrList(path+".content", in.Content)
 		out.Summary, out.Content = thoughtParts(c, path+".summary", events.SummaryText, in.Summary), thoughtParts(c, path+".content", events.ReasoningText, list)
 		if text != nil {
 			out.Content = wire.Thought(*text).Content
 		}
-	case events.FunctionCall:
+	case events.FunctionCall, events.CustomCall:
 		c.Require(path+".call_id", in.CallID != "")
 		c.Require(path+".name", in.Name != "" || in.Status == string(events.Incomplete))
-		c.Decode(path+".arguments", in.Arguments, &out.Arguments)
-		out.CallID, out.Name = in.CallID, in.Name
-	case events.FunctionCallOutput:
+		if out.CallID, out.Namespace, out.Name = in.CallID, in.Namespace, in.Name; out.Type == events.CustomCall {
+			out.Input = in.Input
+		} else {
+			c.Decode(path+".arguments", in.Arguments, &out.Arguments)
+		}
+	case events.FunctionCallOutput, events.CustomCallOutput:
 		c.Require(path+".call_id", in.CallID != "")
 		c.Require(path+".output", wire.IsSet(in.Output))
 		text, list := c.TextOrList(path+".output", in.Output)
@@ -97,9 +114,11 @@ func convertParts(c *wire.Checker, path string, role events.Role, list []json.Ra
 				c.Unsupported(path+".file_id", "is not supported; give the image as image_url")
 			}
 			parts = append(parts, c.Image(path+".image_url", in.ImageURL, in.Detail))
+		case events.InputFile:
+			parts = append(parts, c.File(path, in.File))
 		default:
 			c.Require(path+".type", in.Type != "")
-			c.Unsupported(path+".type", "is %.80q; content may be input_text, input_image, output_text or refusal", in.Type)
+			c.Unsupported(path+".type", "is %.80q; content may be input_text, input_image, input_file, output_text or refusal", in.Type)
 		}
 	})
 	return parts

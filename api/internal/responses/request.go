@@ -20,6 +20,7 @@ type request struct {
 	Input              json.RawMessage   `json:"input"`
 	Instructions       *string           `json:"instructions"`
 	PreviousResponseID string            `json:"previous_response_id"`
+	Conversation       json.RawMessage   `json:"conversation"`
 	Background         bool              `json:"background"`
 	Include            []string          `json:"include"`
 	MaxOutputTokens    *float64          `json:"max_output_tokens"`
@@ -59,31 +60,43 @@ func parse(body []byte) (*wire.Call, error) {
 		c.OneOf("reasoning.summary", summary, "auto", "concise", "detailed")
 		r.ReasoningSummary = summary
 	}
-	wire.Each(c, "tools", in.Tools, func(path string, tool *events.Tool) {
-		if c.Require(path+".type", tool.Type != ""); tool.Type != "function" {
-			c.Unsupported(path+".type", "is %.80q, and only function tools are supported", tool.Type)
-		}
-		c.AddTool(r, path, "parameters", *tool)
-	})
-	c.Choose(r, toolChoice(c, in.ToolChoice))
+	call.Encrypt = slices.Contains(in.Include, "reasoning.encrypted_content")
+	c.OneOf("truncation", in.Truncation, "auto", "disabled")
+	r.Truncate, r.Conversation = in.Truncation == "auto", conversation(c, &in)
+	offerTools(c, call, in.Tools)
+	chooseTool(c, call, in.ToolChoice)
 
 	switch text, list := c.TextOrList("input", in.Input); {
 	case text == nil:
-		wire.Each(c, "input", list, func(path string, in *item) { call.Input = append(call.Input, in.convert(c, path)) })
-	case *text != "" || in.PreviousResponseID == "":
+		call.Input = Items(c, "input", list)
+	case *text != "" || in.PreviousResponseID == "" && r.Conversation == "":
 		call.Input = []events.Item{c.Message("input", events.User, []events.Part{wire.TextPart(events.User, *text)})}
 	}
 	return call, c.Err()
 }
 
-func refuseWhatWeLack(c *wire.Checker, in *request) {
-	c.Refuse("conversation", "chain responses with previous_response_id")
-	c.Refuse("prompt", "send the text as instructions and input")
-	c.Refuse("context_management", "shorten the input yourself")
-	c.OneOf("truncation", in.Truncation, "auto", "disabled")
-	if in.Truncation == "auto" {
-		c.Unsupported("truncation", "cannot be auto; shorten the input yourself")
+// conversation reads an id, bare or in an object.
+func conversation(c *wire.Checker, in *request) string {
+	const param = "conversation"
+	var named events.Reference
+	switch {
+	case !wire.IsSet(in.Conversation):
+		return ""
+	case in.Conversation[0] == '"':
+		c.Decode(param, in.Conversation, &named.ID)
+	default:
+		c.Decode(param, in.Conversation, &named)
+		c.Require(param+".id", named.ID != "")
 	}
+	if named.ID != "" && in.PreviousResponseID != "" {
+		c.Invalid(param, "cannot be given together with previous_response_id")
+	}
+	return named.ID
+}
+
+func refuseWhatWeLack(c *wire.Checker, in *request) {
+	c.Refuse("prompt", "send the text as instructions and input")
+	c.Refuse("context_management", `set truncation to "auto", or shorten the input yourself`)
 	// These are Chat Completions' names. Ignoring one would silently change the answer.
 	c.Refuse("messages", "the Responses API calls it input")
 	c.Refuse("max_tokens", "the Responses API calls it max_output_tokens")
@@ -93,36 +106,4 @@ func refuseWhatWeLack(c *wire.Checker, in *request) {
 	if in.N != nil && *in.N != 1 {
 		c.Unsupported("n", "must be 1; create one response for each answer")
 	}
-}
-
-func toolChoice(c *wire.Checker, data json.RawMessage) events.ToolChoice {
-	const param = "tool_choice"
-	type named struct {
-		Type string `json:"type"`
-		Name string `json:"name"`
-	}
-	var in struct {
-		Type  string            `json:"type"`
-		Name  string            `json:"name"`
-		Mode  string            `json:"mode"`
-		Tools []json.RawMessage `json:"tools"`
-	}
-	if len(data) == 0 || data[0] != '{' {
-		c.Decode(param, data, &in.Mode)
-		return events.ToolChoice{Mode: in.Mode}
-	}
-	c.Decode(param, data, &in)
-	name := func(path string, tool *named) string {
-		if tool.Type != "function" {
-			c.Unsupported(path+".type", "is %.80q, and only functions can be chosen", tool.Type)
-		}
-		c.Require(path+".name", tool.Name != "")
-		return tool.Name
-	}
-	if in.Type != "allowed_tools" {
-		return events.ToolChoice{Mode: events.ChooseRequired, Name: name(param, &named{in.Type, in.Name})}
-	}
-	choice := events.ToolChoice{Mode: cmp.Or(in.Mode, events.ChooseAuto), Allowed: []string{}}
-	wire.Each(c, param+".tools", in.Tools, func(path string, tool *named) { choice.Allowed = append(choice.Allowed, name(path, tool)) })
-	return choice
 }

@@ -24,6 +24,10 @@ type Call struct {
 	// IncludeUsage and HideReasoning affect only how the reply is shown.
 	IncludeUsage  bool
 	HideReasoning bool
+	// Encrypt asks for the encrypted_content of reasoning items.
+	Encrypt bool
+	// Hosted are the types of the tools that were left out.
+	Hosted []string
 }
 
 // Common is the fields that every dialect spells alike.
@@ -75,16 +79,21 @@ func (c *Checker) OpenAICall(in *OpenAI) *Call {
 	if id := in.SafetyIdentifier; id != nil && utf8.RuneCountInString(*id) > 64 {
 		c.Invalid("safety_identifier", "may have at most 64 characters")
 	}
-	if len(in.Metadata) > 16 {
+	c.Metadata(in.Metadata)
+	c.Refuse("moderation", "respool runs no moderation model")
+	return call
+}
+
+// Metadata checks the labels of a response or a conversation.
+func (c *Checker) Metadata(metadata map[string]string) {
+	if len(metadata) > 16 {
 		c.Invalid("metadata", "may have at most 16 keys")
 	}
-	for key, value := range in.Metadata {
+	for key, value := range metadata {
 		if utf8.RuneCountInString(key) > 64 || utf8.RuneCountInString(value) > 512 {
 			c.Invalid("metadata", "may have keys of at most 64 characters and values of at most 512")
 		}
 	}
-	c.Refuse("moderation", "respool runs no moderation model")
-	return call
 }
 
 func (c *Checker) extras() map[string]json.RawMessage {
@@ -192,6 +201,9 @@ func TextPart(role events.Role, text string) events.Part {
 func (c *Checker) Message(path string, role events.Role, parts []events.Part) events.Item {
 	if role != events.User && slices.ContainsFunc(parts, func(p events.Part) bool { return p.Type == events.InputImage }) {
 		c.Unsupported(path, "may hold an image only in a user's message")
+	}
+	if role == events.Assistant && slices.ContainsFunc(parts, func(p events.Part) bool { return p.Type == events.InputFile }) {
+		c.Unsupported(path, "may not hold a file in an assistant's message")
 	}
 	return events.Item{Type: events.Message, Status: events.Completed, Role: role, Content: append([]events.Part{}, parts...)}
 }

@@ -58,7 +58,7 @@ func EndingOf(r *events.Response) (Ending, error) {
 		return EndedByFilter, nil
 	case r.Status == events.Incomplete:
 		return EndedByLimit, nil
-	case slices.ContainsFunc(r.Output, func(item events.Item) bool { return item.Type == events.FunctionCall }):
+	case slices.ContainsFunc(r.Output, func(item events.Item) bool { return item.Type.IsCall() }):
 		return EndedWithCall, nil
 	}
 	return EndedTurn, nil

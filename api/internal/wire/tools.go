@@ -16,7 +16,8 @@ func (c *Checker) AddTool(r *events.Request, path, schemaField string, tool even
 		c.toolNames = map[string]bool{}
 	}
 	c.toolNames[tool.Name] = true
-	tool.Type, tool.Parameters = "function", c.Object(path+"."+schemaField, tool.Parameters)
+	tool.Type, tool.Parameters = events.ToolFunction, c.Object(path+"."+schemaField, tool.Parameters)
+	tool.Format, tool.Tools = nil, nil
 	r.Tools = append(r.Tools, tool)
 }
 

@@ -27,6 +27,7 @@ type item struct {
 	Status    events.Status   `json:"status"`
 	Name      string          `json:"name"`
 	Arguments text            `json:"arguments"`
+	Input     text            `json:"input"`
 	Content   []part          `json:"content"`
 	Summary   []part          `json:"summary"`
 }
@@ -46,7 +47,9 @@ func join(parts []part) string {
 
 func (it *item) key() string { return cmp.Or(it.ID, it.CallID) }
 
-func (it *item) text() string { return string(it.Arguments) + join(it.Content) + join(it.Summary) }
+func (it *item) text() string {
+	return string(it.Arguments+it.Input) + join(it.Content) + join(it.Summary)
+}
 
 // Response checks a response that was not streamed. One that is queued or in
 // progress owes no ending.

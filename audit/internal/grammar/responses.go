@@ -38,6 +38,7 @@ type responsesEvent struct {
 	Text         *string          `json:"text"`
 	Refusal      *string          `json:"refusal"`
 	Arguments    *string          `json:"arguments"`
+	Input        *string          `json:"input"`
 }
 
 type streamedItem struct {
@@ -203,7 +204,7 @@ func (c *Responses) advance(e *responsesEvent) {
 		part.text.WriteString(e.Delta)
 	} else if e.Type == events.ItemDone && e.Item != nil {
 		c.close(it, e.Item)
-	} else if whole := cmp.Or(e.Text, e.Refusal, e.Arguments); whole != nil {
+	} else if whole := cmp.Or(e.Text, e.Refusal, e.Arguments, e.Input); whole != nil {
 		if part := it.part(strings.TrimSuffix(string(e.Type), ".done"), index); part != nil {
 			c.checkSum(it, *whole, part.text.String())
 		}
@@ -239,8 +240,8 @@ func (c *Responses) close(it *streamedItem, final *item) {
 		}
 	}
 	// A server may send an item whole, with no deltas, and may keep a thought out of the item.
-	if content != "" && (final.Type == events.Message || final.Type == events.FunctionCall || len(final.Content) > 0) {
-		c.checkSum(it, string(final.Arguments)+join(final.Content), content)
+	if content != "" && (final.Type == events.Message || final.Type.IsCall() || len(final.Content) > 0) {
+		c.checkSum(it, string(final.Arguments+final.Input)+join(final.Content), content)
 	}
 	if summary != "" {
 		c.checkSum(it, join(final.Summary), summary)

@@ -48,7 +48,7 @@ export function when(seconds) {
 /** What an item says: its text, its thought or its arguments. */
 export function textOf(item) {
   const parts = [...(item.content ?? []), ...(item.summary ?? [])];
-  return item.arguments ?? parts.map((part) => part.text ?? part.refusal ?? "").join("");
+  return item.arguments ?? item.input ?? parts.map((part) => part.text ?? part.refusal ?? "").join("");
 }
 
 /** Runs a change to a scrolling pane, which stays at its end unless the reader has scrolled away. */

@@ -8,7 +8,7 @@ import { workersCard } from "./workers.js";
 const statuses = ["completed", "incomplete", "failed", "cancelled", "in_progress", "queued"];
 
 const itemFilters = {
-  cut_call: ["Has a cut call", { item_status: "incomplete", item_type: "function_call" }],
+  cut_call: ["Has a cut call", { item_status: "incomplete", item_type: "function_call,custom_tool_call" }],
   incomplete: ["Has an incomplete item", { item_status: "incomplete" }],
   in_progress: ["Has an open item", { item_status: "in_progress" }],
   completed: ["Has a completed item", { item_status: "completed" }],
@@ -63,7 +63,7 @@ function drawCounts(settings, { outcomes, limit }) {
 
 function drawRow(response) {
   const last = response.output.at(-1);
-  const cut = last?.status === "incomplete" && last.type === "function_call";
+  const cut = last?.status === "incomplete" && last.type.endsWith("_call");
   const gist = last ? (last.name ? `${last.name} ` : "") + textOf(last).slice(0, 160) : (response.error?.message ?? "");
   return el("tr", {},
     el("td", {}, badge(response.status)),

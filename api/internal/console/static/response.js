@@ -17,7 +17,7 @@ function itemPane() {
   function take({ type, output_index: index, item, delta }) {
     if (type === "response.output_item.added") {
       const parts = (shown[index] = { status: el("span", {}), text: new Text() });
-      parts.body = el(item.type === "function_call" ? "p.text.mono" : "p.text", {}, parts.text);
+      parts.body = el(item.call_id ? "p.text.mono" : "p.text", {}, parts.text);
       parts.node = el("article.item", {}, el("h3", {}, el("span", {}, `${index} · ${words(item.type)} `, item.name && el("code", {}, item.name)), parts.status), parts.body);
       pane.append(parts.node);
     }

@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+
+	"respool/events"
+)
+
+// serverKey gives the key behind encrypted_content, which every replica reads from the store.
+func (g *Gateway) serverKey(ctx context.Context) ([]byte, error) {
+	if key := g.sealKey.Load(); key != nil {
+		return *key, nil
+	}
+	fresh := make([]byte, 32)
+	_, _ = rand.Read(fresh) // never fails
+	key, err := g.Store.Secret(ctx, "reasoning", fresh)
+	if err != nil {
+		return nil, fmt.Errorf("read the key for encrypted reasoning: %w", err)
+	}
+	g.sealKey.Store(&key)
+	return key, nil
+}
+
+func (g *Gateway) newSeal(ctx context.Context, tenant string) (*events.Seal, error) {
+	key, err := g.serverKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var salt [16]byte
+	_, _ = rand.Read(salt[:]) // never fails
+	return events.NewSeal(key, tenant, salt), nil
+}
+
+// unseal replaces the encrypted_content of a client's items by the thoughts that it holds.
+func (g *Gateway) unseal(ctx context.Context, tenant, path string, items []events.Item) error {
+	for i := range items {
+		item := &items[i]
+		if item.Encrypted == "" {
+			continue
+		}
+		key, err := g.serverKey(ctx)
+		if err != nil {
+			return err
+		}
+		text, err := events.Unseal(key, tenant, item.Encrypted)
+		if err != nil {
+			param := fmt.Sprintf("%s[%d].encrypted_content", path, i)
+			return &events.Problem{
+				Status: http.StatusBadRequest, Code: "invalid_encrypted_content", Param: param, Message: fmt.Sprintf("'%s' cannot be decrypted: %v.", param, err),
+			}
+		}
+		item.Encrypted, item.Content = "", []events.Part{{Type: events.ReasoningText, Text: text}}
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package webhook delivers the outbox that terminal commits fill, at least once
+// each, signed as Standard Webhooks. Any projector may deliver any of them.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"respool/events"
+	"respool/internal/pause"
+	"respool/store"
+)
+
+const (
+	// Each endpoint has its own slots, so a dead one holds up no other.
+	slots       = 16
+	sendTimeout = 10 * time.Second
+	// lease is how long a try that died with its process keeps others away.
+	lease     = sendTimeout + 5*time.Second
+	pollEvery = time.Second
+	maxDelay  = time.Hour
+	tryFor    = 24 * time.Hour
+)
+
+// A Sender delivers to one set of endpoints.
+type Sender struct {
+	endpoints Endpoints
+	store     *store.Store
+	log       *slog.Logger
+	results   *prometheus.CounterVec
+	client    *http.Client
+	wake      pause.Bell
+	// busy has, for each endpoint, an element for each try under way.
+	busy map[string]chan struct{}
+}
+
+// NewSender makes a sender, which does nothing until Run.
+func NewSender(endpoints Endpoints, s *store.Store, log *slog.Logger, metrics prometheus.Registerer) *Sender {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = slots
+	sender := &Sender{
+		endpoints: endpoints, store: s, log: log, wake: pause.NewBell(), busy: map[string]chan struct{}{},
+		// Only the operator says where a webhook goes, so a redirect is a failure.
+		client: &http.Client{Transport: transport, Timeout: sendTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "respool_webhook_tries_total", Help: "Tries to send a webhook: delivered, failed, or failed and abandoned.",
+		}, []string{"result"}),
+	}
+	for name := range endpoints {
+		sender.busy[name] = make(chan struct{}, slots)
+	}
+	return sender
+}
+
+// Wake says that the outbox has something new.
+func (s *Sender) Wake() { s.wake.Ring() }
+
+// Run delivers until ctx ends.
+func (s *Sender) Run(ctx context.Context) {
+	var tries sync.WaitGroup
+	defer tries.Wait()
+	for len(s.endpoints) > 0 {
+		for _, w := range s.claim(ctx) {
+			s.busy[w.Endpoint] <- struct{}{}
+			tries.Go(func() {
+				s.try(ctx, w)
+				<-s.busy[w.Endpoint]
+				s.Wake()
+			})
+		}
+		select {
+		case <-s.wake:
+		case <-time.After(pollEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Sender) claim(ctx context.Context) []store.Webhook {
+	var (
+		names []string
+		room  []int
+	)
+	for name, busy := range s.busy {
+		names, room = append(names, name), append(room, slots-len(busy))
+	}
+	bounded, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	due, err := s.store.ClaimWebhooks(bounded, names, room, lease)
+	if err != nil && ctx.Err() == nil {
+		s.log.Warn("could not read the webhook outbox", "error", err)
+	}
+	return due
+}
+
+func (s *Sender) try(ctx context.Context, w store.Webhook) {
+	failure := s.send(ctx, w)
+	stopping := ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease-sendTimeout)
+	defer cancel()
+	var err error
+	switch {
+	case failure == nil:
+		s.results.WithLabelValues("delivered").Inc()
+		err = s.store.DropWebhook(ctx, w.ResponseID)
+	case stopping:
+		err = s.store.PutOffWebhook(ctx, w.ResponseID, 0)
+	case time.Since(w.CreatedAt) > tryFor:
+		s.results.WithLabelValues("abandoned").Inc()
+		s.log.Error("giving up a webhook", "response", w.ResponseID, "for", whom(w.Endpoint), "tries", w.Tries, "error", failure)
+		err = s.store.DropWebhook(ctx, w.ResponseID)
+	default:
+		s.results.WithLabelValues("failed").Inc()
+		s.log.Warn("could not send a webhook", "response", w.ResponseID, "for", whom(w.Endpoint), "tries", w.Tries, "error", failure)
+		delay := min(time.Second<<min(w.Tries-1, 20), maxDelay)
+		err = s.store.PutOffWebhook(ctx, w.ResponseID, delay-rand.N(delay/4))
+	}
+	if err != nil {
+		s.log.Warn("could not record a webhook's try, so it will be sent again", "response", w.ResponseID, "error", err)
+	}
+}
+
+func (s *Sender) send(ctx context.Context, w store.Webhook) error {
+	to, id, now := s.endpoints[w.Endpoint], strings.Replace(w.ResponseID, "resp_", "evt_", 1), time.Now()
+	body := events.JSON(struct {
+		ID        string           `json:"id"`
+		Object    string           `json:"object"`
+		CreatedAt int64            `json:"created_at"`
+		Type      string           `json:"type"`
+		Data      events.Reference `json:"data"`
+	}{id, "event", w.CreatedAt.Unix(), "response." + string(w.Status), events.Reference{ID: w.ResponseID}})
+	signer, err := standardwebhooks.NewWebhookRaw(to.key)
+	if err != nil {
+		return err
+	}
+	signature, err := signer.Sign(id, now, body)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "respool")
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	reply, err := s.client.Do(request)
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		return withURL.Err // the URL may hold a token
+	} else if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	_, _ = io.CopyN(io.Discard, reply.Body, 4096) // only so that the connection is used again
+	if reply.StatusCode/100 != 2 {
+		return fmt.Errorf("the receiver answered HTTP %d", reply.StatusCode)
+	}
+	return nil
+}
