@@ -2,14 +2,11 @@ package app
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
-	"github.com/nats-io/nats.go"
-
 	"respool/internal/bus"
-	"respool/internal/localpg"
-	"respool/store"
 )
 
 // openStore connects to Postgres, or runs one, and migrates it.
@@ -19,7 +16,7 @@ func (p *process) openStore(ctx context.Context) (err error) {
 	}
 	url := p.DatabaseURL
 	if url == "" {
-		postgres, err := localpg.Start(ctx, localpg.Config{Dir: p.DataDir.Dir, Progress: os.Stderr, Log: p.log})
+		postgres, err := startPostgres(ctx, p.DataDir.Dir, p.log)
 		if err != nil {
 			return err
 		}
@@ -30,11 +27,11 @@ func (p *process) openStore(ctx context.Context) (err error) {
 		})
 		url = postgres.URL()
 	}
-	if p.store, err = store.Open(ctx, url); err != nil {
+	if p.store, err = connectStore(ctx, url); err != nil {
 		return err
 	}
 	p.onStop(p.store.Close)
-	if err := p.store.Migrate(ctx); err != nil || p.Projector == nil {
+	if err := migrate(ctx, p.store); err != nil || p.Projector == nil {
 		return err
 	}
 	// Projectors on different buses would split the partitions and never hear
@@ -52,39 +49,29 @@ func (p *process) openStore(ctx context.Context) (err error) {
 
 // openBus connects to NATS, or embeds one.
 func (p *process) openBus() (err error) {
-	options := p.NATS.options()
+	open := p.joinNATS
 	if p.NATSURL == "" {
-		dir := filepath.Join(p.DataDir.Dir, "nats")
-		// With an outside Postgres nothing else needs the data folder.
-		if p.DatabaseURL != "" {
-			if dir, err = os.MkdirTemp("", "respool-nats-"); err != nil {
-				return err
-			}
-			p.onStop(func() { _ = os.RemoveAll(dir) })
-		}
-		embedded, err := bus.Embed(dir)
-		if err != nil {
-			return err
-		}
-		p.onStop(embedded.Stop)
-		options = []nats.Option{embedded.Option()}
+		open = p.embedNATS
 	}
-	if p.bus, err = bus.Connect(p.NATSURL, p.NATSNamespace, p.log, options...); err != nil {
-		return err
+	if p.bus, err = open(); err == nil {
+		p.onStop(p.bus.Close)
 	}
-	p.onStop(p.bus.Close)
-	return nil
+	return err
 }
 
-func (n *NATS) options() (options []nats.Option) {
-	if n.NATSCreds != "" {
-		options = append(options, nats.UserCredentials(n.NATSCreds))
+func (p *process) embedNATS() (_ *bus.Bus, err error) {
+	dir := filepath.Join(p.DataDir.Dir, "nats")
+	// With an outside Postgres nothing else needs the data folder.
+	if p.DatabaseURL != "" {
+		if dir, err = os.MkdirTemp("", "respool-nats-"); err != nil {
+			return nil, fmt.Errorf("make a folder for the embedded NATS: %w; set TMPDIR to a writable one, or give --nats-url", err)
+		}
+		p.onStop(func() { _ = os.RemoveAll(dir) })
 	}
-	if n.NATSCA != "" {
-		options = append(options, nats.RootCAs(n.NATSCA))
+	embedded, err := bus.Embed(dir)
+	if err != nil {
+		return nil, err
 	}
-	if n.NATSCert != "" {
-		options = append(options, nats.ClientCert(n.NATSCert, n.NATSKey))
-	}
-	return options
+	p.onStop(embedded.Stop)
+	return bus.Connect("", p.NATSNamespace, p.log, embedded.Option())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strconv"
@@ -28,8 +29,14 @@ func (p *process) outsideEngines() (engines []*gpu.Engine, err error) {
 		return nil, err
 	}
 	for _, url := range role.Engine {
+		if _, err := strconv.Atoi(url); err == nil {
+			return nil, fmt.Errorf("--engine takes a URL, as http://127.0.0.1:%s", url)
+		}
+		if strings.HasSuffix(url, ".gguf") && !strings.Contains(url, "://") {
+			return nil, errors.New("--engine takes the URL of a running engine; give a model's file with --model")
+		}
 		if engines, err = p.addEngine(engines, url, role.EngineKey); err != nil {
-			return nil, err
+			return nil, errors.New("--engine: " + Redact(err.Error()))
 		}
 	}
 	return engines, nil
@@ -45,6 +52,12 @@ func (p *process) addEngine(engines []*gpu.Engine, url, key string) ([]*gpu.Engi
 // launch adds llama-servers, if a model was named or there is no other engine.
 func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Engine, error) {
 	role := p.Worker
+	for _, engine := range engines {
+		p.spawn(func(ctx context.Context) error {
+			p.adviseIfDown(ctx, engine)
+			return nil
+		})
+	}
 	if role.Model == "" && len(engines) > 0 {
 		return engines, nil
 	}
@@ -61,7 +74,7 @@ func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Eng
 			GPU: device, Progress: os.Stderr, Log: p.log,
 		})
 		if err != nil {
-			return nil, err
+			return nil, role.explainLaunch(err)
 		}
 		if engines, err = p.addEngine(engines, server.URL(), server.Key()); err != nil {
 			return nil, err
@@ -70,6 +83,24 @@ func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Eng
 	}
 	p.launched = true
 	return engines, nil
+}
+
+// adviseIfDown does not fail, since a worker may start before its engine.
+func (p *process) adviseIfDown(ctx context.Context, engine *gpu.Engine) {
+	if _, err := engine.Probe(ctx); err != nil && ctx.Err() == nil {
+		p.log.Warn("the engine is not ready, and respool will keep trying; unless it is still loading, start it or correct --engine",
+			"engine", engine.String(), "error", err)
+	}
+}
+
+func (w *WorkerRole) explainLaunch(err error) error {
+	switch {
+	case w.Model == "" || !errors.Is(err, fs.ErrNotExist) || !strings.HasPrefix(err.Error(), "model "):
+		return err
+	case strings.Contains(w.Model, "://"):
+		return errors.New("--model takes a file or a hub name, as unsloth/Qwen3-8B-GGUF:Q4_K_M; give a running engine's URL with --engine")
+	}
+	return fmt.Errorf("%w; --model takes a GGUF file, a folder of safetensors, or a hub name such as unsloth/Qwen3-8B-GGUF:Q4_K_M", err)
 }
 
 // visibleGPUs gives the ids of the GPUs that CUDA_VISIBLE_DEVICES leaves, which

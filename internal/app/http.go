@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -32,7 +33,9 @@ func (p *process) listen(ctx context.Context) (net.Listener, error) {
 		}
 	}
 	listener, err := net.ListenTCP("tcp", address)
-	if err != nil {
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is in use, perhaps by another respool; stop that, or choose another address with --listen", address)
+	} else if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	return listener, nil

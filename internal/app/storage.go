@@ -34,7 +34,7 @@ func (s *Storage) With(ctx context.Context, access Access, use func(*store.Store
 		if entries, _ := os.ReadDir(s.Dir); len(entries) == 0 && access == Existing {
 			return fmt.Errorf("there is no respool data in %s; give --data-dir or --database-url", s.Dir)
 		}
-		postgres, startErr := localpg.Start(ctx, localpg.Config{Dir: s.Dir, Progress: os.Stderr})
+		postgres, startErr := startPostgres(ctx, s.Dir, nil)
 		switch {
 		case startErr == nil:
 			defer func() { err = errors.Join(err, postgres.Stop()) }()
@@ -47,13 +47,13 @@ func (s *Storage) With(ctx context.Context, access Access, use func(*store.Store
 			return startErr
 		}
 	}
-	opened, err := store.Open(ctx, url)
+	opened, err := connectStore(ctx, url)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
 	if access == Migrated {
-		err = opened.Migrate(ctx)
+		err = migrate(ctx, opened)
 	} else {
 		err = opened.CheckSchema(ctx)
 	}

@@ -4,14 +4,30 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"time"
 
 	"respool/events"
+	"respool/internal/client"
 	"respool/internal/pause"
 )
 
-// welcome prints a command to try, once that command would work.
+const (
+	question    = "Why is the sea salty? Answer in one sentence."
+	welcomeText = `
+respool is serving %q at %s/v1. Try:
+
+  %s
+
+  curl %[2]s/v1/responses -H 'Content-Type: application/json' -d '%[4]s'
+
+The console is at %[2]s/console
+
+`
+)
+
+// welcome prints commands to try, once they would work.
 func (p *process) welcome(ctx context.Context, address net.Addr) {
 	if tcp, ok := address.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
 		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
@@ -25,9 +41,13 @@ func (p *process) welcome(ctx context.Context, address net.Addr) {
 			Model           string `json:"model"`
 			Input           string `json:"input"`
 			MaxOutputTokens int    `json:"max_output_tokens"`
-		}{models[0].Name, "Why is the sea salty? Answer in one sentence.", 512})
-		fmt.Printf("\nrespool is serving %q at http://%s/v1. Try:\n\n  curl http://%[2]s/v1/responses -H 'Content-Type: application/json' -d '%s'\n\n",
-			models[0].Name, address, strings.ReplaceAll(string(body), "'", `'\''`))
+		}{models[0].Name, question, 512})
+		url, ask := "http://"+address.String(), []string{"ask", question}
+		// Models that were served earlier are still listed, and ask will not guess.
+		if known, err := p.store.Models(ctx); err != nil || len(known) > 1 {
+			ask = append(ask, "--model", models[0].Name)
+		}
+		fmt.Printf(welcomeText, models[0].Name, url, client.CommandLine(os.Args[0], url, ask...), strings.ReplaceAll(string(body), "'", `'\''`))
 		return
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -28,11 +29,14 @@ type Bus struct {
 
 var validNamespace = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
 
+// ErrNamespace is for a namespace that cannot start a subject.
+var ErrNamespace = errors.New("may hold only lower-case letters, digits and hyphens")
+
 // Connect dials NATS, and keeps reconnecting for as long as the bus is open.
 // Deployments that share a NATS account need namespaces of their own.
 func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
 	if !validNamespace.MatchString(namespace) {
-		return nil, fmt.Errorf("the NATS namespace %q may hold only lower-case letters, digits and hyphens", namespace)
+		return nil, fmt.Errorf("the NATS namespace %q %w", namespace, ErrNamespace)
 	}
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("respool"),
@@ -58,6 +62,15 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 		return nil, err
 	}
 	return &Bus{conn: conn, js: js, log: log, namespace: namespace}, nil
+}
+
+// LacksJetStream is true only if the server says so. A cluster that is choosing
+// a leader, or an account that may not ask, gives no answer.
+func (b *Bus) LacksJetStream() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_, err := b.js.AccountInfo(ctx)
+	return errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // Close sends what is waiting and hangs up.
