@@ -96,15 +96,3 @@ func (c *rebuildCommand) Run(ctx context.Context) error {
 		return out.Rebuild(ctx, audit.Rebuild{Sweep: c.Selection.sweep(s), DryRun: c.DryRun})
 	}))
 }
-
-const exitCouldNotRun = 2
-
-// couldNotRun marks the failure of a command whose exit status 1 means findings.
-type couldNotRun struct{ error }
-
-func checked(err error) error {
-	if err == nil || errors.Is(err, report.ErrFindings) {
-		return err
-	}
-	return couldNotRun{err}
-}

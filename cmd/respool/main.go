@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -12,50 +11,57 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
-
-	"respool/internal/report"
 )
 
 type cli struct {
 	LogLevel slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error."`
+	// RESPOOL_VERSION is too likely to be set already, as an image's tag.
+	ShowVersion kong.VersionFlag `name:"version" env:"-" help:"Print the version."`
 
-	Serve     serveCommand     `cmd:"" help:"Run the API, a projector and a worker in one process."`
-	API       apiCommand       `cmd:"" name:"api" help:"Run the API alone."`
-	Projector projectorCommand `cmd:"" help:"Run a projector alone."`
-	Worker    workerCommand    `cmd:"" help:"Run a worker alone. It needs NATS and no database."`
-	Migrate   migrateCommand   `cmd:"" help:"Bring the database's schema up to date."`
-	Keys      keysCommand      `cmd:"" help:"Manage API keys."`
-	Status    statusCommand    `cmd:"" help:"Show the workers, partitions and queues."`
-	Audit     auditCommand     `cmd:"" help:"Prove stored statuses from the raw deltas, or check a saved reply. Exits 1 on findings."`
-	Rebuild   rebuildCommand   `cmd:"" help:"Restore response_items and the responses' rows from their logs."`
-	Derender  derenderCommand  `cmd:"" help:"Turn a captured engine stream on standard input into the finished reply."`
+	Serve serveCommand `cmd:"" group:"Start here:" help:"Run the API, a projector and a worker in one process."`
+	Ask   askCommand   `cmd:"" group:"Start here:" help:"Start a background response and follow it."`
+	Tail  tailCommand  `cmd:"" group:"Start here:" help:"Follow a response, running or finished."`
+
+	API       apiCommand       `cmd:"" group:"Run one role of a fleet:" name:"api" help:"Run the API alone."`
+	Projector projectorCommand `cmd:"" group:"Run one role of a fleet:" help:"Run a projector alone."`
+	Worker    workerCommand    `cmd:"" group:"Run one role of a fleet:" help:"Run a worker alone. It needs NATS and no database."`
+
+	Migrate migrateCommand `cmd:"" group:"Operate:" help:"Bring the database's schema up to date."`
+	Keys    keysCommand    `cmd:"" group:"Operate:" help:"Manage API keys."`
+	Status  statusCommand  `cmd:"" group:"Operate:" help:"Show the workers, partitions and queues."`
+
+	Audit    auditCommand    `cmd:"" group:"Check what was generated:" help:"Prove stored statuses from the raw deltas, or check a saved reply. Exits 1 on findings."`
+	Rebuild  rebuildCommand  `cmd:"" group:"Check what was generated:" help:"Restore response_items and the responses' rows from their logs."`
+	Derender derenderCommand `cmd:"" group:"Check what was generated:" help:"Turn a captured engine stream on standard input into the finished reply."`
+
+	Completion completionCommand `cmd:"" group:"Other:" help:"Print a completion script for bash, zsh or fish."`
+	Version    versionCommand    `cmd:"" group:"Other:" help:"Print the version."`
+	Help       helpCommand       `cmd:"" group:"Other:" help:"Show a command's help."`
+	Complete   completeCommand   `cmd:"" hidden:"" name:"__complete" help:"Answer a completion script."`
+}
+
+func newParser(flags *cli, options ...kong.Option) *kong.Kong {
+	return kong.Must(flags, append(options,
+		kong.Name("respool"), kong.Description("The durable Responses API for self-hosted models."), kong.DefaultEnvars("RESPOOL"),
+		helpVariables(), kong.Help(printHelp), kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 120}, kong.PostBuild(groupNATS),
+	)...)
 }
 
 func main() {
 	var flags cli
-	parser := kong.Must(&flags, kong.Name("respool"), kong.DefaultEnvars("RESPOOL"), helpVariables(),
-		kong.Description("The durable Responses API for self-hosted models."))
 	args := os.Args[1:]
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	command, err := parser.Parse(args)
+	command, err := newParser(&flags).Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "respool: %v\nSee respool --help.\n", err)
-		os.Exit(2)
+		fmt.Fprintln(os.Stderr, "respool:", usageError(err))
+		os.Exit(exitCouldNotRun)
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
-	if err := command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: flags.LogLevel}))); err != nil {
-		if !errors.Is(err, report.ErrFindings) {
-			fmt.Fprintln(os.Stderr, "respool:", err)
-		}
-		if _, ok := errors.AsType[couldNotRun](err); ok {
-			os.Exit(exitCouldNotRun)
-		}
-		os.Exit(1)
-	}
+	os.Exit(conclude(command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: flags.LogLevel})))))
 }

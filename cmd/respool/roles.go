@@ -3,28 +3,17 @@ package main
 import (
 	"context"
 	"log/slog"
-	"strings"
 
-	"github.com/alecthomas/kong"
-
-	"respool/gpu/llama"
 	"respool/internal/app"
-	"respool/projector/rawformat"
 )
 
-func helpVariables() kong.Vars {
-	return kong.Vars{
-		"formats": strings.Join(rawformat.Names(), ", "), "default_model": llama.DefaultModel, "data_dir": app.DefaultDataDir(),
-	}
-}
-
 type serveCommand struct {
-	app.Process
-	app.Database
-	app.DataDir
-	app.APIRole
-	app.ProjectorRole
-	app.WorkerRole
+	app.WorkerRole    `group:"Engines and models:"`
+	app.Process       `group:"Process:"`
+	app.Database      `group:"Storage:"`
+	app.DataDir       `group:"Storage:"`
+	app.APIRole       `group:"API:"`
+	app.ProjectorRole `group:"Projector:"`
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -34,9 +23,9 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 type apiCommand struct {
-	app.Process
-	app.Database
-	app.APIRole
+	app.Process  `group:"Process:"`
+	app.Database `group:"Storage:"`
+	app.APIRole  `group:"API:"`
 }
 
 func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -44,9 +33,9 @@ func (c *apiCommand) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 type projectorCommand struct {
-	app.Process
-	app.Database
-	app.ProjectorRole
+	app.Process       `group:"Process:"`
+	app.Database      `group:"Storage:"`
+	app.ProjectorRole `group:"Projector:"`
 }
 
 func (c *projectorCommand) Run(ctx context.Context, log *slog.Logger) error {
@@ -54,8 +43,8 @@ func (c *projectorCommand) Run(ctx context.Context, log *slog.Logger) error {
 }
 
 type workerCommand struct {
-	app.Process
-	app.WorkerRole
+	app.Process    `group:"Process:"`
+	app.WorkerRole `group:"Engines and models:"`
 }
 
 func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {

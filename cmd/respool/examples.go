@@ -1,0 +1,80 @@
+package main
+
+type example struct{ purpose, line string }
+
+const exampleID = "resp_019b54a7c3e0a1b2c3d4e5f60718293a4b5c"
+
+// examples are by command. The empty name is the root's.
+var examples = map[string][]example{
+	"": {
+		{"Serve a small model, which is downloaded the first time", "respool serve"},
+		{"Ask it something, from another terminal", `respool ask "Why is the sea salty?"`},
+		{"Serve an engine that is running already", "respool serve --engine http://127.0.0.1:8000"},
+	},
+	"serve": {
+		{"A small model, with a Postgres and a NATS of its own", "respool serve"},
+		{"Your own model, from a file", "respool serve --model ./model.gguf"},
+		{"Or from the hub", "respool serve --model unsloth/Qwen3-8B-GGUF:Q4_K_M"},
+		{"An engine and a Postgres that are running already", "respool serve --engine http://127.0.0.1:8000 --database-url postgres://respool@db/respool"},
+	},
+	"ask": {
+		{"Follow the answer; Ctrl-C detaches, and the response goes on", `respool ask "Why is the sea salty?"`},
+		{"Add standard input to the prompt, and keep the answer", "git diff | respool ask Review this change: - > review.md"},
+		{"Ask another server", `respool ask --url gpu-box:8700 --model chat --max-output-tokens 200 "Name three tides."`},
+	},
+	"tail": {
+		{"Show all of a response, and follow it if it is still running", "respool tail " + exampleID},
+		{"Go on from the event at which you detached", "respool tail " + exampleID + " --starting-after 41"},
+	},
+	"api": {
+		{"Serve the network, once a key exists", "respool api --listen 0.0.0.0:8700 --database-url postgres://respool@db/respool --nats-url nats://n1"},
+	},
+	"projector": {
+		{"On a NATS cluster of three", "respool projector --database-url postgres://respool@db/respool --nats-url nats://n1,nats://n2,nats://n3 --nats-replicas 3"},
+	},
+	"worker": {
+		{"Serve an engine's model under the name chat", "respool worker --nats-url nats://n1 --engine http://127.0.0.1:8000 --alias chat=Qwen/Qwen3-8B"},
+		{"Launch one llama-server on each GPU", "respool worker --nats-url nats://n1 --model ./model.gguf --per-gpu"},
+	},
+	"migrate": {
+		{"Migrate ahead of a rollout", "respool migrate --database-url postgres://respool@db/respool"},
+	},
+	"keys": {
+		{"Make a key", "respool keys create --tenant acme"},
+		{"See which there are", "respool keys list"},
+	},
+	"keys create": {{"The key is printed this once, and only its hash is stored", "respool keys create --tenant acme"}},
+	"keys list":   {{"A fleet's keys", "respool keys list --database-url postgres://respool@db/respool"}},
+	"keys revoke": {{"By an id from the list", "respool keys revoke rsp_k3yid123"}},
+	"status": {
+		{"Of the serve on this machine", "respool status"},
+		{"Of a fleet, for a script", "respool status --database-url postgres://respool@db/respool --json"},
+	},
+	"audit": {
+		{"Check the last day's responses", "respool audit --since 1d"},
+		{"Explain how one ended", "respool audit " + exampleID},
+		{"Check a reply saved from any server", "respool audit --file reply.sse"},
+	},
+	"rebuild": {
+		{"See what would be restored", "respool rebuild --dry-run"},
+		{"Restore one response's rows", "respool rebuild " + exampleID},
+	},
+	"derender": {
+		{"Show a captured stream as a Chat Completions reply", "respool derender --request request.json --as chat < capture.sse"},
+	},
+	"completion": {
+		{"In ~/.bashrc", `eval "$(respool completion bash)"`},
+		{"In ~/.zshrc, after compinit", `eval "$(respool completion zsh)"`},
+		{"In ~/.config/fish/config.fish", "respool completion fish | source"},
+	},
+	"version": {{"For a bug report", "respool version"}},
+	"help":    {{"The same as respool keys create --help", "respool help keys create"}},
+}
+
+const followingHelp = "The answer goes to standard output, and the id, the thinking and the final status to standard error. " +
+	"A broken connection is resumed where it broke. Ctrl-C detaches, and the response goes on.\n\n" +
+	"The exit status is 0 if the response completed, 1 if it was incomplete, cancelled or failed, " +
+	"2 if it could not be started or followed, and 130 after Ctrl-C."
+
+func (*askCommand) Help() string  { return followingHelp }
+func (*tailCommand) Help() string { return followingHelp }
