@@ -40,6 +40,8 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		edit(u)
 		return u.String()
 	}
+	_, newer := testkit.Store(t)
+	testkit.Exec(t, newer, "INSERT INTO respool_migrations (version_id, is_applied) VALUES (99999, true)")
 	// Unlike a folder's mode, this stops root too.
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
@@ -63,6 +65,8 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		{"slash in a password", serve("--database-url", "postgres://localhost:1/"+secret+"@"+closed+"/db"), 1, `written as %40, %2F`},
 		{"not a Postgres URL", serve("--database-url", "mysql://u:"+secret+"@"+closed), 1, `should look like postgres://`},
 		{"no schema", []string{"status", "--database-url", database}, 1, "run `respool migrate`"},
+		{"newer schema", []string{"migrate", "--database-url", newer}, 1, "upgrade respool"},
+		{"webhook with no secret", serve("--webhook-url", "http://"+closed+"/"+secret), 1, "needs its own --webhook-secret; make one"},
 		{"another program's tables", serve("--database-url", database), 1, `a database of its own`},
 		{"unwritable data folder", serve("--data-dir", filepath.Join(file, "data")), 1, `--data-dir must be a folder that this user can write`},
 		{"NATS down", worker("nats://u:" + secret + "@" + closed), 1, `cannot reach NATS at ` + closed + `; start it`},

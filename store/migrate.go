@@ -16,6 +16,9 @@ import (
 
 const versionTable = "respool_migrations"
 
+// ErrNewerSchema is for a database that a later release has migrated.
+var ErrNewerSchema = errors.New("the database's schema is newer than this respool; upgrade respool")
+
 // Migrate brings the schema up to date. Several processes may call it at once.
 func (s *Store) Migrate(ctx context.Context) error {
 	config := s.pool.Config().ConnConfig
@@ -37,7 +40,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	return nil
 }
 
-// CheckSchema reports a schema that is missing or out of date, and changes nothing.
+// CheckSchema reports a schema that is missing or is not this release's, and changes nothing.
 func (s *Store) CheckSchema(ctx context.Context) error {
 	files, err := fs.Glob(migrations.FS, "*.sql")
 	if err != nil {
@@ -55,6 +58,9 @@ func (s *Store) CheckSchema(ctx context.Context) error {
 	}
 	if err == nil && have < want {
 		return errors.New("the database's schema is older than this respool; run `respool migrate`")
+	}
+	if err == nil && have > want {
+		return ErrNewerSchema
 	}
 	return err
 }

@@ -2,11 +2,13 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"respool/internal/bus"
+	"respool/store"
 )
 
 // openStore connects to Postgres, or runs one, and migrates it.
@@ -31,8 +33,15 @@ func (p *process) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	p.onStop(p.store.Close)
-	if err := migrate(ctx, p.store); err != nil || p.Projector == nil {
+	if err := migrate(ctx, p.store); err != nil {
 		return err
+	}
+	// Only a warning, so that an old replica can restart in the middle of an upgrade.
+	if err := p.store.CheckSchema(ctx); errors.Is(err, store.ErrNewerSchema) {
+		p.log.Warn(err.Error())
+	}
+	if p.Projector == nil {
+		return nil
 	}
 	// Projectors on different buses would split the partitions and never hear
 	// each other's workers.

@@ -54,7 +54,8 @@ func (s *Storage) With(ctx context.Context, access Access, use func(*store.Store
 	defer opened.Close()
 	if access == Migrated {
 		err = migrate(ctx, opened)
-	} else {
+	}
+	if err == nil {
 		err = opened.CheckSchema(ctx)
 	}
 	if err != nil {

@@ -61,6 +61,7 @@ func ParseCount(body []byte) (*wire.Call, error) {
 	c := wire.Open(body, &in)
 	call := c.Call(&in.Common)
 	c.Refuse("mcp_servers", "respool runs no hosted tools")
+	c.Refuse("thread", "send the whole history as messages")
 	c.Refuse("container", "respool runs no hosted tools")
 
 	r := &call.Request
@@ -129,14 +130,22 @@ var errorTypes = map[int]string{
 }
 
 func envelope(p *events.Problem) any {
-	type detail struct {
-		Type       string `json:"type"`
-		Message    string `json:"message"`
-		Param      string `json:"param,omitzero"`
-		Code       string `json:"code,omitzero"`
-		ResponseID string `json:"response_id,omitzero"`
+	type particulars struct {
+		ErrorCode string `json:"error_code"`
 	}
-	out := detail{cmp.Or(errorTypes[p.Status], "invalid_request_error"), p.Message, p.Param, p.Code, p.ResponseID}
+	type detail struct {
+		Type       string      `json:"type"`
+		Message    string      `json:"message"`
+		Param      string      `json:"param,omitzero"`
+		Code       string      `json:"code,omitzero"`
+		ResponseID string      `json:"response_id,omitzero"`
+		Details    particulars `json:"details,omitzero"`
+	}
+	out := detail{cmp.Or(errorTypes[p.Status], "invalid_request_error"), p.Message, p.Param, p.Code, p.ResponseID, particulars{}}
+	if p.Param == "thread" {
+		// On this code, Anthropic's SDKs send the request again with its whole history.
+		out.Details.ErrorCode = "thread_unsupported_request"
+	}
 	if p.Status >= http.StatusInternalServerError {
 		out.Type = "api_error"
 	}
