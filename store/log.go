@@ -31,19 +31,21 @@ func (s *Store) Heads(ctx context.Context, ids []string) ([]Head, error) {
 }
 
 // Events gives committed events from a sequence number on: at least one if
-// there is any, and about pageEvents at most. It sees hot and sealed rows in
-// one snapshot.
+// there is any, and about pageEvents, or pageBytes as stored, at most. It sees
+// hot and sealed rows in one snapshot.
 func (s *Store) Events(ctx context.Context, id string, from int) ([]events.Event, error) {
-	const pageEvents = 2048
+	const pageEvents, pageBytes = 2048, 64 << 10
 	var (
 		page   []events.Event
 		column []byte
 	)
 	err := s.each(ctx, `
-		SELECT events FROM log
-		WHERE response_id = $1 AND event_count > 0 AND first_sequence < $2::bigint + $3 AND first_sequence >= (
-			SELECT first_sequence FROM log WHERE response_id = $1 AND first_sequence <= $2::bigint ORDER BY first_sequence DESC LIMIT 1
-		) ORDER BY first_sequence`, []any{id, from, pageEvents}, []any{&column}, func() error {
+		SELECT events FROM (
+			SELECT first_sequence, events, sum(octet_length(events)) OVER (ORDER BY first_sequence) AS bytes FROM log
+			WHERE response_id = $1 AND event_count > 0 AND first_sequence < $2::bigint + $3 AND first_sequence >= (
+				SELECT first_sequence FROM log WHERE response_id = $1 AND first_sequence <= $2::bigint ORDER BY first_sequence DESC LIMIT 1
+			)
+		) page WHERE first_sequence <= $2::bigint OR bytes <= $4 ORDER BY first_sequence`, []any{id, from, pageEvents, pageBytes}, []any{&column}, func() error {
 		list, err := unpackEvents(column)
 		for _, event := range list {
 			if event.Sequence == from+len(page) {

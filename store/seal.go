@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -14,6 +15,8 @@ const (
 	// segmentBytes is the size, before compression, at which a segment is full.
 	// It bounds what a reader unpacks to reach one event.
 	segmentBytes = 256 << 10
+	// largeEvent is the size from which an event starts a segment.
+	largeEvent = 32 << 10
 	// sealRows bounds the hot rows of one response that one step reads.
 	sealRows = 2048
 )
@@ -34,11 +37,10 @@ type segment struct {
 // of which leaves it whole. A log that cannot be decoded is left as it is.
 func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, error) {
 	var (
-		segments        []*segment
+		segments        segments
 		rowsOf          = map[string]int{}
 		damage          = map[string]error{}
 		row             segment
-		count           int32
 		deltas, written pgtype.DriverBytes
 	)
 	err := s.each(ctx, `
@@ -48,14 +50,11 @@ func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, err
 		) r, LATERAL (
 			SELECT first_sequence, first_delta, event_count, deltas, events FROM log_hot WHERE response_id = id ORDER BY 1, 2 LIMIT $3
 		) h`, []any{partitions, limit, sealRows + 1},
-		[]any{&row.id, &row.firstSequence, &row.firstDelta, &count, &deltas, &written}, func() error {
+		[]any{&row.id, &row.firstSequence, &row.firstDelta, &row.eventCount, &deltas, &written}, func() error {
 			if rowsOf[row.id]++; rowsOf[row.id] > sealRows {
 				return nil // read only to learn that more remain
 			}
-			if last := len(segments) - 1; last < 0 || segments[last].id != row.id || len(segments[last].events) >= segmentBytes {
-				segments = append(segments, new(row))
-			}
-			if err := segments[len(segments)-1].add(row.firstDelta, count, deltas, written); err != nil {
+			if err := segments.add(row, deltas, written); err != nil {
 				damage[row.id] = fmt.Errorf("seal %s: %w", row.id, err)
 			}
 			return nil
@@ -80,13 +79,40 @@ func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, err
 	return len(rowsOf), errors.Join(s.replaceHot(ctx, whole, finished), problems)
 }
 
-func (g *segment) add(position, count int32, packedDeltas, packedEvents []byte) error {
-	g.lastDelta, g.eventCount = position, g.eventCount+count
+type segments []*segment
+
+// add takes a hot row's place and its packed columns.
+func (all *segments) add(row segment, packedDeltas, packedEvents []byte) error {
 	deltas, deltasErr := unpack(packedDeltas)
 	written, eventsErr := unpack(packedEvents)
 	if err := errors.Join(deltasErr, eventsErr); err != nil {
 		return err
 	}
+	if len(written) < largeEvent {
+		return all.join(row, deltas, written, false)
+	}
+	// The last row holds the last deltas, and then the whole text several times
+	// over. A resume near the end must not wait for that to be unpacked.
+	_, list, err := events.DecodeEvents(written)
+	at := slices.IndexFunc(list, func(e events.Event) bool { return len(e.Data) >= largeEvent })
+	if at > 0 {
+		head := row
+		head.eventCount = int32(at)
+		err = all.join(head, events.EncodeDeltas(nil), events.EncodeEvents(int(row.firstSequence), list[:at]), false)
+		row.firstSequence, row.eventCount = row.firstSequence+int32(at), row.eventCount-int32(at)
+		written = events.EncodeEvents(int(row.firstSequence), list[at:])
+	}
+	return errors.Join(err, all.join(row, deltas, written, at >= 0))
+}
+
+// join adds to the last segment, or to a new one if that is full or apart is set.
+func (all *segments) join(row segment, deltas, written []byte, apart bool) error {
+	if last := len(*all) - 1; apart || last < 0 || (*all)[last].id != row.id || len((*all)[last].events) >= segmentBytes {
+		*all = append(*all, &segment{id: row.id, firstSequence: row.firstSequence, firstDelta: row.firstDelta})
+	}
+	g := (*all)[len(*all)-1]
+	g.lastDelta, g.eventCount = row.firstDelta, g.eventCount+row.eventCount
+	var deltasErr, eventsErr error
 	g.deltas, deltasErr = events.JoinDeltas(g.deltas, deltas)
 	g.events, eventsErr = events.JoinEvents(g.events, written)
 	return errors.Join(deltasErr, eventsErr)

@@ -3,6 +3,7 @@ package store_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,14 +99,18 @@ func TestALogReadsTheSameAtEveryStepOfSealing(t *testing.T) {
 	for n := 1; n < length; n++ {
 		want, writes = append(want, event(n)), append(writes, write(id, lease, n))
 	}
-	writes[length-2].End = &store.End{Response: &events.Response{Status: events.Completed}}
+	// The last commit has a short event, and then one that repeats a long answer.
+	last := &writes[length-2]
+	want = append(want, (&events.Payload{Type: events.TextDone, Sequence: length, Text: new(strings.Repeat("a", 100_000))}).Event())
+	last.EventCount, last.Events = 2, events.EncodeEvents(length-1, want[length-1:])
+	last.End = &store.End{Response: &events.Response{Status: events.Completed}}
 	require.NoError(t, s.Commit(t.Context(), writes))
 
 	steps := 0
 	for sealed := 1; sealed > 0; steps++ {
-		for _, from := range []int{0, 2047, 2048, length - 1} {
+		for _, from := range []int{0, 2047, 2048, length - 1, length} {
 			var got []events.Event
-			for from+len(got) < length {
+			for from+len(got) < len(want) {
 				page, err := s.Events(t.Context(), id, from+len(got))
 				require.NoError(t, err)
 				require.NotEmpty(t, page)
@@ -120,6 +125,7 @@ func TestALogReadsTheSameAtEveryStepOfSealing(t *testing.T) {
 	require.Greater(t, steps, 2)
 	require.Zero(t, testkit.Query[int](t, url, `SELECT count(*) FROM log_hot`))
 	require.Less(t, testkit.Query[int](t, url, `SELECT count(*) FROM log_sealed`), 10)
+	require.Equal(t, length, testkit.Query[int](t, url, `SELECT max(first_sequence) FROM log_sealed`), "the large event has its own segment")
 }
 
 func TestErasureWaitsForTheEndAndForReaders(t *testing.T) {

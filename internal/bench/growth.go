@@ -37,34 +37,45 @@ func (b *bench) fill(ctx context.Context, count, atOnce int, o order) error {
 }
 
 func disk(ctx context.Context, b *bench) error {
-	const responses, tokens = 1000, 1000
+	const tokens = 1000
 	if len(prose()) < tokens {
 		return errors.New("run this from the project's root, where LICENSE is")
 	}
-	var sizes [3]struct{ tables, wal float64 }
-	for i, step := range []func() error{
-		func() error { return nil },
-		func() error { return b.fill(ctx, responses, 250, order{tokens: tokens, gap: pace, english: true}) },
-		func() error {
-			// What autovacuum does in its own time. The hot rows' space is then free.
-			_, err := b.db.Exec(ctx, "VACUUM")
-			return err
-		},
-	} {
-		stepErr := step()
-		var tablesErr, walErr error
-		sizes[i].tables, tablesErr = b.number(ctx, tableBytes+` WHERE $1 OR relname NOT IN ('log_hot', 'live')`, i == 1)
-		sizes[i].wal, walErr = b.number(ctx, walBytes)
-		if err := cmp.Or(stepErr, tablesErr, walErr); err != nil {
-			return err
+	fmt.Printf("Bytes a token, in responses of %d English words\n", tokens)
+	rows := [][]string{{"LOAD", "SEALED, WITH DELTAS, ITEMS AND INDEXES", "ALL TABLES BEFORE A VACUUM", "WAL"}}
+	// Under the light load every token has an event of its own.
+	for _, l := range []struct {
+		responses, atOnce int
+		gap               time.Duration
+	}{{320, 16, pace / 10}, {1000, 250, pace}} {
+		var sizes [3]struct{ lasting, all, wal float64 }
+		for i, step := range []func() error{
+			func() error { return nil },
+			func() error {
+				return b.fill(ctx, l.responses, l.atOnce, order{tokens: tokens, gap: l.gap, english: true})
+			},
+			func() error {
+				// What autovacuum does in its own time. The hot rows' space is then free.
+				_, err := b.db.Exec(ctx, "VACUUM")
+				return err
+			},
+		} {
+			stepErr := step()
+			var lastingErr, allErr, walErr error
+			sizes[i].lasting, lastingErr = b.number(ctx, tableBytes+` WHERE relname NOT IN ('log_hot', 'live')`)
+			sizes[i].all, allErr = b.number(ctx, tableBytes)
+			sizes[i].wal, walErr = b.number(ctx, walBytes)
+			if err := cmp.Or(stepErr, lastingErr, allErr, walErr); err != nil {
+				return err
+			}
 		}
+		perToken := func(bytes float64) string { return fmt.Sprintf("%.1f", bytes/float64(l.responses*tokens)) }
+		rows = append(rows, []string{
+			fmt.Sprintf("%d, %d at a time, %d tokens/s each", l.responses, l.atOnce, time.Second/l.gap),
+			perToken(sizes[2].lasting - sizes[0].lasting), perToken(sizes[1].all - sizes[0].all), perToken(sizes[1].wal - sizes[0].wal),
+		})
 	}
-	perToken := func(bytes float64) float64 { return bytes / (responses * tokens) }
-	fmt.Printf("Disk, for %d responses of %d English words at 50 a second, 250 at a time\n", responses, tokens)
-	fmt.Printf("sealed, with deltas, items and indexes: %.1f bytes a token\n", perToken(sizes[2].tables-sizes[0].tables))
-	fmt.Printf("all tables before a vacuum: %.0f bytes a token; WAL: %.0f bytes a token\n",
-		perToken(sizes[1].tables-sizes[0].tables), perToken(sizes[1].wal-sizes[0].wal))
-	return nil
+	return report.Table(os.Stdout, rows)
 }
 
 func scale(ctx context.Context, b *bench) error {
