@@ -1,0 +1,123 @@
+//go:build clients
+
+package clients
+
+import (
+	"io"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"respool/internal/testkit"
+)
+
+// count holds each answer after its first word, and then ends it as the question says.
+func count(e *engine, turn *testkit.Turn) {
+	if outputs := results(turn); len(outputs) > 0 {
+		turn.Say("It has ", strings.Join(outputs, " and "), ".")
+		turn.Finish("stop", 3)
+		return
+	}
+	question := turn.Last("user")
+	ending, _, _ := strings.Cut(question, "-")
+	if offered := strings.Contains(string(turn.Body), "count_letters"); offered == (ending == "plain") {
+		turn.Refuse(http.StatusBadRequest, `{"error":{"message":"The tool must be offered with --tool, and only then."}}`)
+		return
+	}
+	if turn.Say("Voilà, "); !turn.Await(e.gate(question)) {
+		return
+	}
+	turn.Say("counting.")
+	switch ending {
+	case "plain":
+		turn.Finish("stop", 2)
+	case "call":
+		call(turn, 0, "count_letters", `{"word": "lighthouse"}`)
+		turn.Finish("tool_calls", 9)
+	case "cut":
+		call(turn, 0, "count_letters", `{"word": "ligh`)
+		turn.Finish("tool_calls", 9)
+	case "mixed": // the second call's arguments parse, so only its status tells that it was cut
+		call(turn, 0, "count_letters", `{"word": "lighthouse"}`)
+		call(turn, 1, "count_letters", `{"word": "sea"}`)
+		turn.Finish("length", 9)
+	default:
+		turn.Drop()
+	}
+}
+
+func TestExamples(t *testing.T) {
+	t.Parallel()
+	const (
+		ran     = `[running count_letters {"word": "lighthouse"}]`
+		skipped = "[not running count_letters: the call was cut off]"
+		lost    = "[connection lost: "
+	)
+	cases := []struct {
+		name, ending string
+		// fetched is set if the first stream ends cleanly and early, once the response has
+		// ended. Otherwise its connection breaks while the response is running.
+		fetched bool
+		stdout  string
+		// stderr has the start of each line.
+		stderr []string
+		code   int
+	}{
+		{"resumes, with no tool unless asked", "plain", false, "Voilà, counting.\n", []string{lost, "[completed]"}, 0},
+		{"resumes and runs a call", "call", false, "Voilà, counting.\nIt has 10.\n", []string{lost, ran, "[completed]"}, 0},
+		{"does not run a cut call", "cut", false, "Voilà, counting.\n", []string{lost, skipped, "[incomplete]"}, 1},
+		{"fetches when no terminal event came", "mixed", true, "Voilà, counting.\nIt has 10.\n", []string{ran, skipped, "[completed]"}, 0},
+		{"tells a cancel from a cut", "cancel", false, "Voilà, \n", []string{lost, "[cancelled]"}, 1},
+		{"reports a failure", "break", false, "Voilà, counting.\n", []string{lost, "[failed: The "}, 1},
+	}
+	e := newEngine(t, count)
+	server := e.serve(t)
+	examples := map[string]program{"python": python("background"), "typescript": node("background"), "go": {filepath.Join(prepared, "background")}}
+	for language, example := range examples {
+		for _, c := range cases {
+			t.Run(language+" "+c.name, func(t *testing.T) {
+				t.Parallel()
+				question := c.ending + "-" + language
+				url := relay{
+					cut: func(rest io.Reader) error {
+						if !c.fetched {
+							return io.ErrUnexpectedEOF
+						}
+						e.open(question)
+						_, err := io.Copy(io.Discard, rest)
+						assert.NoError(t, err)
+						return io.EOF
+					},
+					resumed: func(id string) {
+						switch {
+						case c.fetched:
+							t.Error("the example resumed a response that it knew had ended")
+						case c.ending == "cancel":
+							assert.Equal(t, http.StatusOK, server.For(t).Do(http.MethodPost, "/v1/responses/"+id+"/cancel", "").Status)
+						default:
+							e.open(question)
+						}
+					},
+				}.start(t, server.URL)
+
+				args := []string{"--tool", question}
+				if c.ending == "plain" {
+					args = args[1:]
+				}
+				result := slices.Concat(example, args).run(t, "RESPOOL_URL="+url+"/v1")
+				require.Equal(t, c.stdout, result.Stdout, result.Stderr)
+				lines := slices.Collect(strings.Lines(result.Stderr))
+				require.Len(t, lines, len(c.stderr))
+				for i, start := range c.stderr {
+					require.True(t, strings.HasPrefix(lines[i], start), "%q does not start with %q", lines[i], start)
+				}
+				require.Equal(t, c.code, result.Code)
+			})
+		}
+	}
+}

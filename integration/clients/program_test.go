@@ -1,0 +1,59 @@
+//go:build clients
+
+package clients
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/integration/internal/rig"
+	"respool/internal/testkit"
+)
+
+// A program is a command line.
+type program []string
+
+func python(name string) program {
+	return program{filepath.Join(prepared, "venv", "bin", "python"), filepath.Join(prepared, name+".py")}
+}
+
+func node(name string) program { return program{"node", filepath.Join(prepared, name+".js")} }
+
+// run gives the program an empty folder and none of the user's variables, so none of
+// their keys. Its proxy fails the test, which catches telemetry and update checks
+// in every client that honours one.
+func (p program) run(t *testing.T, env ...string) rig.Result {
+	t.Helper()
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t.Errorf("the client tried to reach %s", r.Host)
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer proxy.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	defer cancel()
+
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, p[0], p[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = t.TempDir(), &stdout, &stderr, 5*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // which Codex's launcher passes on
+	cmd.Env = append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GORACE=atexit_sleep_ms=0",
+		"HTTP_PROXY=" + proxy.URL, "HTTPS_PROXY=" + proxy.URL, "NO_PROXY=127.0.0.1",
+	}, env...)
+	err := cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); !exited || ctx.Err() != nil {
+		require.NoError(t, err, "%s%s", &stdout, &stderr)
+	}
+	return rig.Result{Stdout: stdout.String(), Stderr: stderr.String(), Code: cmd.ProcessState.ExitCode()}
+}
