@@ -75,7 +75,7 @@ func (d *delivery) run(w http.ResponseWriter, r *http.Request) error {
 		// SDKs take a clean close for the end of the answer, so the connection must break.
 		panic(http.ErrAbortHandler)
 	}
-	_ = stream.Flush() // nothing is left to do if the client has gone
+	stream.End()
 	return nil
 }
 

@@ -161,6 +161,6 @@ func derenderRoute(w http.ResponseWriter, r *http.Request) error {
 	}
 	stream := wire.NewStream(w)
 	stream.Frames = reply.Body
-	_ = stream.Flush() // nothing is left to do if the client has gone
+	stream.End()
 	return nil
 }

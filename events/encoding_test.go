@@ -1,6 +1,7 @@
 package events
 
 import (
+	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -115,4 +116,28 @@ func TestPayloadsEncodeAsTheLibraryWould(t *testing.T) {
 	for _, p := range []*Payload{{Response: &response}, {OutputIndex: new(1), Item: &response.Output[1]}, {ItemID: "i", Part: &part}} {
 		require.Equal(t, string(marshal(p)), string(JSON(p)))
 	}
+}
+
+func FuzzThinEvents(f *testing.F) {
+	var log []Event
+	for i, kind := range []EventType{ResponseCreated, TextDelta, TextDelta, TextDelta, ArgumentsDelta, ArgumentsDelta} {
+		p := Payload{Type: kind, Sequence: 8 + i, ItemID: "i", Delta: "a\n\""}
+		if kind == TextDelta {
+			p.Logprobs = []Logprob{}
+		}
+		log = append(log, p.Event())
+	}
+	whole := EncodeEvents(10, log)
+	thin, err := ThinEvents(whole)
+	require.NoError(f, err)
+	require.Equal(f, 3, bytes.Count(thin, []byte("sequence_number")))
+	f.Add(whole)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		_, _ = FattenEvents(data) // it must not panic
+		if thin, err := ThinEvents(data); err == nil {
+			again, err := FattenEvents(thin)
+			require.NoError(t, err)
+			require.Equal(t, data, again)
+		}
+	})
 }

@@ -48,7 +48,8 @@ func DecodeFrame(data []byte) ([]RunFrame, error) {
 	return runs, nil
 }
 
-// An Ack is the projector's answer for one run of a frame, sent after the commit.
+// An Ack is the projector's answer for one run of a frame. Those with a prompt
+// are sent before the commit and acknowledge nothing; the others come after it.
 type Ack struct {
 	Run uint64
 	// Next is how many of the run's deltas are committed.

@@ -18,6 +18,8 @@ const (
 	// drainWait is how long the end of the body may lag behind [DONE]. Reading it
 	// lets the connection be used again.
 	drainWait = 50 * time.Millisecond
+	// unpaced is how many deltas of an answer are read at once, whatever the load.
+	unpaced = 16
 	// fullRead is the size from which a read may have left more behind.
 	fullRead = 2 << 10
 )
@@ -71,7 +73,7 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 		if d.Kind == events.KindFinish || d.Problem != nil {
 			watch.patience, watch.pace = min(watch.patience, tailWait), nil
 		}
-		watch.begun, watch.silent = true, 0
+		watch.deltas, watch.silent = watch.deltas+1, 0
 		emit(d)
 	})
 	if closed == events.CloseDone {
@@ -125,7 +127,7 @@ type watchdog struct {
 	patience time.Duration
 	// Any byte is a sign of life during the prefill. Once the answer has begun,
 	// only a delta is, and silent adds up the reads since the last one.
-	begun  bool
+	deltas int
 	silent time.Duration
 
 	pace func() time.Duration
@@ -134,7 +136,7 @@ type watchdog struct {
 }
 
 func (w *watchdog) Read(p []byte) (int, error) {
-	if w.begun && w.pace != nil && !w.caughtUpAt.IsZero() {
+	if w.deltas > unpaced && w.pace != nil && !w.caughtUpAt.IsZero() {
 		time.Sleep(w.pace() - time.Since(w.caughtUpAt))
 	}
 	started := time.Now()
@@ -145,7 +147,7 @@ func (w *watchdog) Read(p []byte) (int, error) {
 	if w.caughtUpAt = now; n >= min(len(p), fullRead) {
 		w.caughtUpAt = time.Time{}
 	}
-	if w.begun {
+	if w.deltas > 0 {
 		w.silent += now.Sub(started)
 	}
 	return n, err

@@ -21,7 +21,7 @@ type response struct {
 	loadedAt  time.Time
 	trace     string
 	fold      *fold.Fold
-	// prompt is kept until the first run shows that it has it.
+	// prompt is kept until the first run has been sent it.
 	prompt []byte
 
 	// committed is the fold's state as of the last commit, and nextDelta and
@@ -29,6 +29,8 @@ type response struct {
 	committed    fold.State
 	nextDelta    int
 	nextSequence int
+	// short is the stored log, until it grows long.
+	short *store.ShortLog
 	// pending is what has been folded since.
 	pending []events.Delta
 	// broken is set once the fold has panicked.
@@ -73,6 +75,10 @@ func (r *response) replay(live *store.Live) (err error) {
 	r.hasOutput = len(changes.Items) > 0
 	if !slices.EqualFunc(changes.Events, live.Events, func(a, b events.Event) bool { return bytes.Equal(a.Data, b.Data) }) {
 		return errors.New("its deltas no longer give its stored events")
+	}
+	// Only a log that has just begun, so that the copy is surely the stored one.
+	if live.NextDelta == 1 && live.NextSequence == 1 {
+		r.short = new(store.ShortLog).Add(live.Deltas, events.EncodeEvents(0, live.Events))
 	}
 	return nil
 }
@@ -128,9 +134,6 @@ func (r *response) standing(run *events.RunFrame) standing {
 // take folds those of a run's deltas that are new. With merge, adjacent texts
 // share an event.
 func (r *response) take(run *events.RunFrame, merge bool) {
-	if run.From > 0 {
-		r.prompt = nil
-	}
 	r.pending = slices.Grow(r.pending, len(run.Deltas))
 	for i := range run.Deltas {
 		delta := &run.Deltas[i]
@@ -158,7 +161,7 @@ func (r *response) write() store.Write {
 	}
 	switch {
 	case state.Status.Ended():
-		w.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule)}
+		w.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule), Earlier: r.short}
 	case state.Attempt != r.committed.Attempt || state.Running != r.committed.Running:
 		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Resume: r.fold.Resume(), StillWaiting: r.fold.Releases() > 0}
 		w.Attempt.Dequeued = state.Status != r.committed.Status
@@ -168,6 +171,9 @@ func (r *response) write() store.Write {
 
 func (r *response) markCommitted(w *store.Write) {
 	r.committed, r.pending = r.fold.State(), nil
+	if w.End == nil {
+		r.short = r.short.Add(w.Deltas, w.Events)
+	}
 	r.nextDelta += len(w.Deltas)
 	r.nextSequence += w.EventCount
 	r.hasOutput = r.hasOutput || len(w.Items) > 0

@@ -71,6 +71,7 @@ func (p *Projector) turn(ctx context.Context, batch []message, orders []order) {
 		for i := range frame.Runs {
 			p.take(t, &frame.Runs[i])
 		}
+		p.grant(t, frame)
 	}
 	p.commit(ctx, t)
 	for _, frame := range frames {
@@ -235,7 +236,6 @@ func (p *Projector) publish(r *response, w *store.Write) {
 // and the worker sends the frame again at its next heartbeat.
 func (p *Projector) answer(t turn, frame *bus.Frame) {
 	acks := make([]events.Ack, len(frame.Runs))
-	room := p.Bus.Room()
 	for i := range frame.Runs {
 		run := &frame.Runs[i]
 		r, known := t[run.ResponseID]
@@ -243,13 +243,31 @@ func (p *Projector) answer(t turn, frame *bus.Frame) {
 			return
 		}
 		acks[i] = events.Ack{Run: run.Run, Stop: r == nil || r.standing(run) != owns}
-		if acks[i].Stop {
-			continue
-		}
-		acks[i].Next = r.committed.Next
-		if run.From == 0 && r.fold.Resume() == nil && len(r.prompt) <= room {
-			acks[i].Prompt, room = r.prompt, room-len(r.prompt)
+		if !acks[i].Stop {
+			acks[i].Next = r.committed.Next
 		}
 	}
 	p.Bus.Answer(frame, acks)
+}
+
+// grant sends their prompts to the runs that have just won an attempt, so that
+// their engines work while that is committed. If it is not, they claim it again.
+// A run that gets no prompt this way asks for it once its start is acknowledged.
+func (p *Projector) grant(t turn, frame *bus.Frame) {
+	var grants []events.Ack
+	room := p.Bus.Room()
+	for i := range frame.Runs {
+		run := &frame.Runs[i]
+		r := t[run.ResponseID]
+		if r == nil || r.prompt == nil || r.standing(run) != owns {
+			continue
+		}
+		if run.From == 0 && r.fold.Resume() == nil && len(r.prompt) <= room {
+			grants, room = append(grants, events.Ack{Run: run.Run, Prompt: r.prompt}), room-len(r.prompt)
+		}
+		r.prompt = nil
+	}
+	if grants != nil {
+		p.Bus.Answer(frame, grants)
+	}
 }

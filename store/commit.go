@@ -60,6 +60,8 @@ type End struct {
 	Rule     string
 	// Webhook names the endpoint that is to be told, if one is.
 	Webhook *string
+	// Earlier, if it is set, is all of the log before this write, which then seals it.
+	Earlier *ShortLog
 }
 
 // Commit stores all the writes or none. It checks their leases under a row
@@ -98,8 +100,11 @@ func (c *columns) statement() (q statement) {
 		q.step("fence", `SELECT `+held+` AND overtaken IS NULL AS ok, overtaken
 			FROM (SELECT array_agg(response_id) AS overtaken FROM ending WHERE cancel IS NOT NULL) o`, c.lease.partitions, c.lease.epochs)
 	}
-	q.step("logged", `INSERT INTO log_hot SELECT * FROM unnest($1::text[], $2::int[], $3::int[], $4::int[], $5::bytea[], $6::bytea[]) WHERE `+fenced,
-		c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events)
+	if c.log.ids != nil {
+		q.step("logged", `INSERT INTO log_hot SELECT * FROM unnest($1::text[], $2::int[], $3::int[], $4::int[], $5::bytea[], $6::bytea[]) WHERE `+fenced,
+			c.log.ids, c.log.sequences, c.log.positions, c.log.counts, c.log.deltas, c.log.events)
+	}
+	c.short.write(&q)
 	if c.item.ids != nil {
 		q.step("items", `
 			INSERT INTO response_items SELECT * FROM unnest($1::text[], $2::int[], $3::text[], $4::text[], $5::bytea[]) WHERE `+fenced+`
@@ -121,11 +126,11 @@ func (c *columns) statement() (q statement) {
 		const hiddenAt = `CASE WHEN store THEN NULL WHEN background OR keyed THEN now() + $6 ELSE now() END`
 		q.step("finished", `DELETE FROM live WHERE response_id = ANY($1) AND `+fenced, c.end.ids)
 		q.step("ended", `
-			UPDATE responses r SET status = e.status, rule = e.rule, event_count = e.events, response = e.response, ended_at = now(),
+			UPDATE responses r SET status = e.status, rule = e.rule, event_count = e.events, response = e.response, ended_at = now(), sealed = e.sealed,
 				hidden_at = coalesce(hidden_at, `+hiddenAt+`), erase_at = CASE WHEN hidden_at IS NOT NULL THEN now() ELSE `+hiddenAt+` END + $7
-			FROM unnest($1::text[], $2::text[], $3::text[], $4::int[], $5::bytea[]) AS e (id, status, rule, events, response)
+			FROM unnest($1::text[], $2::text[], $3::text[], $4::int[], $5::bytea[], $8::bool[]) AS e (id, status, rule, events, response, sealed)
 			WHERE r.id = e.id AND r.id = ANY($1) AND `+fenced,
-			c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses, unstoredFor, Linger)
+			c.end.ids, c.end.statuses, c.end.rules, c.end.counts, c.end.responses, unstoredFor, Linger, c.end.sealed)
 	}
 	c.webhooks.write(&q)
 	c.turns.write(&q)
@@ -160,7 +165,9 @@ type columns struct {
 		ids, statuses, rules, uncancelled []string
 		counts                            []int32
 		responses                         [][]byte
+		sealed                            []bool
 	}
+	short    shortColumns
 	webhooks webhookColumns
 	turns    turnColumns
 }
@@ -173,12 +180,16 @@ func (c *columns) add(w *Write) {
 		push(&c.lease.partitions, int32(w.Lease.Partition))
 		push(&c.lease.epochs, w.Lease.Epoch)
 	}
-	push(&c.log.ids, w.ID)
-	push(&c.log.sequences, int32(w.FirstSequence))
-	push(&c.log.positions, int32(w.FirstDelta))
-	push(&c.log.counts, int32(w.EventCount))
-	push(&c.log.deltas, packHot(events.EncodeDeltas(w.Deltas)))
-	push(&c.log.events, packHot(w.Events))
+	deltas := events.EncodeDeltas(w.Deltas)
+	sealed := w.End != nil && c.short.add(w, deltas)
+	if !sealed {
+		push(&c.log.ids, w.ID)
+		push(&c.log.sequences, int32(w.FirstSequence))
+		push(&c.log.positions, int32(w.FirstDelta))
+		push(&c.log.counts, int32(w.EventCount))
+		push(&c.log.deltas, packHot(deltas))
+		push(&c.log.events, packHot(w.Events))
+	}
 	for index, item := range w.Items {
 		push(&c.item.ids, w.ID)
 		push(&c.item.indexes, int32(index))
@@ -205,6 +216,7 @@ func (c *columns) add(w *Write) {
 			push(&c.end.uncancelled, w.ID)
 		}
 		push(&c.end.ids, w.ID)
+		push(&c.end.sealed, sealed)
 		push(&c.end.statuses, string(e.Response.Status))
 		push(&c.end.rules, e.Rule)
 		push(&c.end.counts, int32(w.FirstSequence+w.EventCount))

@@ -16,6 +16,8 @@ const (
 	packedPlain = 0
 	packedZstd  = 1
 	packedS2    = 2
+	// packedThin is zstd over events.ThinEvents.
+	packedThin = 3
 )
 
 // packAbove is the size from which Postgres would move a value out of its row.
@@ -39,7 +41,7 @@ func pack(data []byte) []byte {
 	return append(append(make([]byte, 0, len(data)+1), packedPlain), data...)
 }
 
-// packHot is for rows that are soon sealed, where speed matters more than size.
+// packHot is for a commit's rows, where speed matters more than size.
 func packHot(data []byte) []byte {
 	const worthwhile = 600
 	if len(data) < worthwhile {
@@ -62,6 +64,12 @@ func unpack(column []byte) ([]byte, error) {
 		return s2.Decode(nil, column[1:])
 	case column[0] == packedZstd:
 		return decoder().DecodeAll(column[1:], nil)
+	case column[0] == packedThin:
+		thin, err := decoder().DecodeAll(column[1:], nil)
+		if err != nil {
+			return nil, err
+		}
+		return events.FattenEvents(thin)
 	}
 	return nil, fmt.Errorf("packing %d is unknown to this release of respool", column[0])
 }

@@ -133,7 +133,11 @@ func (s *Store) replaceHot(ctx context.Context, segments []*segment, finished []
 		push(&counts, g.eventCount)
 		push(&lasts, g.lastDelta)
 		push(&deltas, smallest(g.deltas))
-		push(&written, smallest(g.events))
+		thin, err := events.ThinEvents(g.events)
+		if err != nil {
+			return err
+		}
+		push(&written, encoder().EncodeAll(thin, []byte{packedThin}))
 	}
 	return s.exec(ctx, `
 		WITH added AS (

@@ -58,6 +58,7 @@ type run struct {
 	drained pause.Bell
 
 	// Guarded by link.mu. Backlog holds the encoded deltas from index committed on.
+	isGranted    bool
 	committed    int
 	backlog      [][]byte
 	backlogBytes int
@@ -157,6 +158,15 @@ func (l *link) nextFrame(isBeat bool) (int, []byte) {
 func (l *link) acknowledge(frame int, acks []events.Ack) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// Prompts come ahead of the frame's commit, in a message of their own.
+	if len(acks) > 0 && len(acks[0].Prompt) > 0 {
+		for _, ack := range acks {
+			if r := l.runs[ack.Run]; r != nil {
+				r.grant(ack.Prompt)
+			}
+		}
+		return
+	}
 	if !l.silentSince.IsZero() {
 		l.roundTrip.Store((7*l.roundTrip.Load() + int64(min(time.Since(l.silentSince), maxPace))) / 8)
 	}
@@ -169,9 +179,7 @@ func (l *link) acknowledge(frame int, acks []events.Ack) {
 			delete(l.runs, ack.Run)
 			r.stop()
 		case ack.Next > r.committed && ack.Next <= r.committed+len(r.backlog):
-			if r.committed == 0 {
-				r.granted <- ack.Prompt
-			}
+			r.grant(nil)
 			done := ack.Next - r.committed
 			for _, piece := range r.backlog[:done] {
 				r.backlogBytes -= len(piece)
@@ -183,6 +191,13 @@ func (l *link) acknowledge(frame int, acks []events.Ack) {
 	if frame == l.sent {
 		l.awaited = false
 		l.wake.Ring()
+	}
+}
+
+func (r *run) grant(prompt []byte) {
+	if !r.isGranted {
+		r.isGranted = true
+		r.granted <- prompt
 	}
 }
 

@@ -86,6 +86,18 @@ func (s *Stream) Started() bool { return s.started }
 
 // Flush sends the frames that have been added.
 func (s *Stream) Flush() error {
+	if err := s.write(); err != nil {
+		return err
+	}
+	return http.NewResponseController(s.w).Flush()
+}
+
+// End leaves the last frames to go out in one piece with the end of the body.
+func (s *Stream) End() {
+	_ = s.write() // nothing is left to do if the client has gone
+}
+
+func (s *Stream) write() error {
 	if !s.started {
 		s.started = true
 		header := s.w.Header()
@@ -97,8 +109,5 @@ func (s *Stream) Flush() error {
 	if s.Frames = s.Frames[:0]; cap(s.Frames) > writeChunk {
 		s.Frames = nil
 	}
-	if err != nil {
-		return err
-	}
-	return http.NewResponseController(s.w).Flush()
+	return err
 }
