@@ -18,8 +18,8 @@ const (
 	// drainWait is how long the end of the body may lag behind [DONE]. Reading it
 	// lets the connection be used again.
 	drainWait = 50 * time.Millisecond
-	// unpaced is how many deltas of an answer are read at once, whatever the load.
-	unpaced = 16
+	// unpaced is how long an answer is read at once, whatever the load, so that a quick one is not held up.
+	unpaced = 10 * time.Millisecond
 	// fullRead is the size from which a read may have left more behind.
 	fullRead = 2 << 10
 )
@@ -73,7 +73,9 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 		if d.Kind == events.KindFinish || d.Problem != nil {
 			watch.patience, watch.pace = min(watch.patience, tailWait), nil
 		}
-		watch.deltas, watch.silent = watch.deltas+1, 0
+		if watch.silent = 0; watch.begunAt.IsZero() {
+			watch.begunAt = time.Now()
+		}
 		emit(d)
 	})
 	if closed == events.CloseDone {
@@ -127,8 +129,8 @@ type watchdog struct {
 	patience time.Duration
 	// Any byte is a sign of life during the prefill. Once the answer has begun,
 	// only a delta is, and silent adds up the reads since the last one.
-	deltas int
-	silent time.Duration
+	begunAt time.Time
+	silent  time.Duration
 
 	pace func() time.Duration
 	// caughtUpAt is when a read last left nothing behind.
@@ -136,7 +138,7 @@ type watchdog struct {
 }
 
 func (w *watchdog) Read(p []byte) (int, error) {
-	if w.deltas > unpaced && w.pace != nil && !w.caughtUpAt.IsZero() {
+	if !w.begunAt.IsZero() && w.pace != nil && w.caughtUpAt.Sub(w.begunAt) > unpaced {
 		time.Sleep(w.pace() - time.Since(w.caughtUpAt))
 	}
 	started := time.Now()
@@ -147,7 +149,7 @@ func (w *watchdog) Read(p []byte) (int, error) {
 	if w.caughtUpAt = now; n >= min(len(p), fullRead) {
 		w.caughtUpAt = time.Time{}
 	}
-	if w.deltas > 0 {
+	if !w.begunAt.IsZero() {
 		w.silent += now.Sub(started)
 	}
 	return n, err

@@ -36,6 +36,8 @@ type response struct {
 	// broken is set once the fold has panicked.
 	broken    bool
 	hasOutput bool
+	// putOffAt is when its ending first had to wait for a later turn.
+	putOffAt time.Time
 	// justLoaded is set during the turn that read it from Postgres.
 	justLoaded bool
 }
@@ -132,8 +134,8 @@ func (r *response) standing(run *events.RunFrame) standing {
 }
 
 // take folds those of a run's deltas that are new. With merge, adjacent texts
-// share an event.
-func (r *response) take(run *events.RunFrame, merge bool) {
+// share an event. Room is how much more output this turn may end.
+func (r *response) take(run *events.RunFrame, merge bool, room *int) {
 	r.pending = slices.Grow(r.pending, len(run.Deltas))
 	for i := range run.Deltas {
 		delta := &run.Deltas[i]
@@ -141,9 +143,25 @@ func (r *response) take(run *events.RunFrame, merge bool) {
 			run.Deltas[i+1].Kind == delta.Kind && delta.Logprobs == nil
 		isStart, standing := delta.Kind == events.KindStart, r.standing(run)
 		if standing == mayClaim && isStart || standing == owns && !isStart && run.From+i == r.fold.State().Next {
+			if delta.Kind == events.KindClose && !r.mayEnd(room) {
+				return // its worker sends it again at once
+			}
 			r.apply(delta)
 		}
 	}
+}
+
+// mayEnd spreads a burst of endings over several turns. An ending repeats the
+// whole output several times, and every other response's tokens wait for its commit.
+func (r *response) mayEnd(room *int) bool {
+	if *room <= 0 && r.putOffAt.IsZero() {
+		r.putOffAt = time.Now()
+	}
+	if *room <= 0 && time.Since(r.putOffAt) < maxEndingDelay {
+		return false
+	}
+	*room -= r.fold.OutputBytes()
+	return true
 }
 
 // write takes the fold's changes, for a commit.

@@ -21,6 +21,9 @@ const (
 	// mergeFrom is how many running responses it takes for a commit's text deltas
 	// to be merged. With fewer, an event for each is affordable.
 	mergeFrom = 24
+	// endingRoom is how much output one turn ends, unless an ending has waited for maxEndingDelay.
+	endingRoom     = 128 << 10
+	maxEndingDelay = time.Second
 	// maxStrikes allows for one refusal that comes of stale memory, not of the response.
 	maxStrikes = 2
 	// retryDelay doubles with each attempt in a row that adds nothing.
@@ -67,9 +70,10 @@ func (p *Projector) turn(ctx context.Context, batch []message, orders []order) {
 			r.apply(&o.delta)
 		}
 	}
+	room := endingRoom
 	for _, frame := range frames {
 		for i := range frame.Runs {
-			p.take(t, &frame.Runs[i])
+			p.take(t, &frame.Runs[i], &room)
 		}
 		p.grant(t, frame)
 	}
@@ -123,12 +127,12 @@ func (p *Projector) gather(ctx context.Context, ids []string) (turn, error) {
 	return t, nil
 }
 
-func (p *Projector) take(t turn, run *events.RunFrame) {
+func (p *Projector) take(t turn, run *events.RunFrame, room *int) {
 	r := t[run.ResponseID]
 	if r == nil {
 		return
 	}
-	r.take(run, len(p.running) >= mergeFrom)
+	r.take(run, len(p.running) >= mergeFrom, room)
 	switch r.standing(run) {
 	case owns:
 		p.noteRun(r.id)
