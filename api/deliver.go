@@ -116,7 +116,7 @@ func (d *delivery) stream(next source, stream *wire.Stream) error {
 			idle.Reset(d.api.Heartbeat)
 		}
 		b := next(idle.C)
-		if err := d.render(b, &stream.Frames); errors.Is(err, io.EOF) || err == nil && len(d.ended) == len(d.readers) {
+		if err := d.render(b, stream.Next()); errors.Is(err, io.EOF) || err == nil && len(d.ended) == len(d.readers) {
 			return nil
 		} else if err != nil {
 			return err

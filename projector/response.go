@@ -188,11 +188,16 @@ func (r *response) write() store.Write {
 }
 
 func (r *response) markCommitted(w *store.Write) {
-	r.committed, r.pending = r.fold.State(), nil
+	r.committed = r.fold.State()
 	if w.End == nil {
 		r.short = r.short.Add(w.Deltas, w.Events)
 	}
 	r.nextDelta += len(w.Deltas)
 	r.nextSequence += w.EventCount
 	r.hasOutput = r.hasOutput || len(w.Items) > 0
+	const worthKeeping = 32
+	if clear(r.pending); cap(r.pending) > worthKeeping {
+		r.pending = nil
+	}
+	r.pending = r.pending[:0]
 }

@@ -183,7 +183,7 @@ func (s *Store) insertAccepted(ctx context.Context, batch []*acceptance) error {
 		q.step("keys", `INSERT INTO idempotency_keys SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::text[]) WHERE `+allowed, keys, bodies, keyOwners)
 	}
 	var accepted bool
-	if err := s.pool.QueryRow(ctx, q.ending(`SELECT `+allowed), q.args...).Scan(&accepted); err != nil || accepted {
+	if err := s.run(ctx, &q, `SELECT `+allowed, &accepted); err != nil || accepted {
 		return err
 	}
 	return ErrConversationMoved

@@ -76,7 +76,7 @@ func (s *Store) Commit(ctx context.Context, writes []Write) error {
 		overtaken []string
 	)
 	q := c.statement()
-	err := s.pool.QueryRow(ctx, q.ending(`SELECT ok, overtaken FROM fence`), q.args...).Scan(&held, &overtaken)
+	err := s.run(ctx, &q, `SELECT ok, overtaken FROM fence`, &held, &overtaken)
 	switch {
 	case err != nil || held:
 		return err
@@ -180,14 +180,13 @@ func (c *columns) add(w *Write) {
 		push(&c.lease.partitions, int32(w.Lease.Partition))
 		push(&c.lease.epochs, w.Lease.Epoch)
 	}
-	deltas := events.EncodeDeltas(w.Deltas)
-	sealed := w.End != nil && c.short.add(w, deltas)
+	sealed := w.End != nil && c.short.add(w)
 	if !sealed {
 		push(&c.log.ids, w.ID)
 		push(&c.log.sequences, int32(w.FirstSequence))
 		push(&c.log.positions, int32(w.FirstDelta))
 		push(&c.log.counts, int32(w.EventCount))
-		push(&c.log.deltas, packHot(deltas))
+		push(&c.log.deltas, packHot(events.EncodeDeltas(w.Deltas)))
 		push(&c.log.events, packHot(w.Events))
 	}
 	for index, item := range w.Items {

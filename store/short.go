@@ -7,27 +7,31 @@ import "respool/events"
 const shortLogBytes = 12 << 10
 
 // A ShortLog is a projector's copy of a whole log, while that is short. The zero value is empty.
-type ShortLog struct{ deltas, events []byte }
+type ShortLog struct {
+	deltas, events [][]byte
+	bytes          int
+}
 
 // Add gives the log with a row added, or nil if it is then too long. It takes a
 // result of events.EncodeEvents, and may be called on nil.
 func (l *ShortLog) Add(deltas []events.Delta, written []byte) *ShortLog {
-	if l == nil || len(l.events)+len(written) > shortLogBytes {
+	if l == nil || l.bytes+len(written) > shortLogBytes {
 		return nil
 	}
-	return l.join(events.EncodeDeltas(deltas), written)
+	encoded := events.EncodeDeltas(deltas)
+	return &ShortLog{append(l.deltas, encoded), append(l.events, written), l.bytes + len(encoded) + len(written)}
 }
 
-func (l *ShortLog) join(deltas, written []byte) *ShortLog {
-	if l == nil || len(l.deltas)+len(l.events)+len(deltas)+len(written) > shortLogBytes {
-		return nil
+func joinRows(rows [][]byte, join func(head, tail []byte) ([]byte, error)) (whole []byte, err error) {
+	size := 0
+	for _, row := range rows {
+		size += len(row)
 	}
-	deltas, deltasErr := events.JoinDeltas(l.deltas, deltas)
-	written, eventsErr := events.JoinEvents(l.events, written)
-	if deltasErr != nil || eventsErr != nil {
-		return nil
+	whole = make([]byte, 0, size)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		whole, err = join(whole, rows[i])
 	}
-	return &ShortLog{deltas, written}
+	return whole, err
 }
 
 // shortColumns holds the logs that one commit seals.
@@ -38,16 +42,21 @@ type shortColumns struct {
 }
 
 // add reports false if the write is to be a hot row after all.
-func (c *shortColumns) add(w *Write, deltas []byte) bool {
-	whole := w.End.Earlier.join(deltas, w.Events)
+func (c *shortColumns) add(w *Write) bool {
+	whole := w.End.Earlier.Add(w.Deltas, w.Events)
 	if whole == nil {
+		return false
+	}
+	deltas, deltasErr := joinRows(whole.deltas, events.JoinDeltas)
+	written, eventsErr := joinRows(whole.events, events.JoinEvents)
+	if deltasErr != nil || eventsErr != nil {
 		return false
 	}
 	push(&c.ids, w.ID)
 	push(&c.sequences, int32(w.FirstSequence))
 	push(&c.counts, int32(w.FirstSequence+w.EventCount))
-	push(&c.deltas, packHot(whole.deltas))
-	push(&c.events, packHot(whole.events))
+	push(&c.deltas, packHot(deltas))
+	push(&c.events, packHot(written))
 	return true
 }
 

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"context"
 	"strconv"
 	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
 )
 
 // A statement gathers the steps of one WITH query. Postgres sets up every step
@@ -32,5 +36,37 @@ func (q *statement) step(name, sql string, args ...any) {
 	q.sql, q.args = append(q.sql, ')'), append(q.args, args...)
 }
 
-// ending gives the whole statement.
-func (q *statement) ending(sql string) string { return string(q.sql) + " " + sql }
+var argumentBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 64<<10)) }}
+
+// run ends the statement with a query for one row, and scans that. It encodes the
+// arguments itself, because pgx grows a new buffer for them every time, which
+// under load is a sixth of all that the process allocates.
+func (s *Store) run(ctx context.Context, q *statement, query string, targets ...any) error {
+	conn, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	sql, types := string(q.sql)+" "+query, conn.Conn().TypeMap()
+	prepared, err := conn.Conn().Prepare(ctx, sql, sql) // once for each connection
+	if err != nil {
+		return err
+	}
+	buffer := argumentBuffers.Get().(*[]byte)
+	defer argumentBuffers.Put(buffer)
+	*buffer = (*buffer)[:0]
+	values, formats := make([][]byte, len(q.args)), make([]int16, len(q.args))
+	for i, arg := range q.args {
+		formats[i] = types.FormatCodeForOID(prepared.ParamOIDs[i])
+		longer, err := types.Encode(prepared.ParamOIDs[i], formats[i], arg, *buffer)
+		if err != nil {
+			return err
+		}
+		if longer != nil { // nil is NULL
+			values[i], *buffer = longer[len(*buffer):], longer
+		}
+	}
+	rows := pgx.RowsFromResultReader(types, conn.Conn().PgConn().ExecPrepared(ctx, prepared.Name, values, formats, nil))
+	_, err = pgx.ForEachRow(rows, targets, func() error { return nil })
+	return err
+}

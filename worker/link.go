@@ -108,6 +108,7 @@ func (l *link) pump() {
 	defer l.line.Cancel()
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
+	var buffer []byte
 	for {
 		isBeat := false
 		select {
@@ -117,15 +118,16 @@ func (l *link) pump() {
 		case <-beat.C:
 			isBeat = true
 		}
-		if number, frame := l.nextFrame(isBeat); frame != nil {
+		if number, frame := l.nextFrame(buffer[:0], isBeat); frame != nil {
 			l.line.Send(number, frame)
+			buffer = frame
 		}
 	}
 }
 
 // nextFrame packs what waits, from each run's last committed delta on. The
 // map's random order shares a full frame out fairly.
-func (l *link) nextFrame(isBeat bool) (int, []byte) {
+func (l *link) nextFrame(buffer []byte, isBeat bool) (int, []byte) {
 	room := l.bus.Room()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -140,7 +142,7 @@ func (l *link) nextFrame(isBeat bool) (int, []byte) {
 		}
 		if count > 0 || isBeat && r.committed > 0 {
 			if frame == nil {
-				frame = events.NewFrame()
+				frame = append(buffer, events.NewFrame()...)
 			}
 			frame = events.AppendRun(frame, r.job, r.id, r.committed, r.backlog[:count])
 		}

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -54,13 +53,9 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	if err := config.check(); err != nil {
 		return err
 	}
-	// Never touched, so it takes no memory. Without it a small live heap is
-	// collected dozens of times a second under load.
-	ballast := make([]byte, 48<<20)
-	defer runtime.KeepAlive(ballast)
-
 	life, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	go tendHeap(life)
 	host, _ := os.Hostname() // only a label
 	p := &process{Config: config, log: log, fail: fail, name: host + "-" + strings.ToLower(rand.Text()[:8]), metrics: prometheus.NewRegistry()}
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -83,21 +83,22 @@ func (b *bench) attach(ctx context.Context, ids []string, each int) error {
 func readers(ctx context.Context, b *bench) error {
 	fmt.Println("Readers")
 	// Postgres publishes a session's counts once a second, hence the pauses.
-	const window, transactions = 10 * time.Second, `SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()`
+	// A reader's queries look in these tables, and a commit of tokens does not.
+	const window, lookups = 20 * time.Second, `SELECT sum(idx_scan) FROM pg_stat_user_tables WHERE relname IN ('responses', 'log_sealed')`
 	for _, count := range []int{1, 500} {
 		reading, leave := context.WithCancel(ctx)
 		id, err := b.respool.create(ctx, order{tokens: 1e5, gap: pace}, true)
 		err = cmp.Or(err, b.attach(reading, []string{id}, count))
 		pause.For(ctx, 12*time.Second)
-		before, beforeErr := b.number(ctx, transactions)
+		before, beforeErr := b.number(ctx, lookups)
 		pause.For(ctx, window)
-		after, afterErr := b.number(ctx, transactions)
+		after, afterErr := b.number(ctx, lookups)
 		leave()
 		_, cancelErr := fetch(ctx, http.MethodPost, b.respool.url+"/v1/responses/"+id+"/cancel", "")
 		if err := cmp.Or(err, beforeErr, afterErr, cancelErr); err != nil {
 			return err
 		}
-		fmt.Printf("%d of one live response at 50 tokens/s: %.1f statements a second, commits included\n", count, (after-before)/window.Seconds())
+		fmt.Printf("%d of one live response at 50 tokens/s: %.1f lookups of responses or logs a second, housekeeping included\n", count, (after-before)/window.Seconds())
 	}
 
 	fresh := &bench{options: b.options}

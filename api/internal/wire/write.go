@@ -3,6 +3,7 @@ package wire
 import (
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"respool/events"
@@ -76,10 +77,23 @@ type Stream struct {
 	Frames
 	w       http.ResponseWriter
 	started bool
+	lent    *Frames
 }
 
 // NewStream sends nothing until the first Flush.
 func NewStream(w http.ResponseWriter) *Stream { return &Stream{w: w} }
+
+var buffers = sync.Pool{New: func() any { return new(Frames) }}
+
+// Next gives the frames to add to. A stream has their memory only until it
+// writes, so one that waits holds none.
+func (s *Stream) Next() *Frames {
+	if s.Frames == nil {
+		s.lent = buffers.Get().(*Frames)
+		s.Frames = *s.lent
+	}
+	return &s.Frames
+}
 
 // Started reports whether it is too late for an HTTP error.
 func (s *Stream) Started() bool { return s.started }
@@ -106,8 +120,10 @@ func (s *Stream) write() error {
 		header.Set("X-Accel-Buffering", "no")
 	}
 	err := write(s.w, s.Frames)
-	if s.Frames = s.Frames[:0]; cap(s.Frames) > writeChunk {
-		s.Frames = nil
+	if s.lent != nil && cap(s.Frames) <= writeChunk {
+		*s.lent = s.Frames[:0]
+		buffers.Put(s.lent)
 	}
+	s.Frames, s.lent = nil, nil
 	return err
 }
