@@ -15,7 +15,7 @@ const (
 	// is collected dozens of times a second.
 	slack = 64 << 20
 	// A process that allocates less than quietBytes in quietFor is quiet.
-	quietBytes = 16 << 20
+	quietBytes = 32 << 20
 	quietFor   = 5 * time.Second
 )
 

@@ -117,24 +117,23 @@ func waitingReaders(ctx context.Context, b *bench) error {
 	ids := make([]string, 1000)
 	for i := range ids {
 		var err error
-		if ids[i], err = b.respool.create(ctx, order{tokens: 2, gap: 30 * time.Second}, true); err != nil {
+		if ids[i], err = b.respool.create(ctx, order{tokens: 2, gap: time.Minute}, true); err != nil {
 			return err
 		}
 	}
 	if err := b.attach(ctx, ids, count/len(ids)); err != nil {
 		return err
 	}
-	pause.For(ctx, 12*time.Second)
-	var busy []float64
-	for range 21 {
+	var busy, grown []float64
+	for range 160 {
 		n, err := b.number(ctx, `SELECT count(*) FROM pg_stat_activity WHERE application_name = 'respool' AND state <> 'idle'`)
 		if err != nil {
 			return err
 		}
-		busy = append(busy, n)
-		pause.For(ctx, 37*time.Millisecond)
+		busy, grown = append(busy, n), append(grown, residentMB(b.respool.pid)-idle)
+		pause.For(ctx, 237*time.Millisecond)
 	}
-	fmt.Printf("%d waiting on %d running responses: %.0f MB above idle; %.0f database connections busy (median)\n",
-		count, len(ids), residentMB(b.respool.pid)-idle, quantile(busy, 0.5))
+	fmt.Printf("%d waiting on %d running responses: %.0f MB above idle (median; at most %.0f); %.0f database connections busy (median)\n",
+		count, len(ids), quantile(grown, 0.5), quantile(grown, 1), quantile(busy, 0.5))
 	return nil
 }
