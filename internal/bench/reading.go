@@ -101,20 +101,20 @@ func readers(ctx context.Context, b *bench) error {
 		fmt.Printf("%d of one live response at 50 tokens/s: %.1f lookups of responses or logs a second, housekeeping included\n", count, (after-before)/window.Seconds())
 	}
 
-	fresh := &bench{options: b.options}
-	defer fresh.stop()
-	if err := fresh.start(ctx); err != nil {
-		return err
-	}
-	return waitingReaders(ctx, fresh)
+	return cmp.Or(waitingReaders(ctx, b.options, 100), waitingReaders(ctx, b.options, 1000))
 }
 
-func waitingReaders(ctx context.Context, b *bench) error {
+func waitingReaders(ctx context.Context, o *options, responses int) error {
+	b := &bench{options: o}
+	defer b.stop()
+	if err := b.start(ctx); err != nil {
+		return err
+	}
 	const count = 5000
 	ctx, leave := context.WithCancel(ctx)
 	defer leave()
 	idle := residentMB(b.respool.pid)
-	ids := make([]string, 1000)
+	ids := make([]string, responses)
 	for i := range ids {
 		var err error
 		if ids[i], err = b.respool.create(ctx, order{tokens: 2, gap: time.Minute}, true); err != nil {

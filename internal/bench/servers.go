@@ -138,8 +138,8 @@ func (b *bench) launch(ctx context.Context, name, readyPath, program string, arg
 }
 
 // number gives the one number that a query selects.
-func (b *bench) number(ctx context.Context, sql string, args ...any) (n float64, err error) {
-	err = b.db.QueryRow(ctx, "SELECT ("+sql+")::float8", args...).Scan(&n)
+func (b *bench) number(ctx context.Context, sql string) (n float64, err error) {
+	err = b.db.QueryRow(ctx, "SELECT ("+sql+")::float8").Scan(&n)
 	return n, err
 }
 
