@@ -68,7 +68,7 @@ func TestAnAuditThatCannotRunExitsWithTwo(t *testing.T) {
 	t.Parallel()
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, c := range [][]string{
-		{"connect to Postgres", "audit", "--database-url", "postgres://" + rig.FreeAddress(t) + "/respool"},
+		{"cannot reach Postgres", "audit", "--database-url", "postgres://" + rig.FreeAddress(t) + "/respool"},
 		{"no respool schema", "rebuild", "--database-url", testkit.Database(t)},
 		{"no respool data", "audit", "--data-dir", missing},
 		{"should look like", "audit", "--since", "soon"},

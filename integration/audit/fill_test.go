@@ -70,7 +70,7 @@ func (d *draft) write(deltas ...events.Delta) store.Write {
 	if state.Status.Ended() {
 		w.End = &store.End{Response: d.fold.Response(), Rule: string(d.fold.Verdict().Rule)}
 	} else if state.Attempt != before.Attempt || state.Running != before.Running {
-		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running}
+		w.Attempt = &store.Attempt{Number: state.Attempt, Running: state.Running, Dequeued: state.Status != before.Status}
 	}
 	d.nextDelta, d.nextSequence = d.nextDelta+len(deltas), d.nextSequence+w.EventCount
 	return w

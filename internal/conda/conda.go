@@ -76,7 +76,6 @@ func (p Package) create(ctx context.Context, prefix string, progress io.Writer) 
 		return "", err
 	}
 	download.Sayf(progress, "Installing %s from conda-forge into %s", p.Name, prefix)
-	defer heartbeat(progress, p.Name)()
 
 	// Archives outlast an interrupted install, so that the next one resumes.
 	work := prefix + ".work"
@@ -85,7 +84,9 @@ func (p Package) create(ctx context.Context, prefix string, progress io.Writer) 
 		if err := os.RemoveAll(prefix); err != nil {
 			return "", err
 		}
-		if err = runInstaller(ctx, installer, prefix, work, spec); err == nil {
+		stop := heartbeat(progress, p.Name)
+		err = runInstaller(ctx, installer, prefix, work, spec)
+		if stop(); err == nil {
 			return spec, os.RemoveAll(work)
 		}
 		if !errors.Is(err, errUnsatisfiable) {
