@@ -46,13 +46,21 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 		return events.CloseEOF
 	}
 
+	if prompt.Request.Truncate {
+		return e.truncating(ctx, model, prompt, emit, pace)
+	}
+	return e.watched(ctx, model, prompt, emit, pace)
+}
+
+// watched makes one request, and gives up on an engine that falls silent.
+func (e *Engine) watched(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) string {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watch := &watchdog{patience: e.config.Timeout, pace: pace}
 	watch.timer = time.AfterFunc(watch.patience, func() { cancel(errStalled) })
 	defer watch.timer.Stop()
 
-	closed = e.generate(ctx, model, prompt, watch, emit)
+	closed := e.generate(ctx, model, prompt, watch, emit)
 	if closed == events.CloseBroken && errors.Is(context.Cause(ctx), errStalled) {
 		return events.CloseStalled
 	}
@@ -60,13 +68,17 @@ func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *event
 }
 
 func (e *Engine) generate(ctx context.Context, model events.Model, prompt *events.Prompt, watch *watchdog, emit func(events.Delta)) string {
-	body, raw, err := e.begin(ctx, model, e.fit(ctx, model, prompt))
+	plan, err := e.plan(ctx, model, prompt)
+	if err != nil {
+		return e.failed(ctx, err, emit)
+	}
+	body, err := e.open(ctx, plan.path, plan.body)
 	if err != nil {
 		return e.failed(ctx, err, emit)
 	}
 	defer body.Close()
-	if raw != nil {
-		emit(events.Delta{Kind: events.KindRaw, Raw: raw})
+	if plan.raw != nil {
+		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
 	}
 	watch.body = body
 	closed := ReadStream(watch, func(d events.Delta) {
@@ -83,20 +95,6 @@ func (e *Engine) generate(ctx context.Context, model events.Model, prompt *event
 		_, _ = io.CopyN(io.Discard, watch, 1024)
 	}
 	return closed
-}
-
-// begin opens the engine's stream, with a shorter prompt if need be and if that is allowed.
-func (e *Engine) begin(ctx context.Context, model events.Model, prompt *events.Prompt) (body io.ReadCloser, raw *events.Raw, err error) {
-	for ; prompt != nil; prompt = shorten(prompt) {
-		var p plan
-		if p, err = e.plan(ctx, model, prompt); err == nil {
-			body, err = e.open(ctx, p.path, p.body)
-		}
-		if !overflowed(err) {
-			return body, p.raw, err
-		}
-	}
-	return nil, nil, err
 }
 
 // failed accounts for a request that got no stream.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sort"
+	"time"
 
 	"respool/events"
 )
@@ -43,7 +44,8 @@ func from(prompt *events.Prompt, cut int) *events.Prompt {
 }
 
 // fit drops as few of the oldest turns as leave room for the answer, by the
-// engine's own count. Without a count or a known context it changes nothing.
+// engine's own count, and lowers the budget to that room. Without a count or a
+// known context it changes nothing.
 func (e *Engine) fit(ctx context.Context, model events.Model, prompt *events.Prompt) *events.Prompt {
 	if !prompt.Request.Truncate || model.Context <= 0 {
 		return prompt
@@ -52,16 +54,25 @@ func (e *Engine) fit(ctx context.Context, model events.Model, prompt *events.Pro
 	if budget := prompt.Request.MaxOutputTokens; budget != nil {
 		room = min(*budget, model.Context/2)
 	}
+	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
+	defer cancel()
+	counts := map[int]int{}
 	fits := func(cut int) bool {
-		tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), from(prompt, cut)))
-		return !overflowed(err) && (err != nil || tokens+room <= model.Context)
+		var err error
+		counts[cut], err = e.count(ctx, model, newChatRequest(model, e.format(model), from(prompt, cut)))
+		return !overflowed(err) && (err != nil || counts[cut]+room <= model.Context)
 	}
-	options := cuts(prompt.Items)
-	if len(options) == 0 || fits(0) {
-		return prompt
+	cut := 0
+	if options := cuts(prompt.Items); !fits(0) && len(options) > 0 {
+		// If none fits, the last is all that is left to try.
+		cut = options[min(sort.Search(len(options), func(i int) bool { return fits(options[i]) }), len(options)-1)]
 	}
-	// If none of the others fits, the last is all that is left to try.
-	return from(prompt, options[sort.Search(len(options)-1, func(i int) bool { return fits(options[i]) })])
+	fitted := from(prompt, cut)
+	// Some engines refuse a budget that the context could not hold.
+	if left, budget := model.Context-counts[cut], prompt.Request.MaxOutputTokens; counts[cut] > 0 && budget != nil && left > 0 && left < *budget {
+		fitted.Request.MaxOutputTokens = &left
+	}
+	return fitted
 }
 
 func overflowed(err error) bool {
@@ -69,12 +80,21 @@ func overflowed(err error) bool {
 	return answered && failure.delta().Problem.Code == events.CodeContextLength
 }
 
-// shorten is for a prompt that the engine has refused as too long. It drops the
-// oldest turn, or a sixteenth of many, and gives nil when it may drop none.
-func shorten(prompt *events.Prompt) *events.Prompt {
-	options := cuts(prompt.Items)
-	if !prompt.Request.Truncate || len(options) == 0 {
-		return nil
+// truncating generates from as much of a prompt as the engine takes. Each time
+// that refuses it as too long, the oldest turn goes, or a sixteenth of many.
+func (e *Engine) truncating(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) string {
+	for prompt = e.fit(ctx, model, prompt); ; {
+		options := cuts(prompt.Items)
+		var begun, tooLong bool
+		closed := e.watched(ctx, model, prompt, func(d events.Delta) {
+			tooLong = tooLong || !begun && len(options) > 0 && d.Problem != nil && d.Problem.Code == events.CodeContextLength
+			if begun = begun || d.Kind <= events.KindCall; !tooLong {
+				emit(d)
+			}
+		}, pace)
+		if !tooLong {
+			return closed
+		}
+		prompt = from(prompt, options[len(options)/16])
 	}
-	return from(prompt, options[len(options)/16])
 }

@@ -28,6 +28,8 @@ func TestWhatAgentsSend(t *testing.T) {
 			turn.Call(0, "sea__tide", `{}`)
 			turn.Call(1, "patch", `{"input":"a\nb"}`)
 			turn.Finish("tool_calls", 3)
+		case input == "long" && len(turn.Request.Messages) == 8: // inside a stream
+			turn.Raw(`data: {"error":{"code":400,"message":"The input is longer than the model's context length."}}` + "\n\n")
 		case input == "long" && len(turn.Request.Messages) > 5:
 			turn.Refuse(400, `{"error":{"message":"This model's maximum context length is 8 tokens."}}`)
 		default:

@@ -106,6 +106,13 @@ func TestConversations(t *testing.T) {
 		require.Equal(t, []string{`user "first"`, `user "call"`, `assistant ""`, `tool "high"`, `assistant "ok"`, `user "fork"`}, heard())
 		require.Equal(t, "conversation", c.Do("POST", "/v1/responses", rig.Ask("hi", c.field, `"previous_response_id":"x"`)).Fault().Param)
 
+		mixed := c.Create(rig.Ask("", c.field, fmt.Sprintf(`"input":[{"id":%q},{"role":"user","content":"A"},{"role":"user","content":"B"}]`, second.Output[0].ID)))
+		require.Equal(t, rig.OK[itemPage](client, "GET", "/v1/responses/"+mixed.ID+"/input_items?limit=2", "").Data, c.page("limit=3").Data[1:])
+
+		other := newThread(client, `{"items":[{"type":"function_call","call_id":"c","name":"f","arguments":"{}"},{"role":"user","content":"never mind"}]}`)
+		other.Create(rig.Ask("", other.field))
+		require.Equal(t, []string{`user "never mind"`}, heard())
+
 		c.Do("DELETE", c.path+"/items/"+cut.Output[0].ID, "")
 		c.Create(rig.Ask("on", c.field))
 		require.NotContains(t, heard(), `tool "high"`)
@@ -130,6 +137,8 @@ func TestConversations(t *testing.T) {
 		require.Len(t, accepted, 1)
 		c.Replay(accepted[0]).Until(events.TextDelta).Close()
 		require.Empty(t, c.outline())
+		early := rig.Ask("", c.field, `"input":[{"type":"function_call_output","call_id":"c","output":"x"}]`)
+		require.Equal(t, http.StatusConflict, c.Do("POST", "/v1/responses", early).Status)
 		rig.OK[itemPage](client, "POST", c.path+"/items", `{"items":[{"role":"user","content":"aside"}]}`)
 		c.Do("POST", "/v1/responses/"+accepted[0]+"/cancel", "")
 		require.Equal(t, []string{"message completed aside", "message completed hang", "message incomplete one "}, c.outline())

@@ -126,6 +126,7 @@ func TestScriptedGGUFCutAtEveryToken(t *testing.T) {
 		require.Equal(t, events.Completed, shortened.Status)
 		require.Greater(t, shortened.Usage.InputTokens, 400)
 		require.Equal(t, shortened.Usage.InputTokens, rig.OK[events.Usage](server.Client, "POST", "/v1/responses/input_tokens", truncated).InputTokens)
+		require.Equal(t, events.Completed, server.Create(rig.Ask("", long, `"truncation":"auto","temperature":0,"max_output_tokens":32000`)).Status)
 	}
 }
 

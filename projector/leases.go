@@ -51,6 +51,22 @@ func (p *Projector) renew(ctx context.Context) error {
 	return nil
 }
 
+// settle fences off a commit whose outcome is unknown, and reports whether the
+// projector may go on. That commit could otherwise land after the log has been
+// read again, ended and sealed, when no key is left to refuse it.
+func (p *Projector) settle(ctx context.Context) bool {
+	if !p.inDoubt {
+		return true
+	}
+	leases, err := bounded(ctx, func(ctx context.Context) ([]store.Lease, error) { return p.Store.AdvanceEpochs(ctx, p.Name) })
+	if p.warn(ctx, "could not fence off a commit", err); err != nil {
+		return false
+	}
+	p.inDoubt = false
+	p.hold(ctx, leases)
+	return true
+}
+
 func (p *Projector) hold(ctx context.Context, leases []store.Lease) {
 	changed := false
 	for id, held := range p.partitions {

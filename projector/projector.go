@@ -65,6 +65,8 @@ type Projector struct {
 
 	partitions map[int]*partition
 	renewedAt  time.Time
+	// inDoubt is set after a commit whose outcome is unknown.
+	inDoubt bool
 	// cutOffAt is when NATS stopped answering, while it does not.
 	cutOffAt time.Time
 	// running holds the fold of each response that has a run.

@@ -42,6 +42,9 @@ type order struct {
 type turn map[string]*response
 
 func (p *Projector) turn(ctx context.Context, batch []message, orders []order) {
+	if !p.settle(ctx) {
+		return
+	}
 	var (
 		frames []*bus.Frame
 		ids    []string
@@ -202,6 +205,8 @@ func (p *Projector) store(ctx context.Context, t turn, writes []store.Write) {
 	case errors.Is(err, store.ErrFenced):
 		p.renewedAt = time.Time{}
 		p.warn(ctx, "could not renew the leases", p.renew(ctx))
+	default:
+		p.inDoubt = true
 	}
 	p.warn(ctx, "could not commit", err)
 	for i := range writes {

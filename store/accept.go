@@ -179,8 +179,8 @@ func (s *Store) insertAccepted(ctx context.Context, batch []*acceptance) error {
 	if aliases != nil {
 		q.step("aliases", `INSERT INTO item_aliases SELECT * FROM unnest($1::text[], $2::bytea[]) WHERE `+allowed+` ON CONFLICT DO NOTHING`, aliasOwners, aliases)
 	}
-	if keys != nil {
-		q.step("keys", `INSERT INTO idempotency_keys SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::text[]) WHERE `+allowed, keys, bodies, keyOwners)
+	if keys != nil { // in order, so that two replicas' batches cannot deadlock
+		q.step("keys", `INSERT INTO idempotency_keys SELECT * FROM unnest($1::bytea[], $2::bytea[], $3::text[]) WHERE `+allowed+` ORDER BY 1`, keys, bodies, keyOwners)
 	}
 	var accepted bool
 	if err := s.run(ctx, &q, `SELECT `+allowed, &accepted); err != nil || accepted {

@@ -50,6 +50,12 @@ func (s *Store) RenewLeases(ctx context.Context, owner string, lease time.Durati
 		RETURNING id, epoch`, owner, lease, Partitions)
 }
 
+// AdvanceEpochs gives a projector its leases anew. Once it returns, each commit
+// under the old ones has either landed or never will.
+func (s *Store) AdvanceEpochs(ctx context.Context, owner string) ([]Lease, error) {
+	return collect[Lease](ctx, s, `UPDATE partitions SET epoch = epoch + 1 WHERE owner = $1 RETURNING id, epoch`, owner)
+}
+
 // ReleaseLeases frees a projector's partitions at once.
 func (s *Store) ReleaseLeases(ctx context.Context, owner string) error {
 	return s.exec(ctx, `

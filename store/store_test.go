@@ -87,6 +87,31 @@ func TestAReplacedProjectorWritesNothing(t *testing.T) {
 	require.Equal(t, events.Queued, response.Status)
 	require.Empty(t, response.Output)
 	require.NoError(t, s.Commit(t.Context(), []store.Write{write(id, successor, 2)}))
+
+	_, err = s.AdvanceEpochs(t.Context(), "new")
+	require.NoError(t, err)
+	require.ErrorIs(t, s.Commit(t.Context(), []store.Write{write(id, successor, 3)}), store.ErrFenced, "a commit that arrives late")
+}
+
+func TestAShortLogIsSealedByItsLastCommitUnlessItsWriterIsBehind(t *testing.T) {
+	t.Parallel()
+	s, url := testkit.Store(t)
+	id, lease := accept(t, s), renew(t, s, "a")[0]
+	ending := func(n int) []store.Write {
+		w := write(id, lease, n)
+		w.End = &store.End{Response: &events.Response{Status: events.Completed}, Earlier: new(store.ShortLog)}
+		for i := range n {
+			w.End.Earlier = w.End.Earlier.Add(w.Deltas, write(id, lease, i).Events)
+		}
+		return []store.Write{w}
+	}
+	require.NoError(t, s.Commit(t.Context(), []store.Write{write(id, lease, 1)}))
+	require.True(t, store.IsBadData(s.Commit(t.Context(), ending(1))))
+	require.NoError(t, s.Commit(t.Context(), ending(2)))
+	log, err := s.Events(t.Context(), id, 0)
+	require.NoError(t, err)
+	require.Equal(t, []events.Event{event(0), event(1), event(2)}, log)
+	require.Zero(t, testkit.Query[int](t, url, `SELECT count(*) FROM log_hot`))
 }
 
 func TestALogReadsTheSameAtEveryStepOfSealing(t *testing.T) {

@@ -182,6 +182,8 @@ func TestRestartsAfterACrashAndLogsNoPrompt(t *testing.T) {
 		`{"messages":[{"role":"user","content":"a secret"}],"max_tokens":1}`)
 	require.Equal(t, http.StatusOK, status)
 
+	// Until the supervisor has seen it serve, a death is a model that will not load.
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "is ready") }, patience, tick)
 	first := s.PID()
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
 	require.Eventually(t, func() bool { return s.PID() != first && s.healthy(t.Context()) }, patience, tick)

@@ -42,7 +42,7 @@ type call struct {
 // stopsShort reports whether the call is the unfinished start of one.
 // Arguments that are merely malformed were finished, badly, by the model.
 func (it *item) stopsShort() bool {
-	return it.cut || it.name == "" || StopsShort(it.text.String())
+	return it.cut || it.name == "" || StopsShort(it.text.String()) || it.input != nil && it.input.stopsShort(it.text.String())
 }
 
 // StopsShort reports whether arguments are the unfinished start of a JSON value.

@@ -2,6 +2,9 @@ package fold
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -104,19 +107,35 @@ func unescape(s string) (text string, size int) {
 	return text, size
 }
 
+var inputEnd = regexp.MustCompile(`"\s*}\s*$`)
+
+// withoutInput gives arguments whose string has closed, with that string empty.
+func (c *customInput) withoutInput(arguments string) string { return inputHead + arguments[c.read:] }
+
+func malformed(arguments string) bool {
+	err := json.NewDecoder(strings.NewReader(arguments)).Decode(new(json.RawMessage))
+	return err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// stopsShort looks past bad escapes and stray quotes. A function's caller would
+// see those and refuse the call, but here they are mended, and would hide a cut.
+func (c *customInput) stopsShort(arguments string) bool {
+	if c.state != afterString {
+		return c.state == inString
+	}
+	rest := c.withoutInput(arguments)
+	return StopsShort(rest) || malformed(rest) && !inputEnd.MatchString(arguments[c.read:])
+}
+
 // finish gives what is left of the input once its call closes.
 func (c *customInput) finish(arguments string) string {
 	from := c.text.Len()
 	switch {
 	case c.state == otherShape || c.state == beforeString && !StopsShort(arguments):
 		c.text.WriteString(guessInput(arguments))
-	case c.state == inString && !StopsShort(arguments):
-		c.text.WriteString(arguments[c.read:])
-	case c.state != afterString || json.Valid([]byte(arguments)) || StopsShort(arguments):
-	case strings.Trim(arguments[c.read+1:], "} \t\r\n") != "":
+	case c.state == afterString && malformed(c.withoutInput(arguments)):
 		// The quote may be one that the model forgot to escape, and nothing may vanish.
-		rest := strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(arguments[c.read:]), "}"))
-		for rest = strings.TrimSuffix(rest, `"`); rest != ""; {
+		for rest := inputEnd.ReplaceAllString(arguments[c.read:], ""); rest != ""; {
 			text, size := rest[:1], 1
 			if text == `\` {
 				if text, size = unescape(rest); size == 0 {

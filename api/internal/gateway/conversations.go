@@ -24,6 +24,38 @@ func conversationBusy(id, why string) *events.Problem {
 	}
 }
 
+// busy is the problem of a call whose conversation is held, or nil.
+func (p *Prepared) busy() error {
+	if c := p.conversation; c != nil && c.Running != "" {
+		return conversationBusy(c.ID, "is waiting for response "+c.Running+" to end")
+	}
+	return nil
+}
+
+// turnInput gives a response's identified input as it will join the
+// conversation, where an id of ours must name the same item as in the response.
+func (p *Prepared) turnInput(responseID string, input []events.Item) (joining []events.Item) {
+	taken, resolved := map[string]bool{}, map[string]events.Item{}
+	for _, item := range p.earlier {
+		taken[item.ID] = true
+	}
+	for _, item := range slices.Backward(p.joining) {
+		resolved[item.ID] = item
+	}
+	for i, item := range input {
+		switch isReference := item.Type == events.ItemReference; {
+		case isReference && taken[item.ID]:
+			continue
+		case isReference:
+			item = resolved[item.ID]
+		case taken[item.ID]:
+			item.ID = events.InputItemID(responseID, item.Type, i)
+		}
+		joining, taken[item.ID] = append(joining, item), true
+	}
+	return joining
+}
+
 // Conversation finds one of a tenant's, or gives store.ErrNoConversation.
 func (g *Gateway) Conversation(ctx context.Context, tenant, id string) (*store.Conversation, error) {
 	if !events.IsConversationID(id) {
@@ -112,20 +144,28 @@ func (g *Gateway) recall(ctx context.Context, tenant, id string, length *int) (*
 	return c, items, nil
 }
 
-// usable leaves out a conversation's outputs whose calls were cut or deleted,
-// which would otherwise refuse every later turn.
+// usable leaves out of a conversation what would refuse every later turn: outputs
+// whose calls were cut or deleted, and calls that the user has gone on from
+// although their outputs are not there.
 func usable(items []events.Item) (kept []events.Item) {
-	waiting := map[string]int{}
-	for _, item := range items {
-		if item.Type.IsCall() && item.Status == events.Completed {
-			waiting[item.CallID]++
-		} else if item.Type.IsOutput() {
-			if waiting[item.CallID] == 0 {
-				continue
-			}
-			waiting[item.CallID]--
+	kept = slices.DeleteFunc(slices.Clone(items), func(item events.Item) bool { return item.Type.IsCall() && item.Status != events.Completed })
+	lastUser := -1
+	for i, item := range kept {
+		if item.Role == events.User {
+			lastUser = i
 		}
-		kept = append(kept, item)
 	}
-	return kept
+	_, unpaired := events.PairCalls(kept)
+	for _, i := range unpaired {
+		if kept[i].Type.IsOutput() || i < lastUser {
+			kept[i].Type = ""
+		}
+	}
+	// The cut calls go back, so that an output for one is refused as such.
+	for _, item := range items {
+		if item.Type.IsCall() && item.Status != events.Completed {
+			kept = append(kept, item)
+		}
+	}
+	return slices.DeleteFunc(kept, func(item events.Item) bool { return item.Type == "" })
 }

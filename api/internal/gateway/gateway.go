@@ -4,6 +4,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -71,7 +72,8 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *wire.Call) (
 	if err := g.resolve(ctx, prepared); errors.Is(err, store.ErrHistoryTooLarge) {
 		return nil, events.Invalid("input", "The request cannot be served: "+store.ErrHistoryTooLarge.Error()+".")
 	} else if err != nil {
-		return nil, err
+		// What the input lacks may be in the turn that has yet to join.
+		return nil, cmp.Or(prepared.busy(), err)
 	}
 	if problem := model.Refusal(&prepared.Prompt); problem != nil {
 		return nil, problem
@@ -113,10 +115,10 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	}
 	accepted.Input, accepted.Aliases = identify(id, p.input)
 	if c := p.conversation; c != nil {
-		if c.Running != "" {
-			return nil, conversationBusy(c.ID, "is waiting for response "+c.Running+" to end")
+		if err := p.busy(); err != nil {
+			return nil, err
 		}
-		accepted.Turn = &store.ConversationTurn{Length: c.Length, Input: distinct(id, p.joining, p.earlier)}
+		accepted.Turn = &store.ConversationTurn{Length: c.Length, Input: p.turnInput(id, accepted.Input)}
 	}
 	switch {
 	case ticket.Tied:
