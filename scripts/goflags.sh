@@ -3,7 +3,7 @@
 case ${GOFLAGS-} in *-dwarf=false*) ;; *)
   GOFLAGS="$(go env GOFLAGS) -race -gcflags=all=-dwarf=false"
   for sdk in github.com/openai github.com/anthropics; do
-    GOFLAGS="$GOFLAGS '-gcflags=$sdk/...=-dwarf=false -race=false -N -l'"
+    GOFLAGS="$GOFLAGS '-gcflags=$sdk/...=-dwarf=false -N -l'"
   done
   export GOFLAGS
 esac
