@@ -76,7 +76,7 @@ func (p *Projector) publishDue(ctx context.Context, all bool) error {
 	return err
 }
 
-// keepHouse seals finished logs, hides old responses and erases hidden ones, a batch at a time.
+// keepHouse seals finished logs and erases hidden responses, a batch at a time.
 func (p *Projector) keepHouse(ctx context.Context) {
 	reachable, caughtUp := time.Now(), time.Now()
 	for wait := choreEvery; pause.For(ctx, wait); {
@@ -85,21 +85,21 @@ func (p *Projector) keepHouse(ctx context.Context) {
 			wait = choreEvery
 			continue
 		}
-		sealed, sealErr := bounded(ctx, func(ctx context.Context) (int, error) {
-			return p.Store.Seal(ctx, *p.held.Load(), sealBatch)
-		})
-		p.warn(ctx, "could not seal logs", sealErr)
-		if sealErr != nil && p.Store.Ping(ctx) != nil {
-			reachable = time.Now()
-		}
+		more := p.seal(ctx)
 		// After an outage, readers get time to renew their hold before anything goes.
-		erased, expired := 0, p.expire(ctx)
+		var err error
 		if time.Since(reachable) > store.Linger {
-			var err error
+			var erased int
 			erased, err = bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Erase(ctx, eraseBatch) })
 			p.warn(ctx, "could not erase responses", err)
+			more = more || erased == eraseBatch
+		} else {
+			err = boundedDo(ctx, p.Store.Ping)
 		}
-		if wait = choreEvery; sealErr == nil && sealed == sealBatch || max(erased, expired) == eraseBatch {
+		if err != nil {
+			reachable = time.Now()
+		}
+		if wait = choreEvery; more {
 			// Half the time at most, so that a burst of endings does not slow the tokens.
 			wait = time.Since(began)
 		} else {
@@ -108,26 +108,30 @@ func (p *Projector) keepHouse(ctx context.Context) {
 	}
 }
 
-func (p *Projector) expire(ctx context.Context) int {
-	if p.Retention == 0 {
-		return 0
+// seal reports whether a whole batch was waiting.
+func (p *Projector) seal(ctx context.Context) bool {
+	if !p.unsealed.Swap(false) {
+		return false
 	}
-	expired, err := bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Expire(ctx, p.Retention, eraseBatch) })
-	p.warn(ctx, "could not expire responses", err)
-	return expired
+	sealed, err := bounded(ctx, func(ctx context.Context) (int, error) { return p.Store.Seal(ctx, *p.held.Load(), sealBatch) })
+	if p.warn(ctx, "could not seal logs", err); sealed > 0 || err != nil {
+		p.unsealed.Store(true) // a long log takes several steps
+	}
+	return err == nil && sealed == sealBatch
 }
 
-// forgetOld removes idempotency keys, webhooks and conversations whose time has passed.
+// forgetOld hides the responses, and removes the idempotency keys, webhooks and
+// conversations, whose time has passed.
 func (p *Projector) forgetOld(ctx context.Context) {
 	steps := []func(context.Context, int) (int, error){p.Store.ForgetKeys, p.Store.ForgetWebhooks}
-	every := time.Minute
+	every := 10 * time.Second
 	if p.Retention > 0 {
 		every = max(min(every, p.Retention/2), choreEvery)
-		steps = append(steps, func(ctx context.Context, limit int) (int, error) {
-			return p.Store.ExpireConversations(ctx, p.Retention, limit)
-		})
+		for _, expire := range []func(context.Context, time.Duration, int) (int, error){p.Store.Expire, p.Store.ExpireConversations} {
+			steps = append(steps, func(ctx context.Context, limit int) (int, error) { return expire(ctx, p.Retention, limit) })
+		}
 	}
-	for wait := every; pause.For(ctx, wait); {
+	for wait := choreEvery; pause.For(ctx, wait); {
 		began, more := time.Now(), false
 		for _, step := range steps {
 			removed, err := bounded(ctx, func(ctx context.Context) (int, error) { return step(ctx, eraseBatch) })

@@ -35,9 +35,13 @@ func (p *Projector) hearsWorkers(ctx context.Context) bool {
 	return false
 }
 
+func (p *Projector) renewalDue() bool {
+	return time.Since(p.renewedAt) >= min(p.Lease/5, 900*time.Millisecond)
+}
+
 // renew extends the leases when that is due, and follows any change of hands.
 func (p *Projector) renew(ctx context.Context) error {
-	if time.Since(p.renewedAt) < min(p.Lease/5, 900*time.Millisecond) {
+	if !p.renewalDue() {
 		return nil
 	}
 	leases, err := bounded(ctx, func(ctx context.Context) ([]store.Lease, error) {
@@ -90,6 +94,7 @@ func (p *Projector) hold(ctx context.Context, leases []store.Lease) {
 	if changed {
 		p.held.Store(new(slices.Sorted(maps.Keys(p.partitions))))
 		p.requeue.Store(true)
+		p.unsealed.Store(true)
 		p.metrics.partitions.Set(float64(len(leases)))
 		p.Log.Debug("partitions changed hands", "held", len(leases))
 	}

@@ -60,6 +60,8 @@ type Projector struct {
 	ready atomic.Bool
 	// busy is set while many responses are running.
 	busy atomic.Bool
+	// unsealed is set when there may be a finished log to seal.
+	unsealed atomic.Bool
 	// requeue asks for every waiting job to be published again.
 	requeue atomic.Bool
 

@@ -35,6 +35,10 @@ func (p *Projector) tick() time.Duration { return min(p.Lease/5, 500*time.Millis
 // tend renews the leases, and acts on whatever has been silent for too long.
 func (p *Projector) tend(ctx context.Context) {
 	p.busy.Store(len(p.running) >= busyFrom)
+	// With nothing to time, once for each renewal is enough.
+	if len(p.running)+len(p.watches) == 0 && !p.renewalDue() {
+		return
+	}
 	connected := p.hearsWorkers(ctx)
 	if !connected && len(p.partitions) == 0 {
 		return

@@ -228,7 +228,7 @@ func (p *Projector) publish(r *response, w *store.Write) {
 	}
 	delete(p.running, r.id)
 	if w.End != nil {
-		if w.End.Webhook != nil {
+		if p.unsealed.Store(true); w.End.Webhook != nil {
 			p.sender.Wake()
 		}
 		p.Log.Info("response ended", "response", r.id, "status", r.committed.Status, "rule", w.End.Rule, "attempts", r.committed.Attempt)
