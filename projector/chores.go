@@ -48,7 +48,7 @@ func (p *Projector) dispatch(ctx context.Context) {
 			p.requeue.Store(true)
 			p.warn(ctx, "could not dispatch jobs", err)
 		}
-		if !pause.For(ctx, choreEvery) {
+		if !pause.For(ctx, pause.ToBeat(choreEvery)) {
 			return
 		}
 	}
@@ -99,7 +99,7 @@ func (p *Projector) keepHouse(ctx context.Context) {
 		if err != nil {
 			reachable = time.Now()
 		}
-		if wait = choreEvery; more {
+		if wait = pause.ToBeat(choreEvery); more {
 			// Half the time at most, so that a burst of endings does not slow the tokens.
 			wait = time.Since(began)
 		} else {
@@ -138,7 +138,7 @@ func (p *Projector) forgetOld(ctx context.Context) {
 			p.warn(ctx, "could not remove what has expired", err)
 			more = more || removed == eraseBatch
 		}
-		if wait = every; more {
+		if wait = pause.ToBeat(every); more {
 			wait = time.Since(began)
 		}
 	}

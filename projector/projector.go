@@ -18,6 +18,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/pause"
 	"respool/projector/webhook"
 	"respool/store"
 )
@@ -115,6 +116,7 @@ func (p *Projector) Run(ctx context.Context) error {
 
 	ticker := time.NewTicker(p.tick())
 	defer ticker.Stop()
+	defer time.AfterFunc(pause.ToBeat(p.tick()), func() { ticker.Reset(p.tick()) }).Stop()
 	for lastTurn := (time.Time{}); ; {
 		select {
 		case <-ctx.Done():

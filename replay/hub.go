@@ -112,11 +112,11 @@ func (h *Hub) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() {
-		for pause.For(ctx, events.NoticeEvery) {
+		for pause.For(ctx, pause.ToBeat(events.NoticeEvery)) {
 			h.notify()
 		}
 	})
-	for pause.For(ctx, pollEvery) {
+	for pause.For(ctx, pause.ToBeat(pollEvery)) {
 		if err := h.poll(ctx); err != nil && ctx.Err() == nil {
 			h.log.Warn("could not poll for events", "error", err)
 		}

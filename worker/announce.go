@@ -23,7 +23,7 @@ const (
 func (w *Worker) announce(ctx context.Context) {
 	for {
 		a, settled := w.describe()
-		wait := announceEvery
+		wait := pause.ToBeat(announceEvery)
 		if w.Bus.Announce(ctx, a) != nil {
 			wait = retryAfter
 		} else {

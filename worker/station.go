@@ -56,7 +56,7 @@ func (s *station) run(ctx, generating context.Context) {
 				log.Info("the engine is up", "kind", offer.Models[0].Engine, "models", len(offer.Models), "slots", offer.Slots)
 			}
 		}
-		wait := probeWhileUp
+		wait := pause.ToBeat(probeWhileUp)
 		if err == nil {
 			complaint = ""
 		} else if wait = probeWhileDown; err.Error() != complaint && time.Since(began) > quietStart {

@@ -31,3 +31,9 @@ func (b Bell) Ring() {
 	default:
 	}
 }
+
+// ToBeat is the time to the clock's next multiple of a period. Loops that wait
+// for it wake together, which costs an idle process much less than waking apart.
+func ToBeat(period time.Duration) time.Duration {
+	return period - time.Duration(time.Now().UnixNano())%period
+}
