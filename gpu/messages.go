@@ -89,7 +89,7 @@ func buildMessages(prompt *events.Prompt, engine string) []message {
 		switch {
 		case item.FromAssistant():
 			t.turn = append(t.turn, i)
-		case item.Role == events.System || item.Role == events.Developer:
+		case isStanding(item):
 			system = append(system, item.Text())
 		case item.Role == events.User:
 			t.endTurn()

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"time"
-
-	"respool/events"
 )
 
 // Linger is how long a hidden response outlives its end, or its last Hold.
@@ -29,12 +27,11 @@ func (s *Store) Hide(ctx context.Context, tenant, id string) error {
 // Expire hides up to limit responses that ended longer ago than retention, and
 // reports how many. Ids sort by time, so the primary key finds them.
 func (s *Store) Expire(ctx context.Context, retention time.Duration, limit int) (int, error) {
-	bound := events.ResponseID(max(time.Now().Add(-retention).UnixMilli(), 0), [12]byte{})
 	tag, err := s.pool.Exec(ctx, `
 		UPDATE responses SET hidden_at = now(), erase_at = now() + $4 WHERE id IN (
 			SELECT id FROM responses WHERE id < $1 AND ended_at < now() - $2::interval AND `+shown+`
 			ORDER BY id LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED
-		)`, bound, retention, limit, Linger)
+		)`, firstIDAt(time.Now().Add(-retention)), retention, limit, Linger)
 	return int(tag.RowsAffected()), err
 }
 

@@ -47,8 +47,17 @@ func (it *item) stopsShort() bool {
 
 // StopsShort reports whether arguments are the unfinished start of a JSON value.
 func StopsShort(arguments string) bool {
-	var value json.RawMessage
-	return errors.Is(json.NewDecoder(strings.NewReader(arguments)).Decode(&value), io.ErrUnexpectedEOF)
+	return errors.Is(readValue(arguments), io.ErrUnexpectedEOF)
+}
+
+// malformed reports whether arguments start with neither a JSON value nor part of one.
+func malformed(arguments string) bool {
+	err := readValue(arguments)
+	return err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func readValue(arguments string) error {
+	return json.NewDecoder(strings.NewReader(arguments)).Decode(new(json.RawMessage))
 }
 
 func (c *call) whole() bool { return c.text.Len() > 0 && !c.stopsShort() }

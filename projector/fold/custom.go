@@ -2,8 +2,6 @@ package fold
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"regexp"
 	"strconv"
 	"strings"
@@ -111,11 +109,6 @@ var inputEnd = regexp.MustCompile(`"\s*}\s*$`)
 
 // withoutInput gives arguments whose string has closed, with that string empty.
 func (c *customInput) withoutInput(arguments string) string { return inputHead + arguments[c.read:] }
-
-func malformed(arguments string) bool {
-	err := json.NewDecoder(strings.NewReader(arguments)).Decode(new(json.RawMessage))
-	return err != nil && !errors.Is(err, io.ErrUnexpectedEOF)
-}
 
 // stopsShort looks past bad escapes and stray quotes. A function's caller would
 // see those and refuse the call, but here they are mended, and would hide a cut.

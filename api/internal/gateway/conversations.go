@@ -147,25 +147,29 @@ func (g *Gateway) recall(ctx context.Context, tenant, id string, length *int) (*
 // usable leaves out of a conversation what would refuse every later turn: outputs
 // whose calls were cut or deleted, and calls that the user has gone on from
 // although their outputs are not there.
-func usable(items []events.Item) (kept []events.Item) {
-	kept = slices.DeleteFunc(slices.Clone(items), func(item events.Item) bool { return item.Type.IsCall() && item.Status != events.Completed })
+func usable(items []events.Item) []events.Item {
+	var whole, cut, kept []events.Item
 	lastUser := -1
-	for i, item := range kept {
-		if item.Role == events.User {
-			lastUser = i
-		}
-	}
-	_, unpaired := events.PairCalls(kept)
-	for _, i := range unpaired {
-		if kept[i].Type.IsOutput() || i < lastUser {
-			kept[i].Type = ""
-		}
-	}
-	// The cut calls go back, so that an output for one is refused as such.
 	for _, item := range items {
-		if item.Type.IsCall() && item.Status != events.Completed {
+		if isUnfinishedCall(item) {
+			cut = append(cut, item)
+			continue
+		}
+		if item.Role == events.User {
+			lastUser = len(whole)
+		}
+		whole = append(whole, item)
+	}
+	_, unpaired := events.PairCalls(whole)
+	dropped := map[int]bool{}
+	for _, i := range unpaired {
+		dropped[i] = whole[i].Type.IsOutput() || i < lastUser
+	}
+	for i, item := range whole {
+		if !dropped[i] {
 			kept = append(kept, item)
 		}
 	}
-	return slices.DeleteFunc(kept, func(item events.Item) bool { return item.Type == "" })
+	// The cut calls stay, so that an output for one is refused as such.
+	return append(kept, cut...)
 }

@@ -108,12 +108,16 @@ func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, e
 	return chain, nil
 }
 
+func isUnfinishedCall(item events.Item) bool {
+	return item.Type.IsCall() && item.Status != events.Completed
+}
+
 // dropUnfinishedCalls leaves out the calls that were cut, and checks that every
 // other call has one output and every output a call.
 func dropUnfinishedCalls(items []events.Item) ([]events.Item, error) {
 	unfinished := map[string]bool{}
 	items = slices.DeleteFunc(items, func(item events.Item) bool {
-		drop := item.Type.IsCall() && item.Status != events.Completed
+		drop := isUnfinishedCall(item)
 		if drop {
 			unfinished[item.CallID] = true
 		}
