@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 
 	"github.com/go-chi/chi/v5"
 
@@ -61,8 +60,8 @@ type paging struct {
 
 func readPaging(query url.Values) (p paging, err error) {
 	p = paging{newestFirst: query.Get("order") != "asc", after: query.Get("after"), before: query.Get("before")}
-	if p.limit, err = strconv.Atoi(cmp.Or(query.Get("limit"), "20")); err != nil || p.limit < 1 || p.limit > maxPage {
-		return p, events.Invalid("limit", fmt.Sprintf("'limit' must be between 1 and %d.", maxPage))
+	if p.limit, err = readInt("limit", cmp.Or(query.Get("limit"), "20"), 1, maxPage); err != nil {
+		return p, err
 	}
 	if !slices.Contains([]string{"", "asc", "desc"}, query.Get("order")) {
 		return p, events.Invalid("order", "'order' must be asc or desc.")
