@@ -20,7 +20,7 @@ import (
 	"respool/api/internal/responses"
 	"respool/api/internal/wire"
 	"respool/events"
-	"respool/internal/access"
+	"respool/internal/apikey"
 	"respool/internal/bus"
 	"respool/replay"
 	"respool/store"
@@ -48,7 +48,7 @@ type Config struct {
 type API struct {
 	Config
 	gateway *gateway.Gateway
-	keys    *access.Keyring
+	keys    *apikey.Keyring
 	router  chi.Router
 
 	responses, chat, messages *wire.Dialect
@@ -60,7 +60,7 @@ type API struct {
 // New makes an API.
 func New(config Config) *API {
 	a := &API{Config: config, responses: responses.Dialect(), chat: chat.Dialect(), messages: messages.Dialect()}
-	a.keys = access.NewKeyring(config.Store)
+	a.keys = apikey.NewKeyring(config.Store)
 	a.draining, a.drain = context.WithCancel(context.Background())
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log), ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue,

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"respool/events"
-	"respool/internal/access"
+	"respool/internal/apikey"
 )
 
 type tenantKey struct{}
@@ -22,7 +22,7 @@ func (a *API) authenticate(next http.Handler) http.Handler {
 		if err != nil {
 			return err
 		}
-		tenant := access.DefaultTenant
+		tenant := apikey.DefaultTenant
 		if keys.Required {
 			tenant, err = tenantByKey(w, r, keys)
 		} else {
@@ -36,7 +36,7 @@ func (a *API) authenticate(next http.Handler) http.Handler {
 }
 
 // tenantByKey tries both headers, since a client may fill one with a placeholder.
-func tenantByKey(w http.ResponseWriter, r *http.Request, keys *access.Keys) (string, error) {
+func tenantByKey(w http.ResponseWriter, r *http.Request, keys *apikey.Keys) (string, error) {
 	offered := []string{r.Header.Get("X-Api-Key")}
 	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		offered = append(offered, key)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"respool/events"
-	"respool/internal/pause"
+	"respool/internal/wait"
 	"respool/store"
 )
 
@@ -48,7 +48,7 @@ func (p *Projector) dispatch(ctx context.Context) {
 			p.requeue.Store(true)
 			p.warn(ctx, "could not dispatch jobs", err)
 		}
-		if !pause.For(ctx, pause.ToBeat(choreEvery)) {
+		if !wait.For(ctx, wait.UntilNextTick(choreEvery)) {
 			return
 		}
 	}
@@ -79,10 +79,10 @@ func (p *Projector) publishDue(ctx context.Context, all bool) error {
 // keepHouse seals finished logs and erases hidden responses, a batch at a time.
 func (p *Projector) keepHouse(ctx context.Context) {
 	reachable, caughtUp := time.Now(), time.Now()
-	for wait := choreEvery; pause.For(ctx, wait); {
+	for delay := choreEvery; wait.For(ctx, delay); {
 		began := time.Now()
 		if p.busy.Load() && began.Sub(caughtUp) < maxPutOff {
-			wait = choreEvery
+			delay = choreEvery
 			continue
 		}
 		more := p.seal(ctx)
@@ -99,9 +99,9 @@ func (p *Projector) keepHouse(ctx context.Context) {
 		if err != nil {
 			reachable = time.Now()
 		}
-		if wait = pause.ToBeat(choreEvery); more {
+		if delay = wait.UntilNextTick(choreEvery); more {
 			// Half the time at most, so that a burst of endings does not slow the tokens.
-			wait = time.Since(began)
+			delay = time.Since(began)
 		} else {
 			caughtUp = time.Now()
 		}
@@ -131,15 +131,15 @@ func (p *Projector) forgetOld(ctx context.Context) {
 			steps = append(steps, func(ctx context.Context, limit int) (int, error) { return expire(ctx, p.Retention, limit) })
 		}
 	}
-	for wait := choreEvery; pause.For(ctx, wait); {
+	for delay := choreEvery; wait.For(ctx, delay); {
 		began, more := time.Now(), false
 		for _, step := range steps {
 			removed, err := bounded(ctx, func(ctx context.Context) (int, error) { return step(ctx, eraseBatch) })
 			p.warn(ctx, "could not remove what has expired", err)
 			more = more || removed == eraseBatch
 		}
-		if wait = pause.ToBeat(every); more {
-			wait = time.Since(began)
+		if delay = wait.UntilNextTick(every); more {
+			delay = time.Since(began)
 		}
 	}
 }

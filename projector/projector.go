@@ -18,7 +18,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
-	"respool/internal/pause"
+	"respool/internal/wait"
 	"respool/projector/webhook"
 	"respool/store"
 )
@@ -116,7 +116,7 @@ func (p *Projector) Run(ctx context.Context) error {
 
 	ticker := time.NewTicker(p.tick())
 	defer ticker.Stop()
-	defer time.AfterFunc(pause.ToBeat(p.tick()), func() { ticker.Reset(p.tick()) }).Stop()
+	defer time.AfterFunc(wait.UntilNextTick(p.tick()), func() { ticker.Reset(p.tick()) }).Stop()
 	for lastTurn := (time.Time{}); ; {
 		select {
 		case <-ctx.Done():

@@ -80,6 +80,6 @@ func (f *follower) lose() {
 
 func (f *follower) wakeReaders() {
 	for r := range f.readers {
-		r.wake.Ring()
+		r.wake.Notify()
 	}
 }

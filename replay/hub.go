@@ -17,7 +17,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
-	"respool/internal/pause"
+	"respool/internal/wait"
 	"respool/store"
 )
 
@@ -80,7 +80,7 @@ func (h *Hub) attach(id string, from int) *Reader {
 		f.subscription = h.bus.FollowEvents(id, f.receive)
 		h.followers[id] = f
 	}
-	r := &Reader{hub: h, follower: f, cursor: from, wake: pause.NewBell()}
+	r := &Reader{hub: h, follower: f, cursor: from, wake: wait.NewSignal()}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.readers[r] = struct{}{}
@@ -112,11 +112,11 @@ func (h *Hub) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() {
-		for pause.For(ctx, pause.ToBeat(events.NoticeEvery)) {
+		for wait.For(ctx, wait.UntilNextTick(events.NoticeEvery)) {
 			h.notify()
 		}
 	})
-	for pause.For(ctx, pause.ToBeat(pollEvery)) {
+	for wait.For(ctx, wait.UntilNextTick(pollEvery)) {
 		if err := h.poll(ctx); err != nil && ctx.Err() == nil {
 			h.log.Warn("could not poll for events", "error", err)
 		}

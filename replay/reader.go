@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"respool/events"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -25,7 +25,7 @@ var ErrGone = errors.New("the response's log is gone")
 type Reader struct {
 	hub      *Hub
 	follower *follower
-	wake     pause.Bell
+	wake     wait.Signal
 	// cursor is the next sequence number to give. It is written under follower.mu.
 	cursor       int
 	finished     bool

@@ -12,7 +12,7 @@ import (
 
 	"respool/events"
 	"respool/gpu"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -23,9 +23,9 @@ const (
 func (w *Worker) announce(ctx context.Context) {
 	for {
 		a, settled := w.describe()
-		wait := pause.ToBeat(announceEvery)
+		delay := wait.UntilNextTick(announceEvery)
 		if w.Bus.Announce(ctx, a) != nil {
-			wait = retryAfter
+			delay = retryAfter
 		} else {
 			w.mu.Lock()
 			w.settled = w.settled || settled
@@ -38,7 +38,7 @@ func (w *Worker) announce(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-w.changed:
-		case <-time.After(wait):
+		case <-time.After(delay):
 		}
 	}
 }
@@ -88,9 +88,9 @@ func (w *Worker) watchGPUs(ctx context.Context) {
 		w.gpus = gpus
 		w.mu.Unlock()
 		if first {
-			w.changed.Ring()
+			w.changed.Notify()
 		}
-		if !pause.For(ctx, gpusEvery) {
+		if !wait.For(ctx, gpusEvery) {
 			return
 		}
 	}

@@ -36,7 +36,7 @@ func (s *station) execute(generating context.Context, model events.Model, job *b
 		closed = events.CloseReleased
 	default:
 		w.Log.Warn("lost the engine", "response", job.ResponseID, "engine", s.engine.String(), "how", closed)
-		s.doubt.Ring()
+		s.doubt.Notify()
 	}
 	r.send(events.Delta{Kind: events.KindClose, Text: closed})
 	s.slots.release(job.Background)

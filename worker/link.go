@@ -9,7 +9,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 type link struct {
 	bus  *bus.Bus
 	line *bus.Line
-	wake pause.Bell
+	wake wait.Signal
 
 	// roundTrip is a moving average of how long a frame waits for its reply.
 	roundTrip atomic.Int64
@@ -55,7 +55,7 @@ type run struct {
 	// stopped ends when the projector wants no more of the run.
 	stopped context.Context
 	stop    context.CancelFunc
-	drained pause.Bell
+	drained wait.Signal
 
 	// Guarded by link.mu. Backlog holds the encoded deltas from index committed on.
 	isGranted    bool
@@ -65,7 +65,7 @@ type run struct {
 }
 
 func openLink(b *bus.Bus, partition int) *link {
-	l := &link{bus: b, wake: pause.NewBell(), runs: map[uint64]*run{}}
+	l := &link{bus: b, wake: wait.NewSignal(), runs: map[uint64]*run{}}
 	l.life, l.close = context.WithCancel(context.Background())
 	l.line = b.OpenLine(partition, l.acknowledge)
 	go l.pump()
@@ -73,7 +73,7 @@ func openLink(b *bus.Bus, partition int) *link {
 }
 
 func (l *link) open(job *events.Job) *run {
-	r := &run{id: rand.Uint64(), job: job, link: l, granted: make(chan []byte, 1), drained: pause.NewBell()}
+	r := &run{id: rand.Uint64(), job: job, link: l, granted: make(chan []byte, 1), drained: wait.NewSignal()}
 	r.stopped, r.stop = context.WithCancel(l.life)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -92,7 +92,7 @@ func (r *run) send(delta events.Delta) {
 		r.backlog, r.backlogBytes = append(r.backlog, piece), r.backlogBytes+len(piece)
 	}
 	if !l.awaited {
-		l.wake.Ring()
+		l.wake.Notify()
 	}
 	for r.backlogBytes > backlogLimit && r.stopped.Err() == nil {
 		l.mu.Unlock()
@@ -187,12 +187,12 @@ func (l *link) acknowledge(frame int, acks []events.Ack) {
 				r.backlogBytes -= len(piece)
 			}
 			r.committed, r.backlog = ack.Next, r.backlog[done:]
-			r.drained.Ring()
+			r.drained.Notify()
 		}
 	}
 	if frame == l.sent {
 		l.awaited = false
-		l.wake.Ring()
+		l.wake.Notify()
 	}
 }
 

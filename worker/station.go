@@ -10,7 +10,7 @@ import (
 	"respool/events"
 	"respool/gpu"
 	"respool/internal/bus"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -30,11 +30,11 @@ type station struct {
 	// offer is nil until the first probe, and empty while the engine is down.
 	offer atomic.Pointer[gpu.Offer]
 	// doubt brings the next probe forward.
-	doubt pause.Bell
+	doubt wait.Signal
 }
 
 func newStation(w *Worker, engine *gpu.Engine) *station {
-	return &station{worker: w, engine: engine, slots: newSlots(w.InteractiveSlots), doubt: pause.NewBell()}
+	return &station{worker: w, engine: engine, slots: newSlots(w.InteractiveSlots), doubt: wait.NewSignal()}
 }
 
 // run takes jobs until ctx ends. Their generations last until generating does.
@@ -51,15 +51,15 @@ func (s *station) run(ctx, generating context.Context) {
 			stop()
 			stop = s.serve(ctx, generating, offer)
 			s.offer.Store(&offer)
-			s.worker.changed.Ring()
+			s.worker.changed.Notify()
 			if err == nil {
 				log.Info("the engine is up", "kind", offer.Models[0].Engine, "models", len(offer.Models), "slots", offer.Slots)
 			}
 		}
-		wait := pause.ToBeat(probeWhileUp)
+		delay := wait.UntilNextTick(probeWhileUp)
 		if err == nil {
 			complaint = ""
-		} else if wait = probeWhileDown; err.Error() != complaint && time.Since(began) > quietStart {
+		} else if delay = probeWhileDown; err.Error() != complaint && time.Since(began) > quietStart {
 			complaint = err.Error()
 			log.Warn("waiting for the engine", "error", err)
 		}
@@ -67,7 +67,7 @@ func (s *station) run(ctx, generating context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.doubt:
-		case <-time.After(wait):
+		case <-time.After(delay):
 		}
 	}
 }
@@ -104,7 +104,7 @@ func (s *station) pull(ctx, generating context.Context, model events.Model, back
 			case <-changed:
 			}
 			if background {
-				pause.For(ctx, headStart)
+				wait.For(ctx, headStart)
 			}
 			continue
 		}
@@ -121,7 +121,7 @@ func (s *station) pull(ctx, generating context.Context, model events.Model, back
 		endRound()
 		if err != nil {
 			s.worker.Log.Debug("could not pull jobs", "error", err)
-			pause.For(ctx, retryAfter)
+			wait.For(ctx, retryAfter)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"respool/events"
 	"respool/gpu"
 	"respool/internal/bus"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -43,7 +43,7 @@ type Config struct {
 type Worker struct {
 	Config
 	stations []*station
-	changed  pause.Bell
+	changed  wait.Signal
 	runs     sync.WaitGroup
 
 	mu        sync.Mutex
@@ -55,7 +55,7 @@ type Worker struct {
 
 // New makes a worker. Its engines need not be up.
 func New(config Config) *Worker {
-	w := &Worker{Config: config, changed: pause.NewBell(), links: map[int]*link{}}
+	w := &Worker{Config: config, changed: wait.NewSignal(), links: map[int]*link{}}
 	for _, engine := range config.Engines {
 		w.stations = append(w.stations, newStation(w, engine))
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 
+	"respool/cmd/respool/internal/app"
 	"respool/events"
-	"respool/internal/access"
-	"respool/internal/app"
+	"respool/internal/apikey"
 	"respool/internal/report"
 	"respool/store"
 )
@@ -34,7 +34,7 @@ type createKeyCommand struct {
 
 func (c *createKeyCommand) Run(ctx context.Context, keys *keysCommand) error {
 	return keys.With(ctx, app.Migrated, func(s *store.Store) error {
-		key, err := access.Create(ctx, s, c.Tenant)
+		key, err := apikey.Create(ctx, s, c.Tenant)
 		if err == nil {
 			_, err = fmt.Println(key)
 		}
@@ -59,7 +59,7 @@ type revokeKeyCommand struct {
 }
 
 func (c *revokeKeyCommand) Run(ctx context.Context, keys *keysCommand) error {
-	return keys.With(ctx, app.Existing, func(s *store.Store) error { return access.Revoke(ctx, s, c.Key) })
+	return keys.With(ctx, app.Existing, func(s *store.Store) error { return apikey.Revoke(ctx, s, c.Key) })
 }
 
 type statusCommand struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"os"
 
-	"respool/internal/client"
+	"respool/cmd/respool/internal/client"
 )
 
 type askCommand struct {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"respool/audit"
+	"respool/cmd/respool/internal/app"
 	"respool/events"
-	"respool/internal/app"
 	"respool/internal/report"
 	"respool/store"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"respool/internal/client"
+	"respool/cmd/respool/internal/client"
 	"respool/internal/report"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"respool/cmd/respool/internal/app"
+	"respool/cmd/respool/internal/client"
 	"respool/gpu/llama"
-	"respool/internal/app"
-	"respool/internal/client"
 	"respool/projector/rawformat"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 
-	"respool/internal/app"
+	"respool/cmd/respool/internal/app"
 )
 
 type serveCommand struct {

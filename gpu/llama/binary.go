@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"time"
 
-	"respool/internal/conda"
+	"respool/internal/provision/conda"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"respool/gpu/internal/gguf"
+	"respool/gpu/llama/internal/gguf"
 )
 
 const (

@@ -21,7 +21,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"respool/internal/child"
+	"respool/internal/provision/child"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"respool/gpu/internal/gguf"
-	"respool/gpu/internal/hub"
-	"respool/internal/download"
+	"respool/gpu/llama/internal/gguf"
+	"respool/gpu/llama/internal/hub"
+	"respool/internal/provision/download"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"respool/gpu/internal/hub"
+	"respool/gpu/llama/internal/hub"
 )
 
 // localHub serves a file for any repository, into an empty cache.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"respool/internal/child"
+	"respool/internal/provision/child"
 )
 
 const (

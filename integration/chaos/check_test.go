@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"respool/events"
-	"respool/internal/access"
+	"respool/internal/apikey"
 	"respool/internal/testkit"
 	"respool/projector/fold"
 	"respool/store"
@@ -41,13 +41,13 @@ func readRecords(t testing.TB, url string) []record {
 	defer s.Close()
 	for i := range records {
 		r := &records[i]
-		turns, err := s.Turns(t.Context(), access.DefaultTenant, []string{r.ID})
+		turns, err := s.Turns(t.Context(), apikey.DefaultTenant, []string{r.ID})
 		require.NoError(t, err)
 		require.Len(t, turns, 1)
 		r.prompt = turns[0].Input[0].Text()
 		r.events, err = s.Events(t.Context(), r.ID, 0) // every log here is within one page
 		require.NoError(t, err)
-		r.resource, err = s.Response(t.Context(), access.DefaultTenant, r.ID)
+		r.resource, err = s.Response(t.Context(), apikey.DefaultTenant, r.ID)
 		require.NoError(t, err)
 	}
 	return records

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"respool/events"
-	"respool/internal/pause"
 	"respool/internal/sse"
 	"respool/internal/testkit"
+	"respool/internal/wait"
 )
 
 const (
@@ -74,7 +74,7 @@ func (c *client) run(ctx context.Context) error {
 			return fmt.Errorf("the client of %q: %w", c.id, err)
 		} else if c.ended() {
 			return nil
-		} else if !pause.For(ctx, retryEvery) {
+		} else if !wait.For(ctx, retryEvery) {
 			return fmt.Errorf("the client of %q saw %d events and no end: %w", c.id, len(c.events), errors.Join(err, ctx.Err()))
 		}
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"respool/internal/pause"
 	"respool/internal/testkit"
+	"respool/internal/wait"
 )
 
 // maxClients bounds the backlog that an outage can build.
@@ -29,7 +29,7 @@ func startLoad(f *fleet) *load {
 	f.t.Cleanup(l.running.Wait)
 	places := make(chan struct{}, maxClients)
 	l.running.Go(func() {
-		for limit := -1; (limit < 0 || len(l.clients) < limit) && pause.For(ctx, time.Second/time.Duration(*rate)); {
+		for limit := -1; (limit < 0 || len(l.clients) < limit) && wait.For(ctx, time.Second/time.Duration(*rate)); {
 			select {
 			case limit = <-l.enough:
 				continue

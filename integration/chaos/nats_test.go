@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"respool/integration/internal/rig"
-	"respool/internal/child"
+	"respool/internal/provision/child"
 	"respool/internal/testkit"
 )
 

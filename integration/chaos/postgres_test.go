@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"respool/internal/localpg"
+	"respool/internal/provision/localpg"
 	"respool/internal/testkit"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"respool/events"
-	"respool/internal/pause"
+	"respool/internal/wait"
 )
 
 const (
@@ -56,7 +56,7 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 			if whole = append(whole, msg.Data...); len(msg.Data) < request.Limit {
 				return whole, nil
 			}
-		} else if !pause.For(ctx, retryAfter) {
+		} else if !wait.For(ctx, retryAfter) {
 			return nil, err
 		}
 	}

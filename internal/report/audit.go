@@ -13,6 +13,7 @@ import (
 
 	"respool/audit"
 	"respool/events"
+	"respool/internal/terminal"
 )
 
 // ErrFindings is for an audit or a rebuild that ran to its end, and has printed errors.
@@ -123,19 +124,19 @@ func (o *Output) Rebuild(ctx context.Context, rebuild audit.Rebuild) error {
 func describeRepair(verb string, repair audit.Repair) string {
 	var text strings.Builder
 	if repair.Restored != nil {
-		fmt.Fprintf(&text, "%s %s\n", verb, Plain(repair.ResponseID))
+		fmt.Fprintf(&text, "%s %s\n", verb, terminal.Plain(repair.ResponseID))
 	}
 	for _, f := range repair.Restored {
 		if f.Item != nil {
 			f.Field = fmt.Sprintf("item %d, %s", *f.Item, f.Field)
 		}
-		fmt.Fprintf(&text, "  %s: %s -> %s\n", Plain(f.Field), Plain(f.Stored), Plain(f.Derived))
+		fmt.Fprintf(&text, "  %s: %s -> %s\n", terminal.Plain(f.Field), terminal.Plain(f.Stored), terminal.Plain(f.Derived))
 	}
 	if repair.Left != nil {
-		fmt.Fprintf(&text, "left %s\n  %s\n", Plain(repair.ResponseID), repair.Reason)
+		fmt.Fprintf(&text, "left %s\n  %s\n", terminal.Plain(repair.ResponseID), repair.Reason)
 	}
 	for _, f := range repair.Left {
-		fmt.Fprintf(&text, "  [%s] %s\n", f.Code, Plain(f.Message))
+		fmt.Fprintf(&text, "  [%s] %s\n", f.Code, terminal.Plain(f.Message))
 	}
 	return text.String()
 }
@@ -160,6 +161,6 @@ func describeGroups(groups []audit.Group) string {
 		rows = append(rows, row)
 	}
 	var text strings.Builder
-	_ = Table(&text, rows) // a Builder takes everything
+	_ = terminal.Table(&text, rows) // a Builder takes everything
 	return text.String() + "\n"
 }

@@ -6,6 +6,7 @@ import (
 
 	"respool/audit"
 	"respool/events"
+	"respool/internal/terminal"
 )
 
 // describeFinding gives a line that says where and what, and indented lines of evidence.
@@ -15,22 +16,22 @@ func describeFinding(f audit.Finding) string {
 		where = append(where, fmt.Sprint("line ", f.Line))
 	}
 	if f.ResponseID != "" {
-		where = append(where, Plain(f.ResponseID))
+		where = append(where, terminal.Plain(f.ResponseID))
 	}
 	if f.Sequence != nil {
 		where = append(where, fmt.Sprint("event ", *f.Sequence))
 	}
 	if f.Item != nil {
-		where = append(where, strings.TrimSpace(fmt.Sprintf("item %d %s", *f.Item, Plain(f.ItemID))))
+		where = append(where, strings.TrimSpace(fmt.Sprintf("item %d %s", *f.Item, terminal.Plain(f.ItemID))))
 	}
-	text := fmt.Sprintf("%s  [%s]\n  %s\n", strings.Join(where, "  "), f.Code, Plain(f.Message))
+	text := fmt.Sprintf("%s  [%s]\n  %s\n", strings.Join(where, "  "), f.Code, terminal.Plain(f.Message))
 	storedLabel := "stored"
 	if f.Line > 0 {
 		storedLabel = "found"
 	}
 	for _, line := range [][2]string{{"field", f.Field}, {storedLabel, f.Stored}, {"derived", f.Derived}} {
 		if line[1] != "" {
-			text += fmt.Sprintf("  %-8s %s\n", line[0], Plain(line[1]))
+			text += fmt.Sprintf("  %-8s %s\n", line[0], terminal.Plain(line[1]))
 		}
 	}
 	if f.Delta != nil {
@@ -58,25 +59,25 @@ func describeDelta(d *audit.Delta) string {
 func describeReport(r *audit.Report) string {
 	var text strings.Builder
 	if v := r.Verdict; v == nil {
-		fmt.Fprintf(&text, "%s  %s\n", Plain(r.ID), Plain(string(r.Status)))
+		fmt.Fprintf(&text, "%s  %s\n", terminal.Plain(r.ID), terminal.Plain(string(r.Status)))
 	} else {
-		fmt.Fprintf(&text, "%s  %s, by rule %s\n  %s\n", Plain(r.ID), Plain(string(v.Status)), Plain(string(v.Rule)), Plain(v.Reason))
+		fmt.Fprintf(&text, "%s  %s, by rule %s\n  %s\n", terminal.Plain(r.ID), terminal.Plain(string(v.Status)), terminal.Plain(string(v.Rule)), terminal.Plain(v.Reason))
 		if v.Delta != nil {
 			fmt.Fprintf(&text, "  decided by delta %s\n", describeDelta(&r.Deltas[*v.Delta]))
 		}
 	}
 	for _, a := range r.Attempts {
-		fmt.Fprintf(&text, "  attempt %d  %s", a.Number, Plain(a.Engine+" on "+a.Worker))
+		fmt.Fprintf(&text, "  attempt %d  %s", a.Number, terminal.Plain(a.Engine+" on "+a.Worker))
 		if a.Parser != "" {
-			fmt.Fprintf(&text, ", parsed as %s", Plain(a.Parser))
+			fmt.Fprintf(&text, ", parsed as %s", terminal.Plain(a.Parser))
 		}
 		if a.Failover {
-			fmt.Fprintf(&text, ", failed over: %s", Plain(a.Reason))
+			fmt.Fprintf(&text, ", failed over: %s", terminal.Plain(a.Reason))
 		}
 		text.WriteByte('\n')
 	}
 	for _, item := range r.Items {
-		fmt.Fprintf(&text, "  item %d     %s\n", item.Index, Plain(fmt.Sprint(item.Status, " ", item.Type)))
+		fmt.Fprintf(&text, "  item %d     %s\n", item.Index, terminal.Plain(fmt.Sprint(item.Status, " ", item.Type)))
 	}
 	return text.String()
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"respool/internal/terminal"
 	"respool/store"
 )
 
@@ -47,7 +48,7 @@ func (s Status) Write(w io.Writer) error {
 		empty string
 	}{{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.partitionRows(), ""}, {s.queueRows(), "The queues are empty."}} {
 		if len(section.rows) > 1 {
-			if err := Table(w, section.rows); err != nil {
+			if err := terminal.Table(w, section.rows); err != nil {
 				return err
 			}
 			fmt.Fprintln(w)

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"respool/internal/bus"
-	"respool/internal/localpg"
+	"respool/internal/provision/localpg"
 	"respool/store"
 )
 

@@ -22,7 +22,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"respool/events"
-	"respool/internal/pause"
+	"respool/internal/wait"
 	"respool/store"
 )
 
@@ -44,7 +44,7 @@ type Sender struct {
 	log       *slog.Logger
 	results   *prometheus.CounterVec
 	client    *http.Client
-	wake      pause.Bell
+	wake      wait.Signal
 	// busy has, for each endpoint, an element for each try under way.
 	busy map[string]chan struct{}
 }
@@ -54,7 +54,7 @@ func NewSender(endpoints Endpoints, s *store.Store, log *slog.Logger, metrics pr
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = slots
 	sender := &Sender{
-		endpoints: endpoints, store: s, log: log, wake: pause.NewBell(), busy: map[string]chan struct{}{},
+		endpoints: endpoints, store: s, log: log, wake: wait.NewSignal(), busy: map[string]chan struct{}{},
 		// Only the operator says where a webhook goes, so a redirect is a failure.
 		client: &http.Client{Transport: transport, Timeout: sendTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
 		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
@@ -68,7 +68,7 @@ func NewSender(endpoints Endpoints, s *store.Store, log *slog.Logger, metrics pr
 }
 
 // Wake says that the outbox has something new.
-func (s *Sender) Wake() { s.wake.Ring() }
+func (s *Sender) Wake() { s.wake.Notify() }
 
 // Run delivers until ctx ends.
 func (s *Sender) Run(ctx context.Context) {

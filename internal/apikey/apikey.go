@@ -1,0 +1,119 @@
+// Package apikey makes API keys and tells whose a key is. It knows nothing of HTTP.
+package apikey
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"respool/internal/wait"
+	"respool/store"
+)
+
+// DefaultTenant owns what is created while no key exists.
+const DefaultTenant = "default"
+
+const (
+	// cacheAge is how long an API trusts its copy of the keys. Create and Revoke
+	// wait it out, so their change holds on every replica when they return.
+	cacheAge     = 500 * time.Millisecond
+	queryTimeout = 5 * time.Second
+)
+
+var tenantName = regexp.MustCompile(`^[\pL\pN][\pL\pN ._@+-]{0,63}$`)
+
+func hash(key string) []byte {
+	sum := sha256.Sum256([]byte(key))
+	return sum[:]
+}
+
+// Create makes a key for a tenant. This is the only time that it is known.
+func Create(ctx context.Context, s *store.Store, tenant string) (string, error) {
+	if tenant = strings.TrimSpace(tenant); !tenantName.MatchString(tenant) {
+		return "", fmt.Errorf("the tenant %q should be 1 to 64 letters, digits, spaces and . _ @ + -", tenant)
+	}
+	// The id is how the key starts, so that an operator can match the two.
+	id := "rsp_" + strings.ToLower(rand.Text()[:8])
+	key := id + "_" + rand.Text()
+	if err := s.AddKey(ctx, id, tenant, hash(key)); err != nil {
+		return "", fmt.Errorf("store the key: %w", err)
+	}
+	wait.For(ctx, cacheAge)
+	return key, nil
+}
+
+// Revoke takes a key's id, or the key itself.
+func Revoke(ctx context.Context, s *store.Store, idOrKey string) error {
+	idOrKey = strings.TrimSpace(idOrKey)
+	found, err := s.RevokeKey(ctx, idOrKey, hash(idOrKey))
+	if err != nil {
+		return fmt.Errorf("revoke the key: %w", err)
+	}
+	if !found {
+		return errors.New("there is no such key; `respool keys list` shows their ids")
+	}
+	wait.For(ctx, cacheAge)
+	return nil
+}
+
+// Keys is the keys at one moment.
+type Keys struct {
+	// Required is true once any key has been made, even if all are revoked.
+	Required bool
+	tenants  map[string]string
+	readAt   time.Time
+}
+
+// Tenant gives the owner of a valid key.
+func (k *Keys) Tenant(key string) (string, bool) {
+	tenant, ok := k.tenants[string(hash(key))]
+	return tenant, ok
+}
+
+// A Keyring keeps a copy of the keys, so that a request costs no query.
+type Keyring struct {
+	store   *store.Store
+	current atomic.Pointer[Keys]
+	reads   singleflight.Group
+}
+
+// NewKeyring reads keys from the store as they are needed.
+func NewKeyring(s *store.Store) *Keyring { return &Keyring{store: s} }
+
+// Keys gives a copy that is recent enough.
+func (r *Keyring) Keys(ctx context.Context) (*Keys, error) {
+	for asked := time.Now(); ; {
+		if keys := r.current.Load(); keys != nil && asked.Sub(keys.readAt) < cacheAge {
+			return keys, nil
+		}
+		if _, err, _ := r.reads.Do("", func() (any, error) { return nil, r.read(ctx) }); err != nil {
+			return nil, fmt.Errorf("read the API keys: %w", err)
+		}
+	}
+}
+
+func (r *Keyring) read(ctx context.Context) error {
+	// Other requests wait for this query, so it must outlive the one that began it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+	defer cancel()
+	keys := &Keys{tenants: map[string]string{}, readAt: time.Now()}
+	stored, err := r.store.Keys(ctx)
+	if err != nil {
+		return err
+	}
+	for _, key := range stored {
+		if keys.Required = true; key.RevokedAt == nil {
+			keys.tenants[string(key.Hash)] = key.Tenant
+		}
+	}
+	r.current.Store(keys)
+	return nil
+}
