@@ -20,9 +20,9 @@ import (
 
 func TestKeysAndTenants(t *testing.T) {
 	t.Parallel()
-	server, _, fleet := serve(t, func(turn *testkit.Turn) {
-		if turn.Last("user") != "hang" || turn.Await(nil) {
-			sayOK(turn)
+	server, _, fleet := serve(t, func(call *testkit.Call) {
+		if call.Last("user") != "hang" || call.Await(nil) {
+			sayOK(call)
 		}
 	}, "--drain-timeout", "0s")
 
@@ -79,12 +79,12 @@ func TestNATSWithTLSAndAPassword(t *testing.T) {
 	require.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
 	nats, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true,
-		Username: "u", Password: "hunter2", TLSConfig: lender.TLS, TLSTimeout: testkit.Patience.Seconds(), AuthTimeout: testkit.Patience.Seconds(),
+		Username: "u", Password: "hunter2", TLSConfig: lender.TLS, TLSTimeout: testkit.WaitTimeout.Seconds(), AuthTimeout: testkit.WaitTimeout.Seconds(),
 	})
 	require.NoError(t, err)
 	nats.Start()
 	t.Cleanup(nats.Shutdown)
-	require.True(t, nats.ReadyForConnections(testkit.Patience))
+	require.True(t, nats.ReadyForConnections(testkit.WaitTimeout))
 
 	fleet := rig.NewFleet(t)
 	fleet.NATSURL = "tls://u:hunter2@" + nats.Addr().String()

@@ -21,27 +21,27 @@ const agentTools = `"tools":[{"type":"web_search_preview"},
 
 func TestWhatAgentsSend(t *testing.T) {
 	t.Parallel()
-	server, engine, fleet := serve(t, func(turn *testkit.Turn) {
-		switch input := turn.Last("user"); {
-		case input == "call" && turn.Last("tool") == "":
-			turn.Think("A secret.")
-			turn.Call(0, "sea__tide", `{}`)
-			turn.Call(1, "patch", `{"input":"a\nb"}`)
-			turn.Finish("tool_calls", 3)
-		case input == "long" && len(turn.Request.Messages) == 8: // inside a stream
-			turn.Raw(`data: {"error":{"code":400,"message":"The input is longer than the model's context length."}}` + "\n\n")
-		case input == "long" && len(turn.Request.Messages) > 5:
-			turn.Refuse(400, `{"error":{"message":"This model's maximum context length is 8 tokens."}}`)
+	server, engine, fleet := serve(t, func(call *testkit.Call) {
+		switch input := call.Last("user"); {
+		case input == "call" && call.Last("tool") == "":
+			call.Think("A secret.")
+			call.ToolCall(0, "sea__tide", `{}`)
+			call.ToolCall(1, "patch", `{"input":"a\nb"}`)
+			call.Finish("tool_calls", 3)
+		case input == "long" && len(call.Request.Messages) == 8: // inside a stream
+			call.Raw(`data: {"error":{"code":400,"message":"The input is longer than the model's context length."}}` + "\n\n")
+		case input == "long" && len(call.Request.Messages) > 5:
+			call.Refuse(400, `{"error":{"message":"This model's maximum context length is 8 tokens."}}`)
 		default:
-			sayOK(turn)
+			sayOK(call)
 		}
 	})
-	lastTurn := func() *testkit.Turn { return engine.Turns()[len(engine.Turns())-1] }
+	lastCall := func() *testkit.Call { return engine.Calls()[len(engine.Calls())-1] }
 	offered := func() (names []string) {
 		var request struct {
 			Tools []struct{ Function events.Tool }
 		}
-		require.NoError(t, json.Unmarshal(lastTurn().Body, &request))
+		require.NoError(t, json.Unmarshal(lastCall().Body, &request))
 		for _, tool := range request.Tools {
 			names = append(names, tool.Function.Name)
 		}
@@ -54,7 +54,7 @@ func TestWhatAgentsSend(t *testing.T) {
 	run("namespaces and custom tools go there and back", func(t *testing.T, c *rig.Client) {
 		response := c.Stream(rig.Ask("call", streamed, agentTools)).End()
 		require.Equal(t, []string{"sea__tide", "sea__wave", "patch"}, offered())
-		require.Contains(t, string(lastTurn().Body), "start: /.+/")
+		require.Contains(t, string(lastCall().Body), "start: /.+/")
 		require.Equal(t, []string{"function_call completed tide{}", "custom_tool_call completed patcha\nb"}, testkit.Outline(response.Output[1:]))
 		require.Equal(t, "sea", response.Output[1].Namespace)
 		require.Equal(t, []string{"namespace", "custom"}, []string{response.Tools[0].Type, response.Tools[1].Type})
@@ -63,12 +63,12 @@ func TestWhatAgentsSend(t *testing.T) {
 		outputs := fmt.Sprintf(`{"type":"function_call_output","call_id":%q,"output":"high"},{"type":"custom_tool_call_output","call_id":%q,"output":"done"}`,
 			response.Output[1].CallID, response.Output[2].CallID)
 		c.Create(rig.Ask("", agentTools, `"previous_response_id":"`+response.ID+`"`, `"input":[`+outputs+`]`))
-		chained := string(lastTurn().Body)
+		chained := string(lastCall().Body)
 		require.Contains(t, chained, `{"name":"sea__tide","arguments":"{}"}`)
 		require.Contains(t, chained, `{"name":"patch","arguments":"{\"input\":\"a\\nb\"}"}`)
 		replayed := strings.Trim(string(events.JSON(response.Output)), "[]")
 		c.Create(rig.Ask("", agentTools, `"input":[{"role":"user","content":"call"},`+replayed+","+outputs+`]`))
-		require.Equal(t, chained, string(lastTurn().Body))
+		require.Equal(t, chained, string(lastCall().Body))
 	})
 
 	run("a choice narrows the tools, and cannot force a hosted one", func(t *testing.T, c *rig.Client) {
@@ -92,7 +92,7 @@ func TestWhatAgentsSend(t *testing.T) {
 			encoded("é\n"), "data:text/csv;base64," + encoded("\ufeffé"), "data:;base64," + encoded("\xff\xfe\xe9\x00"), "data:text/plain;charset=latin1,%E9",
 		} {
 			response := c.Create(attach(fmt.Sprintf(`"file_data":%q`, data)))
-			require.Equal(t, "<file name=\"a.txt\">\né\n</file>", lastTurn().Last("user"), data)
+			require.Equal(t, "<file name=\"a.txt\">\né\n</file>", lastCall().Last("user"), data)
 			items := rig.OK[itemPage](c, "GET", "/v1/responses/"+response.ID+"/input_items", "").Data
 			require.Equal(t, "a.txt commentary", items[0].Content[0].Filename+" "+items[1].Phase)
 		}
@@ -110,7 +110,7 @@ func TestWhatAgentsSend(t *testing.T) {
 			{"type":"function_call_output","call_id":"c","output":"x"},{"role":"user","content":"3"},{"role":"assistant","content":"c"},{"role":"user","content":"long"}]`
 		require.Equal(t, events.CodeContextLength, c.Do("POST", "/v1/responses", rig.Ask("", history)).Fault().Code)
 		require.Equal(t, "auto", c.Create(rig.Ask("", history, `"truncation":"auto"`)).Truncation)
-		require.Equal(t, []string{`system "Rule"`, `user "3"`, `assistant "c"`, `user "long"`}, conversation(lastTurn()))
+		require.Equal(t, []string{`system "Rule"`, `user "3"`, `assistant "c"`, `user "long"`}, conversation(lastCall()))
 		require.Contains(t, c.Do("POST", "/v1/responses/input_tokens", rig.Ask("hi")).Fault().Message, "cannot count tokens")
 	})
 
@@ -124,7 +124,7 @@ func TestWhatAgentsSend(t *testing.T) {
 				`"input":[{"role":"user","content":"a"},{"type":"reasoning","summary":[],"encrypted_content":%q},{"role":"user","content":"b"}]`, sealed)))
 		}
 		require.Equal(t, http.StatusOK, send(fleet.Start("api").For(t), sealed).Status)
-		require.Contains(t, string(lastTurn().Body), `"reasoning_content":"A secret."`)
+		require.Contains(t, string(lastCall().Body), `"reasoning_content":"A secret."`)
 		raw[len(raw)/2]++
 		require.Equal(t, "invalid_encrypted_content", send(c, base64.RawURLEncoding.EncodeToString(raw)).Fault().Code)
 		other := c.With("x-api-key", strings.TrimSpace(fleet.Run("keys", "create", "--tenant", "other").Stdout))

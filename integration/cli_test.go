@@ -39,7 +39,7 @@ type shell struct {
 }
 
 func bash(t *testing.T, script string) *shell {
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	t.Cleanup(cancel)
 	s := &shell{exec.CommandContext(ctx, "bash", "-c", "exec >stdout 2>stderr\n"+script), t, t.TempDir()}
 	s.Dir, s.Env = s.dir, []string{"GORACE=atexit_sleep_ms=0"}
@@ -64,23 +64,23 @@ func (s *shell) end() rig.Result {
 func TestAskAndTail(t *testing.T) {
 	t.Parallel()
 	gate := make(chan struct{})
-	server, _, fleet := serve(t, func(turn *testkit.Turn) {
-		switch turn.Last("user") {
+	server, _, fleet := serve(t, func(call *testkit.Call) {
+		switch call.Last("user") {
 		case "think\n":
-			turn.Think("hmm")
-			turn.Say(turn.Last("system"), "\x1b[1m\r")
-			turn.Finish("stop", 3)
+			call.Think("hmm")
+			call.Say(call.Last("system"), "\x1b[1m\r")
+			call.Finish("stop", 3)
 		case "call a tool":
-			turn.Call(0, "tide", `{"port":"Bre`)
-			turn.Finish("tool_calls", turn.Request.MaxTokens)
+			call.ToolCall(0, "tide", `{"port":"Bre`)
+			call.Finish("tool_calls", call.Request.MaxTokens)
 		case "refuse":
-			turn.Refuse(http.StatusBadRequest, "not this")
+			call.Refuse(http.StatusBadRequest, "not this")
 		case "hang":
-			sayAround(nil)(turn)
+			sayAround(nil)(call)
 		case "wait":
-			sayAround(gate)(turn)
+			sayAround(gate)(call)
 		default:
-			sayOK(turn)
+			sayOK(call)
 		}
 	})
 	line, program := welcomed(t, server)

@@ -33,21 +33,21 @@ func (c thread) outline() []string { return testkit.Outline(c.page("order=asc&li
 
 func TestConversations(t *testing.T) {
 	t.Parallel()
-	server, engine, fleet := serve(t, func(turn *testkit.Turn) {
-		switch input := turn.Last("user"); {
-		case input == "call" && turn.Last("tool") == "":
-			turn.Call(0, "tide", `{}`)
-			turn.Call(1, "tide", `{"po`)
-			turn.Finish("length", 3)
+	server, engine, fleet := serve(t, func(call *testkit.Call) {
+		switch input := call.Last("user"); {
+		case input == "call" && call.Last("tool") == "":
+			call.ToolCall(0, "tide", `{}`)
+			call.ToolCall(1, "tide", `{"po`)
+			call.Finish("length", 3)
 		case input == "refuse":
-			turn.Refuse(400, "no")
+			call.Refuse(400, "no")
 		case input == "hang":
-			sayAround(nil)(turn)
+			sayAround(nil)(call)
 		default:
-			sayOK(turn)
+			sayOK(call)
 		}
 	})
-	heard := func() []string { return conversation(engine.Turns()[len(engine.Turns())-1]) }
+	heard := func() []string { return conversation(engine.Calls()[len(engine.Calls())-1]) }
 	run := func(name string, test func(*testing.T, *rig.Client)) {
 		t.Run(name, func(t *testing.T) { test(t, server.For(t)) })
 	}

@@ -28,18 +28,18 @@ func claude(server *rig.Process) *anthropic.Client {
 
 func TestDialects(t *testing.T) {
 	t.Parallel()
-	server, engine, _ := serve(t, func(turn *testkit.Turn) {
+	server, engine, _ := serve(t, func(call *testkit.Call) {
 		switch {
-		case turn.Last("tool") != "":
-			turn.Say("High at " + turn.Last("tool"))
-			turn.Raw(`data: {"choices":[{"finish_reason":"stop","stop_reason":"END"}]}` + "\n\n")
-		case turn.Last("user") == "overflow":
-			turn.Refuse(400, `{"error":{"message":"maximum context length is 8"}}`)
+		case call.Last("tool") != "":
+			call.Say("High at " + call.Last("tool"))
+			call.Raw(`data: {"choices":[{"finish_reason":"stop","stop_reason":"END"}]}` + "\n\n")
+		case call.Last("user") == "overflow":
+			call.Refuse(400, `{"error":{"message":"maximum context length is 8"}}`)
 		default:
-			turn.Think("Need data.")
-			turn.Say("Checking", " now.")
-			turn.Call(0, "tide", `{"port":"Oban"}`)
-			turn.Finish("stop", 5)
+			call.Think("Need data.")
+			call.Say("Checking", " now.")
+			call.ToolCall(0, "tide", `{"port":"Oban"}`)
+			call.Finish("stop", 5)
 		}
 	})
 
@@ -62,7 +62,7 @@ func TestDialects(t *testing.T) {
 			require.Equal(t, `{"port":"Oban"}`, choice.Message.ToolCalls[0].Function.Arguments)
 		}
 		require.Equal(t, []int64{9, 4, 10}, []int64{sum.Usage.PromptTokens, sum.Usage.PromptTokensDetails.CachedTokens, sum.Usage.CompletionTokens})
-		require.NotEqual(t, engine.Turns()[0].Body, engine.Turns()[1].Body, "each choice has its own seed")
+		require.NotEqual(t, engine.Calls()[0].Body, engine.Calls()[1].Body, "each choice has its own seed")
 
 		call := sum.Choices[0].Message
 		request.N, request.Messages = openai.Int(1), append(request.Messages, call.ToParam(), openai.ToolMessage("six", call.ToolCalls[0].ID))

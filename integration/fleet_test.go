@@ -18,13 +18,13 @@ import (
 )
 
 // continuing says "one " and hangs, unless it is given that as a prefill.
-func continuing(turn *testkit.Turn) {
-	if turn.Last("assistant") != "one " {
-		sayAround(nil)(turn)
+func continuing(call *testkit.Call) {
+	if call.Last("assistant") != "one " {
+		sayAround(nil)(call)
 		return
 	}
-	turn.Say("two")
-	turn.Finish("stop", 1)
+	call.Say("two")
+	call.Finish("stop", 1)
 }
 
 func TestAStalledEngineIsADeathAndAReloadIsNot(t *testing.T) {
@@ -35,7 +35,7 @@ func TestAStalledEngineIsADeathAndAReloadIsNot(t *testing.T) {
 	response := server.Create(rig.Ask("hi", pool))
 	require.Equal(t, []string{"message completed one two"}, testkit.Outline(response.Output))
 	require.Equal(t, 2, response.Usage.OutputTokens)
-	second := engine.Turns()[1]
+	second := engine.Calls()[1]
 	require.Equal(t, testkit.Model, second.Request.Model)
 	require.Equal(t, 8, second.Request.MaxTokens)
 	require.Contains(t, string(second.Body), `"continue_final_message":true`)
@@ -76,9 +76,9 @@ func TestDraining(t *testing.T) {
 func TestQueueLimits(t *testing.T) {
 	t.Parallel()
 	gate := make(chan struct{})
-	server, _, fleet := serve(t, func(turn *testkit.Turn) {
-		if turn.Last("user") == "now" || turn.Await(gate) {
-			sayOK(turn)
+	server, _, fleet := serve(t, func(call *testkit.Call) {
+		if call.Last("user") == "now" || call.Await(gate) {
+			sayOK(call)
 		}
 	}, "--concurrency", "2", "--interactive-slots", "1", "--max-queue", "2", "--retention", "7d")
 	running := server.Stream(rig.Ask("slow", background, streamed)).Until(events.ResponseInProgress)
@@ -97,9 +97,9 @@ func TestQueueLimits(t *testing.T) {
 
 func TestRetention(t *testing.T) {
 	t.Parallel()
-	server, _, fleet := serve(t, func(turn *testkit.Turn) {
-		if turn.Last("user") == "now" || turn.Await(nil) {
-			sayOK(turn)
+	server, _, fleet := serve(t, func(call *testkit.Call) {
+		if call.Last("user") == "now" || call.Await(nil) {
+			sayOK(call)
 		}
 	}, "--retention", "1s")
 	running, old := server.Create(rig.Ask("hang", background)), server.Create(rig.Ask("now"))
@@ -159,8 +159,8 @@ func TestATraceCrossesEveryRole(t *testing.T) {
 		roles[len(roles)-1].AwaitReady()
 	}
 	roles[2].With("traceparent", "00-"+trace+"-0123456789abcdef-01").Create(rig.Ask("private words"))
-	require.Contains(t, engine.Turns()[0].Header.Get("traceparent"), trace)
-	require.Equal(t, "Bearer k", engine.Turns()[0].Header.Get("Authorization"))
+	require.Contains(t, engine.Calls()[0].Header.Get("traceparent"), trace)
+	require.Equal(t, "Bearer k", engine.Calls()[0].Header.Get("Authorization"))
 	testkit.Until(t, "each role has sent its span", func() bool {
 		mu.Lock()
 		defer mu.Unlock()
@@ -179,5 +179,5 @@ func TestAFrozenProjectorHoldsUpNoLargePrompt(t *testing.T) {
 	frozen.Signal(syscall.SIGSTOP)
 	prompt := strings.Repeat("0123456789", 400_000)
 	require.Equal(t, events.Completed, server.Create(rig.Ask(prompt)).Status)
-	require.True(t, prompt == engine.Turns()[0].Last("user"), "the prompt changed")
+	require.True(t, prompt == engine.Calls()[0].Last("user"), "the prompt changed")
 }

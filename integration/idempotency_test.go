@@ -57,7 +57,7 @@ func TestIdempotencyKeys(t *testing.T) {
 	first, second := post("chat", "/v1/chat/completions", chat), post("chat", "/v1/chat/completions", chat)
 	require.Len(t, strings.Fields(idOf(first)), 2)
 	require.JSONEq(t, string(first.Body), string(second.Body))
-	require.Len(t, engine.Turns(), 5)
+	require.Len(t, engine.Calls(), 5)
 
 	other := post("left", "/v1/responses", rig.Ask("e", unstored))
 	require.Equal(t, http.StatusUnprocessableEntity, other.Status)

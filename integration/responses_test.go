@@ -22,8 +22,8 @@ type itemPage struct {
 	HasMore bool          `json:"has_more"`
 }
 
-func conversation(turn *testkit.Turn) (lines []string) {
-	for _, message := range turn.Request.Messages {
+func conversation(call *testkit.Call) (lines []string) {
+	for _, message := range call.Request.Messages {
 		lines = append(lines, message.Role+" "+string(message.Content))
 	}
 	return lines
@@ -31,23 +31,23 @@ func conversation(turn *testkit.Turn) (lines []string) {
 
 func TestResponses(t *testing.T) {
 	t.Parallel()
-	server, engine, fleet := serve(t, func(turn *testkit.Turn) {
-		switch input := turn.Last("user"); input {
+	server, engine, fleet := serve(t, func(call *testkit.Call) {
+		switch input := call.Last("user"); input {
 		case "half a call":
-			turn.Call(0, "tide", `{"po`)
-			turn.Finish("length", 3)
+			call.ToolCall(0, "tide", `{"po`)
+			call.Finish("length", 3)
 		case "overflow":
-			turn.Refuse(400, `{"error":{"type":"exceed_context_size_error","message":"too many tokens"}}`)
+			call.Refuse(400, `{"error":{"type":"exceed_context_size_error","message":"too many tokens"}}`)
 		case "crash":
-			turn.Refuse(500, `{"error":{"message":"out of memory"}}`)
+			call.Refuse(500, `{"error":{"message":"out of memory"}}`)
 		case "hang":
-			sayAround(nil)(turn)
+			sayAround(nil)(call)
 		default:
-			turn.Say(input)
-			turn.Finish("stop", 1)
+			call.Say(input)
+			call.Finish("stop", 1)
 		}
 	}, "--heartbeat", "50ms")
-	lastTurn := func() *testkit.Turn { return engine.Turns()[len(engine.Turns())-1] }
+	lastCall := func() *testkit.Call { return engine.Calls()[len(engine.Calls())-1] }
 	run := func(name string, test func(*testing.T, *rig.Client)) {
 		t.Run(name, func(t *testing.T) { test(t, server.For(t)) })
 	}
@@ -83,7 +83,7 @@ func TestResponses(t *testing.T) {
 		second := c.Create(rig.Ask("two", fmt.Sprintf(`"previous_response_id":%q`, first.ID)))
 		next := rig.Ask("six", fmt.Sprintf(`"previous_response_id":%q,"instructions":"Use Dutch"`, second.ID))
 		third := c.Create(next)
-		require.Equal(t, []string{`system "Use Dutch"`, `user "one"`, `assistant "one"`, `user "two"`, `assistant "two"`, `user "six"`}, conversation(lastTurn()))
+		require.Equal(t, []string{`system "Use Dutch"`, `user "one"`, `assistant "one"`, `user "two"`, `assistant "two"`, `user "six"`}, conversation(lastCall()))
 		require.Equal(t, 1, testkit.Query[int](t, fleet.DatabaseURL, `SELECT count(DISTINCT length(input)) FROM responses WHERE id IN ($1, $2)`, first.ID, third.ID))
 
 		require.Equal(t, 200, c.Do("DELETE", "/v1/responses/"+first.ID, "").Status)
@@ -95,7 +95,7 @@ func TestResponses(t *testing.T) {
 		first := c.Create(`{"model":"scripted","input":[{"id":"mine","role":"user","content":"one"}]}`)
 		second := c.Create(fmt.Sprintf(`{"model":"scripted","input":[{"id":"mine"},{"type":"item_reference","id":%q},
 			{"id":"__fake_id__","role":"user","content":"two"},{"id":"__fake_id__","role":"user","content":"three"}]}`, first.Output[0].ID))
-		require.Equal(t, []string{`user "one"`, `assistant "one"`, `user "two"`, `user "three"`}, conversation(lastTurn()))
+		require.Equal(t, []string{`user "one"`, `assistant "one"`, `user "two"`, `user "three"`}, conversation(lastCall()))
 
 		var texts []string
 		for page := (itemPage{HasMore: true}); page.HasMore; {
@@ -112,7 +112,7 @@ func TestResponses(t *testing.T) {
 		output := fmt.Sprintf(`{"model":"scripted",%s,"input":[{"type":"function_call_output","call_id":%q,"output":"x"}]}`, previous, cut.Output[0].CallID)
 		require.Contains(t, c.Do("POST", "/v1/responses", output).Fault().Message, "is incomplete")
 		c.Create(rig.Ask("again", previous))
-		require.Equal(t, []string{`user "half a call"`, `user "again"`}, conversation(lastTurn()))
+		require.Equal(t, []string{`user "half a call"`, `user "again"`}, conversation(lastCall()))
 	})
 
 	run("failures are HTTP errors that name the response", func(t *testing.T, c *rig.Client) {
@@ -120,13 +120,13 @@ func TestResponses(t *testing.T) {
 			status, tries int
 			code          string
 		}{"overflow": {400, 1, "context_length_exceeded"}, "crash": {502, 4, "server_error"}} {
-			before := len(engine.Turns())
+			before := len(engine.Calls())
 			reply := c.Do("POST", "/v1/responses", rig.Ask(input))
 			require.Equal(t, want.status, reply.Status)
 			require.Equal(t, want.code, reply.Fault().Code)
 			require.Equal(t, "false", reply.Header.Get("x-should-retry"))
 			require.Equal(t, events.Failed, c.Get(reply.Header.Get("x-respool-response-id")).Status)
-			require.Len(t, engine.Turns(), before+want.tries)
+			require.Len(t, engine.Calls(), before+want.tries)
 		}
 	})
 
@@ -138,7 +138,7 @@ func TestResponses(t *testing.T) {
 		path := "/v1/responses/" + stream.ID() + "/cancel"
 		cancelled := rig.OK[*events.Response](c, "POST", path, "")
 		require.Equal(t, events.Cancelled, cancelled.Status)
-		testkit.Receive(t, "the engine to be hung up on", lastTurn().Gone)
+		testkit.Receive(t, "the engine to be hung up on", lastCall().Gone)
 		require.Equal(t, cancelled, stream.End())
 		_, err = io.ReadAll(beyond.Body)
 		require.ErrorIs(t, err, io.ErrUnexpectedEOF, "a stream with no terminal event must not close cleanly")
@@ -168,7 +168,7 @@ func TestResponses(t *testing.T) {
 
 	run("heartbeats are comments, and events only on POST", func(t *testing.T, c *rig.Client) {
 		idle := func(method, path, body string) (text string) {
-			ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 			defer cancel()
 			reply, err := c.Open(ctx, method, path, body)
 			require.NoError(t, err)
@@ -226,16 +226,16 @@ func TestAResponseWhoseClientHasGone(t *testing.T) {
 
 	// These cannot be resumed, so they do not get the hour.
 	patient.Stream(rig.Ask("hi", streamed, unstored)).Until(events.TextDelta).Close()
-	testkit.Receive(t, "the unstored stream's cancel", engine.Turns()[3].Gone)
+	testkit.Receive(t, "the unstored stream's cancel", engine.Calls()[3].Gone)
 	ctx, hangUp := context.WithCancel(t.Context())
 	go func() {
 		if reply, err := patient.Open(ctx, "POST", "/v1/responses", rig.Ask("hi")); err == nil {
 			_ = reply.Body.Close()
 		}
 	}()
-	testkit.Until(t, "the engine is asked", func() bool { return len(engine.Turns()) == 5 })
+	testkit.Until(t, "the engine is asked", func() bool { return len(engine.Calls()) == 5 })
 	hangUp()
-	testkit.Receive(t, "the unstreamed call's cancel", engine.Turns()[4].Gone)
+	testkit.Receive(t, "the unstreamed call's cancel", engine.Calls()[4].Gone)
 
 	close(gate)
 	require.Equal(t, events.Completed, moved.End().Status, "it had a reader on another replica")

@@ -13,11 +13,11 @@ import (
 
 func TestKillAndRestartOnADataDir(t *testing.T) {
 	t.Parallel()
-	engine := testkit.NewEngine(t, "scripted", func(turn *testkit.Turn) {
-		if turn.Last("user") == "hang" {
-			sayAround(nil)(turn)
+	engine := testkit.NewEngine(t, "scripted", func(call *testkit.Call) {
+		if call.Last("user") == "hang" {
+			sayAround(nil)(call)
 		} else {
-			sayOK(turn)
+			sayOK(call)
 		}
 	})
 	args := []string{"serve", "--data-dir", filepath.Join(t.TempDir(), "my data"), "--engine", engine.URL + "/v1/", "--concurrency", "1"}

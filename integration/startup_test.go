@@ -24,12 +24,12 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 	defer taken.Close()
 
 	plainNATS, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, Authorization: secret, AuthTimeout: testkit.Patience.Seconds(),
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, NoLog: true, Authorization: secret, AuthTimeout: testkit.WaitTimeout.Seconds(),
 	})
 	require.NoError(t, err)
 	plainNATS.Start()
 	defer plainNATS.Shutdown()
-	require.True(t, plainNATS.ReadyForConnections(testkit.Patience))
+	require.True(t, plainNATS.ReadyForConnections(testkit.WaitTimeout))
 
 	// It has no schema of respool's, and a table in the way of one.
 	database := testkit.Database(t)

@@ -66,16 +66,16 @@ func TestWebhooks(t *testing.T) {
 	}))
 	t.Cleanup(dead.Close)
 	t.Cleanup(func() { close(release) })
-	server, _, fleet := serve(t, func(turn *testkit.Turn) {
-		switch turn.Last("user") {
+	server, _, fleet := serve(t, func(call *testkit.Call) {
+		switch call.Last("user") {
 		case "incomplete":
-			turn.Finish("length", 1)
+			call.Finish("length", 1)
 		case "failed":
-			turn.Refuse(400, "no")
+			call.Refuse(400, "no")
 		case "cancelled":
-			turn.Await(nil)
+			call.Await(nil)
 		default:
-			sayOK(turn)
+			sayOK(call)
 		}
 	}, "--webhook-url", hooks.URL, "--webhook-secret", webhookSecret, "--webhook-url", "slow="+dead.URL, "--webhook-secret", "slow=whsec_YQ==")
 	as := func(tenant string) *rig.Client {

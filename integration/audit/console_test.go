@@ -39,7 +39,7 @@ func findBrowser(t *testing.T) string {
 
 func openTab(t *testing.T, url string) *tab {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
-		chromedp.ExecPath(findBrowser(t)), chromedp.WSURLReadTimeout(testkit.Patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.ExecPath(findBrowser(t)), chromedp.WSURLReadTimeout(testkit.WaitTimeout), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	for _, flag := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
@@ -101,12 +101,12 @@ func (p *tab) visit(place string) { p.eval("location.hash = %q", "#/"+place) }
 
 func TestConsole(t *testing.T) {
 	gate := make(chan struct{})
-	server, fleet := serve(t, func(turn *testkit.Turn) {
-		if turn.Number == 0 {
-			turn.Raw(": nothing yet\n\n")
-			turn.Drop()
+	server, fleet := serve(t, func(call *testkit.Call) {
+		if call.Number == 0 {
+			call.Raw(": nothing yet\n\n")
+			call.Drop()
 		}
-		play(gate)(turn)
+		play(gate)(call)
 	})
 	retried := server.Create(rig.Ask("hi")).ID
 	cut := server.Create(rig.Ask("cut", tide, `"metadata":{"job":"tides"}`)).ID
@@ -179,10 +179,10 @@ func TestConsole(t *testing.T) {
 
 func TestConsoleFollowsAcrossARestartAndCancels(t *testing.T) {
 	gate := make(chan struct{})
-	engine := testkit.NewEngine(t, "scripted", func(turn *testkit.Turn) {
-		if turn.Say("one "); turn.Await(gate) {
-			turn.Say("two")
-			<-turn.Gone
+	engine := testkit.NewEngine(t, "scripted", func(call *testkit.Call) {
+		if call.Say("one "); call.Await(gate) {
+			call.Say("two")
+			<-call.Gone
 		}
 	})
 	fleet := rig.NewFleet(t)

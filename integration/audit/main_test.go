@@ -27,41 +27,41 @@ const (
 )
 
 // play ends each request in the way that its input names.
-func play(gate <-chan struct{}) func(*testkit.Turn) {
-	return func(turn *testkit.Turn) {
-		switch turn.Last("user") {
+func play(gate <-chan struct{}) func(*testkit.Call) {
+	return func(call *testkit.Call) {
+		switch call.Last("user") {
 		case "cut":
-			turn.Think("Look it up.")
-			turn.Say("Checking.")
-			turn.Call(0, "tide", `{"port": "Bre`)
-			turn.Finish("tool_calls", 9)
+			call.Think("Look it up.")
+			call.Say("Checking.")
+			call.ToolCall(0, "tide", `{"port": "Bre`)
+			call.Finish("tool_calls", 9)
 		case "call":
-			turn.Call(0, "tide", `{"port": "Brest"}`)
-			turn.Finish("stop", 9)
+			call.ToolCall(0, "tide", `{"port": "Brest"}`)
+			call.Finish("stop", 9)
 		case "length":
-			turn.Say("The sea is")
-			turn.Finish("length", 3)
+			call.Say("The sea is")
+			call.Finish("length", 3)
 		case "break":
-			turn.Call(0, "tide", `{"port`)
-			turn.Drop()
+			call.ToolCall(0, "tide", `{"port`)
+			call.Drop()
 		case "refuse":
-			turn.Refuse(400, `{"error":{"message":"The prompt is too long."}}`)
+			call.Refuse(400, `{"error":{"message":"The prompt is too long."}}`)
 		case "markup":
-			turn.Say(markup)
-			turn.Raw(fmt.Sprintf(`data: {"choices":[{"finish_reason":%s}]}`+"\n\ndata: [DONE]\n\n", events.JSON(markup)))
+			call.Say(markup)
+			call.Raw(fmt.Sprintf(`data: {"choices":[{"finish_reason":%s}]}`+"\n\ndata: [DONE]\n\n", events.JSON(markup)))
 		case "wait":
-			if turn.Say("one "); turn.Await(gate) {
-				turn.Say("two")
-				turn.Finish("stop", 2)
+			if call.Say("one "); call.Await(gate) {
+				call.Say("two")
+				call.Finish("stop", 2)
 			}
 		default:
-			turn.Say("ok")
-			turn.Finish("stop", 1)
+			call.Say("ok")
+			call.Finish("stop", 1)
 		}
 	}
 }
 
-func serve(t *testing.T, script func(*testkit.Turn), flags ...string) (*rig.Process, *rig.Fleet) {
+func serve(t *testing.T, script func(*testkit.Call), flags ...string) (*rig.Process, *rig.Fleet) {
 	t.Helper()
 	fleet := rig.NewFleet(t)
 	return fleet.Start("serve", append(flags, "--engine", testkit.NewEngine(t, "scripted", script).URL)...), fleet

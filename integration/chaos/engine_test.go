@@ -56,9 +56,9 @@ func newEngine(t testing.TB) *engine {
 	return e
 }
 
-func (e *engine) recite(turn *testkit.Turn) {
-	p, err := parsePrompt(turn.Last("user"))
-	rest, prefill := p.tokens(), turn.Last("assistant")
+func (e *engine) recite(call *testkit.Call) {
+	p, err := parsePrompt(call.Last("user"))
+	rest, prefill := p.tokens(), call.Last("assistant")
 	if prefill != "" {
 		e.continued.Add(1)
 	}
@@ -66,30 +66,30 @@ func (e *engine) recite(turn *testkit.Turn) {
 		prefill, rest = prefill[len(rest[0]):], rest[1:]
 	}
 	if err != nil || prefill != "" {
-		turn.Refuse(http.StatusBadRequest, "the prompt or the prefill is not from the script")
+		call.Refuse(http.StatusBadRequest, "the prompt or the prefill is not from the script")
 		return
 	}
 	reason := "stop"
-	if limit := turn.Request.MaxTokens; limit > 0 && limit < len(rest) {
+	if limit := call.Request.MaxTokens; limit > 0 && limit < len(rest) {
 		rest, reason = rest[:limit], "length"
 	}
 	e.begun.Add(1)
 	for _, token := range rest {
 		select {
-		case <-turn.Gone:
+		case <-call.Gone:
 			return
 		case <-time.After(tokenEvery):
 		}
 		switch {
 		case e.dropping.Load():
 			e.dropped.Add(1)
-			turn.Drop()
+			call.Drop()
 		case e.stalling.Load():
 			e.stalled.Add(1)
-			<-turn.Gone
+			<-call.Gone
 			return
 		}
-		turn.Say(token)
+		call.Say(token)
 	}
-	turn.Finish(reason, len(rest))
+	call.Finish(reason, len(rest))
 }

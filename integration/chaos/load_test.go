@@ -39,7 +39,7 @@ func startLoad(f *fleet) *load {
 			l.clients = append(l.clients, c)
 			l.running.Go(func() {
 				defer func() { <-places }()
-				patient, cancel := context.WithTimeout(ctx, testkit.Patience+10**lease)
+				patient, cancel := context.WithTimeout(ctx, testkit.WaitTimeout+10**lease)
 				defer cancel()
 				if err := c.run(patient); ctx.Err() == nil && !assert.NoError(f.t, err) {
 					abort()

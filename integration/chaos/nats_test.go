@@ -111,6 +111,6 @@ func (n *node) awaitUp() {
 	})
 }
 
-func (n *node) kill() { _ = n.running.Stop(syscall.SIGKILL, testkit.Patience) } // the error is the signal
+func (n *node) kill() { _ = n.running.Stop(syscall.SIGKILL, testkit.WaitTimeout) } // the error is the signal
 
 func (n *node) wipe() { require.NoError(n.t, os.RemoveAll(n.path("store"))) }

@@ -16,7 +16,7 @@ import (
 )
 
 // observe runs one stream through a real serve, whose engine follows the script.
-func observe(t *testing.T, script func(*testkit.Turn), p prompt) (url string, seen sighting) {
+func observe(t *testing.T, script func(*testkit.Call), p prompt) (url string, seen sighting) {
 	fleet := rig.NewFleet(t)
 	server := fleet.Start("serve", "--engine", testkit.NewEngine(t, "llamacpp", script).URL)
 	c := newClient([]string{strings.TrimPrefix(server.URL, "http://")}, 0)
@@ -95,31 +95,31 @@ func TestCheckerJudgesFailovers(t *testing.T) {
 	t.Parallel()
 	p := prompt{key: 7, length: 6}
 	tokens := p.tokens()
-	from := func(at int) func(*testkit.Turn) {
-		return func(turn *testkit.Turn) {
-			turn.Say(tokens[at:]...)
-			turn.Finish("stop", len(tokens)-3)
+	from := func(at int) func(*testkit.Call) {
+		return func(call *testkit.Call) {
+			call.Say(tokens[at:]...)
+			call.Finish("stop", len(tokens)-3)
 		}
 	}
 	for name, c := range map[string]struct {
-		second func(*testkit.Turn)
+		second func(*testkit.Call)
 		want   error
 		rule   fold.Rule
 	}{
 		"a repeated token":            {from(2), errText, fold.RuleFinished},
 		"a missing token":             {from(4), errText, fold.RuleFinished},
-		"a failure with no excuse":    {func(turn *testkit.Turn) { turn.Refuse(400, "no") }, errEnding, fold.RuleRefused},
-		"a failure with the prefix":   {(*testkit.Turn).Drop, nil, fold.RuleLost},
-		"a failure with another text": {func(turn *testkit.Turn) { turn.Say("x"); turn.Drop() }, errText, fold.RuleLost},
+		"a failure with no excuse":    {func(call *testkit.Call) { call.Refuse(400, "no") }, errEnding, fold.RuleRefused},
+		"a failure with the prefix":   {(*testkit.Call).Drop, nil, fold.RuleLost},
+		"a failure with another text": {func(call *testkit.Call) { call.Say("x"); call.Drop() }, errText, fold.RuleLost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			url, seen := observe(t, func(turn *testkit.Turn) {
-				if turn.Number == 0 {
-					turn.Say(tokens[:3]...)
-					turn.Drop()
+			url, seen := observe(t, func(call *testkit.Call) {
+				if call.Number == 0 {
+					call.Say(tokens[:3]...)
+					call.Drop()
 				}
-				c.second(turn)
+				c.second(call)
 			}, p)
 			records := readRecords(t, url)
 			require.Equal(t, c.rule, records[0].Rule)

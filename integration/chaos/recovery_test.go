@@ -51,7 +51,7 @@ func BenchmarkRecovery(b *testing.B) {
 // streamThrough runs enough streams to reach every worker and projector, and
 // calls fault once they are all under way.
 func streamThrough(f *fleet, firstKey int, fault func()) []*client {
-	ctx, cancel := context.WithTimeout(f.t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(f.t.Context(), testkit.WaitTimeout)
 	var running sync.WaitGroup
 	defer cancel()
 	defer running.Wait()

@@ -63,22 +63,22 @@ type codexTurn struct {
 	// shown has the text of the last item of each type that Codex printed.
 	shown map[string]string
 	// last is the engine's last request.
-	last   *testkit.Turn
+	last   *testkit.Call
 	folder string
 }
 
 // runCodex has Codex complete a turn, in a home and a working folder of its own, while
 // the engine makes the calls one by one. The catalog may be empty.
 func runCodex(t *testing.T, catalog string, steps ...step) codexTurn {
-	e := newEngine(t, func(_ *engine, turn *testkit.Turn) {
-		if done := len(results(turn)); done < len(steps) {
-			turn.Think("Use a tool.")
-			call(turn, 0, steps[done].name, steps[done].arguments)
-			turn.Finish("tool_calls", 9)
+	e := newEngine(t, func(_ *engine, call *testkit.Call) {
+		if done := len(results(call)); done < len(steps) {
+			call.Think("Use a tool.")
+			streamToolCall(call, 0, steps[done].name, steps[done].arguments)
+			call.Finish("tool_calls", 9)
 			return
 		}
-		turn.Say("All ", "done.")
-		turn.Finish("stop", 2)
+		call.Say("All ", "done.")
+		call.Finish("stop", 2)
 	})
 	server := e.serve(t)
 
@@ -112,8 +112,8 @@ func runCodex(t *testing.T, catalog string, steps ...step) codexTurn {
 	}
 	require.Equal(t, "turn.completed", event.Type)
 	require.Equal(t, "All done.", turn.shown["agent_message"])
-	require.Len(t, e.Turns(), len(steps)+1)
-	turn.last = e.Turns()[len(steps)]
+	require.Len(t, e.Calls(), len(steps)+1)
+	turn.last = e.Calls()[len(steps)]
 	return turn
 }
 

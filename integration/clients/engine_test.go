@@ -29,11 +29,11 @@ type engine struct {
 	gates map[string]chan struct{}
 }
 
-func newEngine(t *testing.T, script func(*engine, *testkit.Turn)) *engine {
+func newEngine(t *testing.T, script func(*engine, *testkit.Call)) *engine {
 	e := &engine{gates: map[string]chan struct{}{}}
-	e.Engine = testkit.NewEngine(t, "scripted", func(turn *testkit.Turn) {
+	e.Engine = testkit.NewEngine(t, "scripted", func(call *testkit.Call) {
 		time.Sleep(3 * heartbeat)
-		script(e, turn)
+		script(e, call)
 	})
 	mux := http.NewServeMux()
 	mux.Handle("/", e.Engine)
@@ -56,12 +56,12 @@ func (e *engine) serve(t *testing.T, flags ...string) *rig.Process {
 
 // countWords takes each word of the messages for a token.
 func countWords(w http.ResponseWriter, r *http.Request) {
-	var turn testkit.Turn
-	if err := json.NewDecoder(r.Body).Decode(&turn.Request); err != nil {
+	var call testkit.Call
+	if err := json.NewDecoder(r.Body).Decode(&call.Request); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	fmt.Fprintf(w, `{"count":%d}`, len(strings.Fields(transcript(&turn)))-len(turn.Request.Messages))
+	fmt.Fprintf(w, `{"count":%d}`, len(strings.Fields(transcript(&call)))-len(call.Request.Messages))
 }
 
 func (e *engine) gate(question string) chan struct{} {
@@ -78,8 +78,8 @@ func (e *engine) open(question string) { close(e.gate(question)) }
 
 // asked counts the generations that a question has caused.
 func (e *engine) asked(question string) (n int) {
-	for _, turn := range e.Turns() {
-		if turn.Last("user") == question {
+	for _, call := range e.Calls() {
+		if call.Last("user") == question {
 			n++
 		}
 	}
@@ -87,9 +87,9 @@ func (e *engine) asked(question string) (n int) {
 }
 
 // transcript gives the prompt as lines of "role: text".
-func transcript(turn *testkit.Turn) string {
+func transcript(call *testkit.Call) string {
 	var lines []string
-	for _, message := range turn.Request.Messages {
+	for _, message := range call.Request.Messages {
 		var text string
 		_ = json.Unmarshal(message.Content, &text) // a message of calls alone has no text
 		lines = append(lines, strings.TrimSpace(message.Role+": "+text))
@@ -98,8 +98,8 @@ func transcript(turn *testkit.Turn) string {
 }
 
 // results gives the tool outputs that follow the last question.
-func results(turn *testkit.Turn) (outputs []string) {
-	for _, message := range turn.Request.Messages {
+func results(call *testkit.Call) (outputs []string) {
+	for _, message := range call.Request.Messages {
 		switch message.Role {
 		case "user":
 			outputs = nil
@@ -112,8 +112,8 @@ func results(turn *testkit.Turn) (outputs []string) {
 	return outputs
 }
 
-// call sends a tool call with its arguments in two pieces, as engines do.
-func call(turn *testkit.Turn, index int, name, arguments string) {
-	turn.Call(index, name, arguments[:len(arguments)/2])
-	turn.Call(index, "", arguments[len(arguments)/2:])
+// streamToolCall sends a tool call with its arguments in two pieces, as engines do.
+func streamToolCall(call *testkit.Call, index int, name, arguments string) {
+	call.ToolCall(index, name, arguments[:len(arguments)/2])
+	call.ToolCall(index, "", arguments[len(arguments)/2:])
 }

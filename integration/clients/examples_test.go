@@ -17,37 +17,37 @@ import (
 )
 
 // count holds each answer after its first word, and then ends it as the question says.
-func count(e *engine, turn *testkit.Turn) {
-	if outputs := results(turn); len(outputs) > 0 {
-		turn.Say("It has ", strings.Join(outputs, " and "), ".")
-		turn.Finish("stop", 3)
+func count(e *engine, call *testkit.Call) {
+	if outputs := results(call); len(outputs) > 0 {
+		call.Say("It has ", strings.Join(outputs, " and "), ".")
+		call.Finish("stop", 3)
 		return
 	}
-	question := turn.Last("user")
+	question := call.Last("user")
 	ending, _, _ := strings.Cut(question, "-")
-	if offered := strings.Contains(string(turn.Body), "count_letters"); offered == (ending == "plain") {
-		turn.Refuse(http.StatusBadRequest, `{"error":{"message":"The tool must be offered with --tool, and only then."}}`)
+	if offered := strings.Contains(string(call.Body), "count_letters"); offered == (ending == "plain") {
+		call.Refuse(http.StatusBadRequest, `{"error":{"message":"The tool must be offered with --tool, and only then."}}`)
 		return
 	}
-	if turn.Say("Voilà, "); !turn.Await(e.gate(question)) {
+	if call.Say("Voilà, "); !call.Await(e.gate(question)) {
 		return
 	}
-	turn.Say("counting.")
+	call.Say("counting.")
 	switch ending {
 	case "plain":
-		turn.Finish("stop", 2)
+		call.Finish("stop", 2)
 	case "call":
-		call(turn, 0, "count_letters", `{"word": "lighthouse"}`)
-		turn.Finish("tool_calls", 9)
+		streamToolCall(call, 0, "count_letters", `{"word": "lighthouse"}`)
+		call.Finish("tool_calls", 9)
 	case "cut":
-		call(turn, 0, "count_letters", `{"word": "ligh`)
-		turn.Finish("tool_calls", 9)
+		streamToolCall(call, 0, "count_letters", `{"word": "ligh`)
+		call.Finish("tool_calls", 9)
 	case "mixed": // the second call's arguments parse, so only its status tells that it was cut
-		call(turn, 0, "count_letters", `{"word": "lighthouse"}`)
-		call(turn, 1, "count_letters", `{"word": "sea"}`)
-		turn.Finish("length", 9)
+		streamToolCall(call, 0, "count_letters", `{"word": "lighthouse"}`)
+		streamToolCall(call, 1, "count_letters", `{"word": "sea"}`)
+		call.Finish("length", 9)
 	default:
-		turn.Drop()
+		call.Drop()
 	}
 }
 

@@ -40,7 +40,7 @@ func (p program) run(t *testing.T, env ...string) rig.Result {
 		w.WriteHeader(http.StatusForbidden)
 	}))
 	defer proxy.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 
 	var stdout, stderr bytes.Buffer

@@ -16,46 +16,46 @@ import (
 
 // answer is the script that the programs under python/ and node/ expect. The first
 // word of a question chooses its answer.
-func answer(e *engine, turn *testkit.Turn) {
-	question := turn.Last("user")
+func answer(e *engine, call *testkit.Call) {
+	question := call.Last("user")
 	switch verb, _, _ := strings.Cut(question, "-"); verb {
 	case "hold":
-		if turn.Say("one "); turn.Await(e.gate(question)) {
-			turn.Say("two")
-			turn.Finish("stop", 2)
+		if call.Say("one "); call.Await(e.gate(question)) {
+			call.Say("two")
+			call.Finish("stop", 2)
 		}
 	case "tides":
-		ports, times := []string{"Brest", "Cork"}, results(turn)
+		ports, times := []string{"Brest", "Cork"}, results(call)
 		if len(times) < len(ports) {
-			turn.Think("Look it up.")
-			call(turn, 0, "tide", fmt.Sprintf(`{"port": %q}`, ports[len(times)]))
-			turn.Finish("tool_calls", 9)
+			call.Think("Look it up.")
+			streamToolCall(call, 0, "tide", fmt.Sprintf(`{"port": %q}`, ports[len(times)]))
+			call.Finish("tool_calls", 9)
 			return
 		}
-		turn.Say("High water: ", strings.Join(times, ", "))
-		turn.Finish("stop", 2)
+		call.Say("High water: ", strings.Join(times, ", "))
+		call.Finish("stop", 2)
 	case "recall":
-		turn.Say(transcript(turn))
-		turn.Finish("stop", 1)
+		call.Say(transcript(call))
+		call.Finish("stop", 1)
 	case "long":
-		turn.Say("The sea is")
-		turn.Finish("length", 3)
+		call.Say("The sea is")
+		call.Finish("length", 3)
 	case "cut":
-		turn.Call(0, "tide", `{"port": "Bre`)
-		turn.Finish("length", 9)
+		call.ToolCall(0, "tide", `{"port": "Bre`)
+		call.Finish("length", 9)
 	case "unclosed": // the arguments parse, but the engine never ended the call
-		turn.Call(0, "tide", `{"port": "Brest"}`)
-		turn.Finish("length", 9)
+		call.ToolCall(0, "tide", `{"port": "Brest"}`)
+		call.Finish("length", 9)
 	case "stall":
-		turn.Call(0, "tide", `{"port": "Brest"}`)
-		<-turn.Gone
+		call.ToolCall(0, "tide", `{"port": "Brest"}`)
+		<-call.Gone
 	case "break":
-		turn.Say("The sea")
-		turn.Drop()
+		call.Say("The sea")
+		call.Drop()
 	default:
-		turn.Think("A greeting.")
-		turn.Say("Hello", " there.")
-		turn.Finish("stop", 3)
+		call.Think("A greeting.")
+		call.Say("Hello", " there.")
+		call.Finish("stop", 3)
 	}
 }
 
@@ -68,7 +68,7 @@ func passes(t *testing.T, p program, flags []string, env ...string) *engine {
 		"OPENAI_BASE_URL="+server.URL+"/v1", "OPENAI_API_KEY=none",
 		"ANTHROPIC_BASE_URL="+server.URL, "ANTHROPIC_API_KEY=none")...)
 	require.Zero(t, result.Code, "%s%s", result.Stdout, result.Stderr)
-	require.NotEmpty(t, e.Turns(), "the program ran no case")
+	require.NotEmpty(t, e.Calls(), "the program ran no case")
 	t.Log(result.Stdout, result.Stderr)
 	return e
 }

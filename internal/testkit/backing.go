@@ -1,4 +1,4 @@
-// Package testkit gives tests a real Postgres, a real NATS and a scripted
+// Package testkit returns tests a real Postgres, a real NATS and a scripted
 // engine. A test that cannot have one fails and says why.
 package testkit
 
@@ -23,7 +23,7 @@ import (
 	"respool/store"
 )
 
-// A Launcher starts a server and gives its URL.
+// A Launcher starts a server and returns its URL.
 type Launcher func(context.Context) (url string, stop func(), err error)
 
 // A backing is a server that a test binary starts at most once.
@@ -45,7 +45,8 @@ var (
 func (b *backing) get(t testing.TB) string {
 	t.Helper()
 	b.once.Do(func() {
-		if b.url = os.Getenv(b.variable); b.url == "" {
+		b.url = os.Getenv(b.variable)
+		if b.url == "" {
 			b.url, b.stop, b.err = b.launch(context.Background())
 		}
 	})
@@ -78,7 +79,7 @@ func LocalPostgres(ctx context.Context) (string, func(), error) {
 		return "", nil, err
 	}
 	return s.URL(), func() {
-		_ = s.Stop() // the folder goes next
+		_ = s.Stop() // its data is deleted next, so an unclean stop does no harm
 		_ = os.RemoveAll(dir)
 	}, nil
 }
@@ -89,11 +90,14 @@ func LocalNATS(context.Context) (string, func(), error) {
 	if err != nil {
 		return "", nil, err
 	}
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true})
+	s, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoSigs: true, NoLog: true,
+	})
 	if err != nil {
 		return "", nil, err
 	}
-	if s.Start(); !s.ReadyForConnections(time.Minute) {
+	s.Start()
+	if !s.ReadyForConnections(time.Minute) {
 		return "", nil, fmt.Errorf("NATS did not start in %s", dir)
 	}
 	return s.ClientURL(), func() {
@@ -102,10 +106,10 @@ func LocalNATS(context.Context) (string, func(), error) {
 	}, nil
 }
 
-// Name gives a fresh name, fit for a database or a NATS namespace.
+// Name returns a fresh name, fit for a database or a NATS namespace.
 func Name() string { return "test" + strings.ToLower(rand.Text()[:12]) }
 
-// Database makes an empty database for the length of the test, and gives its URL.
+// Database makes an empty database for the length of the test, and returns its URL.
 func Database(t testing.TB) string {
 	t.Helper()
 	admin, name := postgres.get(t), Name()
@@ -135,14 +139,14 @@ func Exec(t testing.TB, url, sql string, args ...any) {
 	})
 }
 
-// Query gives the one value that a query selects.
+// Query returns the one value that a query selects.
 func Query[T any](t testing.TB, url, sql string, args ...any) (value T) {
 	t.Helper()
 	withConnection(t, url, func(ctx context.Context, conn *pgx.Conn) error { return conn.QueryRow(ctx, sql, args...).Scan(&value) })
 	return value
 }
 
-// Store opens a fresh, migrated database, and gives its URL too.
+// Store opens a fresh, migrated database, and returns its URL too.
 func Store(t testing.TB) (*store.Store, string) {
 	t.Helper()
 	url := Database(t)
@@ -153,7 +157,7 @@ func Store(t testing.TB) (*store.Store, string) {
 	return s, url
 }
 
-// NATS gives the URL of a server that tests share, each in its own namespace.
+// NATS returns the URL of a server that tests share, each in its own namespace.
 func NATS(t testing.TB) string { return nats.get(t) }
 
 // Bus connects to NATS for the length of the test.
@@ -165,15 +169,17 @@ func Bus(t testing.TB, namespace string) *bus.Bus {
 	return b
 }
 
-// Patience bounds every wait. It is long because it matters only to a test that fails.
-const Patience = 90 * time.Second
+// WaitTimeout bounds every wait. It is long because it matters only to a test that fails.
+const WaitTimeout = 90 * time.Second
 
 // Until waits for a condition, which it checks on the test's own goroutine.
 func Until(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
-	for poll := time.Tick(25 * time.Millisecond); !condition(); <-poll {
+	deadline := time.Now().Add(WaitTimeout)
+	poll := time.Tick(25 * time.Millisecond)
+	for !condition() {
 		require.False(t, time.Now().After(deadline), "gave up waiting until %s", what)
+		<-poll
 	}
 }
 
@@ -182,7 +188,7 @@ func Receive[T any](t testing.TB, what string, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(Patience):
+	case <-time.After(WaitTimeout):
 		t.Fatalf("gave up waiting for %s", what)
 	}
 	return value

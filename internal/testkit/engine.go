@@ -24,14 +24,14 @@ type Engine struct {
 	Loading atomic.Bool
 
 	kind   string
-	script func(*Turn)
+	script func(*Call)
 
 	mu    sync.Mutex
-	turns []*Turn
+	calls []*Call
 }
 
 // NewEngine serves until the test ends. Kind is its owned_by, and script plays each request.
-func NewEngine(t testing.TB, kind string, script func(*Turn)) *Engine {
+func NewEngine(t testing.TB, kind string, script func(*Call)) *Engine {
 	e := &Engine{kind: kind, script: script}
 	server := httptest.NewServer(e)
 	t.Cleanup(func() {
@@ -42,11 +42,11 @@ func NewEngine(t testing.TB, kind string, script func(*Turn)) *Engine {
 	return e
 }
 
-// Turns gives the generation requests so far.
-func (e *Engine) Turns() []*Turn {
+// Calls returns the generation requests so far.
+func (e *Engine) Calls() []*Call {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.turns
+	return e.calls
 }
 
 func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -56,23 +56,24 @@ func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/v1/models":
 		fmt.Fprintf(w, `{"data":[{"id":%q,"owned_by":%q}]}`, Model, e.kind)
 	case r.URL.Path == "/v1/chat/completions":
-		turn := &Turn{Header: r.Header, Gone: r.Context().Done(), w: w}
-		turn.Body, _ = io.ReadAll(r.Body) // a cut body fails to decode
-		if err := json.Unmarshal(turn.Body, &turn.Request); err != nil {
+		call := &Call{Header: r.Header, Gone: r.Context().Done(), w: w}
+		call.Body, _ = io.ReadAll(r.Body) // a cut body fails to decode
+		if err := json.Unmarshal(call.Body, &call.Request); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
 		e.mu.Lock()
-		turn.Number, e.turns = len(e.turns), append(e.turns, turn)
+		call.Number = len(e.calls)
+		e.calls = append(e.calls, call)
 		e.mu.Unlock()
-		e.script(turn)
+		e.script(call)
 	default:
 		http.NotFound(w, r)
 	}
 }
 
-// A Turn is one request to a scripted engine, and the means to answer it.
-type Turn struct {
+// A Call is one request to a scripted engine, and the means to answer it.
+type Call struct {
 	// Number counts the engine's requests from zero.
 	Number  int
 	Header  http.Header
@@ -91,9 +92,9 @@ type Turn struct {
 	w http.ResponseWriter
 }
 
-// Last gives the text of the last message of a role.
-func (t *Turn) Last(role string) (text string) {
-	for _, message := range t.Request.Messages {
+// Last returns the text of the last message of a role.
+func (c *Call) Last(role string) (text string) {
+	for _, message := range c.Request.Messages {
 		if message.Role == role {
 			_ = json.Unmarshal(message.Content, &text) // content with images has no plain text
 		}
@@ -102,53 +103,53 @@ func (t *Turn) Last(role string) (text string) {
 }
 
 // Raw sends bytes as they are.
-func (t *Turn) Raw(text string) {
-	t.w.Header().Set("Content-Type", "text/event-stream")
-	_, _ = io.WriteString(t.w, text) // Gone tells of a caller that has left
-	_ = http.NewResponseController(t.w).Flush()
+func (c *Call) Raw(text string) {
+	c.w.Header().Set("Content-Type", "text/event-stream")
+	_, _ = io.WriteString(c.w, text) // a script learns from Gone that the caller has left
+	_ = http.NewResponseController(c.w).Flush()
 }
 
 // Delta sends a chunk with this JSON as its delta.
-func (t *Turn) Delta(delta string) {
-	t.Raw(`data: {"choices":[{"index":0,"delta":` + delta + "}]}\n\n")
+func (c *Call) Delta(delta string) {
+	c.Raw(`data: {"choices":[{"index":0,"delta":` + delta + "}]}\n\n")
 }
 
 // Say sends answer text, one chunk each.
-func (t *Turn) Say(texts ...string) {
+func (c *Call) Say(texts ...string) {
 	for _, text := range texts {
-		t.Delta(fmt.Sprintf(`{"content":%s}`, events.JSON(text)))
+		c.Delta(fmt.Sprintf(`{"content":%s}`, events.JSON(text)))
 	}
 }
 
 // Think sends reasoning.
-func (t *Turn) Think(text string) {
-	t.Delta(fmt.Sprintf(`{"reasoning_content":%s}`, events.JSON(text)))
+func (c *Call) Think(text string) {
+	c.Delta(fmt.Sprintf(`{"reasoning_content":%s}`, events.JSON(text)))
 }
 
-// Call sends a tool call, or the start of one.
-func (t *Turn) Call(index int, name, arguments string) {
-	t.Delta(fmt.Sprintf(`{"tool_calls":[{"index":%d,"function":{"name":%q,"arguments":%s}}]}`, index, name, events.JSON(arguments)))
+// ToolCall sends a tool call, or the start of one.
+func (c *Call) ToolCall(index int, name, arguments string) {
+	c.Delta(fmt.Sprintf(`{"tool_calls":[{"index":%d,"function":{"name":%q,"arguments":%s}}]}`, index, name, events.JSON(arguments)))
 }
 
 // Finish ends the stream properly. The prompt always counts 9 tokens, 4 of them cached.
-func (t *Turn) Finish(reason string, tokens int) {
-	t.Raw(fmt.Sprintf(`data: {"choices":[{"index":0,"delta":{},"finish_reason":%q}]}`+"\n\n"+
+func (c *Call) Finish(reason string, tokens int) {
+	c.Raw(fmt.Sprintf(`data: {"choices":[{"index":0,"delta":{},"finish_reason":%q}]}`+"\n\n"+
 		`data: {"choices":[],"usage":{"prompt_tokens":9,"completion_tokens":%d,"prompt_tokens_details":{"cached_tokens":4}}}`+"\n\n"+
 		"data: [DONE]\n\n", reason, tokens))
 }
 
 // Refuse answers with an HTTP error.
-func (t *Turn) Refuse(status int, body string) { http.Error(t.w, body, status) }
+func (c *Call) Refuse(status int, body string) { http.Error(c.w, body, status) }
 
 // Drop breaks the connection, and does not return.
-func (t *Turn) Drop() { panic(http.ErrAbortHandler) }
+func (c *Call) Drop() { panic(http.ErrAbortHandler) }
 
 // Await reports true once gate is closed, and false if the caller hangs up first.
-func (t *Turn) Await(gate <-chan struct{}) bool {
+func (c *Call) Await(gate <-chan struct{}) bool {
 	select {
 	case <-gate:
 		return true
-	case <-t.Gone:
+	case <-c.Gone:
 		return false
 	}
 }

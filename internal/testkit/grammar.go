@@ -10,7 +10,7 @@ import (
 )
 
 // CheckLog checks what every whole log must satisfy, whatever the model said,
-// and gives the response that it ends with.
+// and returns the response that it ends with.
 func CheckLog(log []events.Event) (*events.Response, error) {
 	if len(log) < 2 || log[0].Type != events.ResponseCreated {
 		return nil, errors.New("the log does not start with response.created and go on")
@@ -22,9 +22,10 @@ func CheckLog(log []events.Event) (*events.Response, error) {
 	)
 	for i, event := range log {
 		p, err := event.Payload()
-		if last = p; err != nil {
+		if err != nil {
 			return nil, err
 		}
+		last = p
 		if p.Sequence != i || p.Type != event.Type || p.Type.Terminal() != (i == len(log)-1) {
 			return nil, fmt.Errorf("event %d of %d is %s, numbered %d", i, len(log), p.Type, p.Sequence)
 		}
@@ -33,7 +34,8 @@ func CheckLog(log []events.Event) (*events.Response, error) {
 		}
 		switch at := *p.OutputIndex; {
 		case p.Type == events.ItemAdded && at == len(done):
-			texts, done = append(texts, ""), append(done, events.Item{ID: p.Item.ID})
+			texts = append(texts, "")
+			done = append(done, events.Item{ID: p.Item.ID})
 		case at >= len(done) || done[at].Status != "" || p.Type == events.ItemAdded:
 			return nil, fmt.Errorf("event %d is about item %d, which is not open", i, at)
 		case p.Type == events.ItemDone && p.Item.ID == done[at].ID && p.Item.Text() == texts[at]:
@@ -56,7 +58,7 @@ func CheckLog(log []events.Event) (*events.Response, error) {
 	return response, nil
 }
 
-// Outline gives each item as "type status text", for comparing outputs.
+// Outline returns each item as "type status text", for comparing outputs.
 func Outline(items []events.Item) []string {
 	var lines []string
 	for _, item := range items {

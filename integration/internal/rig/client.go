@@ -73,7 +73,7 @@ func (r Reply) Fault() Fault {
 // Do makes a call.
 func (c *Client) Do(method, path, body string) Reply {
 	c.T.Helper()
-	ctx, cancel := context.WithTimeout(c.T.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(c.T.Context(), testkit.WaitTimeout)
 	defer cancel()
 	reply, err := c.Open(ctx, method, path, body)
 	require.NoError(c.T, err)
@@ -131,7 +131,7 @@ type Stream struct {
 
 func (c *Client) stream(method, path, body string) *Stream {
 	c.T.Helper()
-	ctx, cancel := context.WithTimeout(c.T.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(c.T.Context(), testkit.WaitTimeout)
 	c.T.Cleanup(cancel)
 	reply, err := c.Open(ctx, method, path, body) //nolint:bodyclose // the stream closes it
 	require.NoError(c.T, err)

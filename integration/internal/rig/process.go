@@ -133,7 +133,7 @@ func (p *Process) Kill() {
 // Stop sends SIGTERM, and expects a clean exit.
 func (p *Process) Stop() {
 	if !p.Exited() {
-		assert.NoError(p.t, p.running.Stop(syscall.SIGTERM, testkit.Patience), "respool %s did not stop cleanly", p.args[0])
+		assert.NoError(p.t, p.running.Stop(syscall.SIGTERM, testkit.WaitTimeout), "respool %s did not stop cleanly", p.args[0])
 	}
 }
 

@@ -71,7 +71,7 @@ type Result struct {
 // Run runs a command to its end.
 func Run(t testing.TB, stdin string, args ...string) Result {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := command(ctx, nil, args...)
