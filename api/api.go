@@ -15,10 +15,10 @@ import (
 
 	"respool/api/internal/chat"
 	"respool/api/internal/console"
+	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
 	"respool/api/internal/messages"
 	"respool/api/internal/responses"
-	"respool/api/internal/wire"
 	"respool/events"
 	"respool/internal/apikey"
 	"respool/internal/bus"
@@ -51,7 +51,7 @@ type API struct {
 	keys    *apikey.Keyring
 	router  chi.Router
 
-	responses, chat, messages *wire.Dialect
+	responses, chat, messages *dialect.Dialect
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -100,7 +100,17 @@ func (a *API) Run(ctx context.Context) error { return a.gateway.Hub.Run(ctx) }
 // Drain breaks off every stream that its client can resume elsewhere.
 func (a *API) Drain() { a.drain() }
 
-// route is a path less its /v1, which base URLs leave out or double.
+// untilDrain returns a context that also ends when Drain is called.
+func (a *API) untilDrain(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	stopWaiting := context.AfterFunc(a.draining, cancel)
+	return ctx, func() {
+		stopWaiting()
+		cancel()
+	}
+}
+
+// route returns a path without its /v1, which a client's base URL may leave out or repeat.
 func route(path string) string {
 	path = "/" + strings.Trim(path, "/")
 	for strings.HasPrefix(path+"/", "/v1/") {
@@ -141,14 +151,19 @@ func (a *API) handle(h handler) http.HandlerFunc {
 		} else if problem.Status == http.StatusServiceUnavailable || problem.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
-		dialect := a.responses
-		if path := route(r.URL.Path); strings.HasPrefix(path, "/messages") {
-			dialect = a.messages
-		} else if strings.HasPrefix(path, "/chat/") {
-			dialect = a.chat
-		}
-		wire.WriteJSON(w, problem.Status, dialect.Wrap(problem))
+		dialect.WriteJSON(w, problem.Status, a.dialectOf(r).Wrap(problem))
 	}
+}
+
+// dialectOf returns the dialect in which to write a request's errors, even if it matches no route.
+func (a *API) dialectOf(r *http.Request) *dialect.Dialect {
+	switch path := route(r.URL.Path); {
+	case strings.HasPrefix(path, "/messages"):
+		return a.messages
+	case strings.HasPrefix(path, "/chat/"):
+		return a.chat
+	}
+	return a.responses
 }
 
 // explain words an error for the client. One that is not the client's to know goes to the log.
@@ -167,7 +182,7 @@ func (a *API) explain(r *http.Request, err error) *events.Problem {
 	}
 }
 
-// promptly bounds the queries of a request, so that an outage is a quick 503.
-func promptly(r *http.Request) (context.Context, context.CancelFunc) {
+// withQueryTimeout bounds the queries of a request, so that an outage is a quick 503.
+func withQueryTimeout(r *http.Request) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(r.Context(), 10*time.Second)
 }

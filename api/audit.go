@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 	"respool/audit"
 )
 
@@ -31,7 +31,7 @@ func (a *API) auditResponse(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(afterErr, limitErr); err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	report, err := audit.Explain(ctx, a.Store, tenantOf(r), id)
 	if err != nil {
@@ -39,6 +39,6 @@ func (a *API) auditResponse(w http.ResponseWriter, r *http.Request) error {
 	}
 	rest := report.Deltas[min(after+1, len(report.Deltas)):]
 	report.Deltas = rest[:min(limit, len(rest))]
-	wire.WriteJSON(w, http.StatusOK, auditPage{Object: "response.audit", Report: report, HasMore: len(rest) > limit})
+	dialect.WriteJSON(w, http.StatusOK, auditPage{Object: "response.audit", Report: report, HasMore: len(rest) > limit})
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"respool/api/internal/console"
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 	"respool/store"
 )
 
@@ -16,13 +16,13 @@ func (a *API) consoleOutcomes(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	outcomes, err := a.Store.Outcomes(ctx, s.filter, countedResponses)
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, struct {
+	dialect.WriteJSON(w, http.StatusOK, struct {
 		Outcomes []store.Outcome `json:"outcomes"`
 		Limit    int             `json:"limit"`
 	}{outcomes, countedResponses})
@@ -30,13 +30,13 @@ func (a *API) consoleOutcomes(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) consoleWorkers(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	workers, err := a.Store.Workers(ctx)
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, struct {
+	dialect.WriteJSON(w, http.StatusOK, struct {
 		Workers []console.Worker `json:"workers"`
 	}{console.Workers(workers)})
 	return nil

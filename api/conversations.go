@@ -12,9 +12,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
+	"respool/api/internal/request"
 	"respool/api/internal/responses"
-	"respool/api/internal/wire"
 	"respool/events"
 	"respool/store"
 )
@@ -57,11 +58,11 @@ type conversationBody struct {
 }
 
 func readConversationBody(w http.ResponseWriter, r *http.Request) (in conversationBody, err error) {
-	body, err := wire.ReadBody(w, r)
-	if err != nil || len(body) == 0 {
+	body, err := request.ReadBody(w, r)
+	if err != nil || body == nil {
 		return in, err
 	}
-	c := wire.Open(body, &in)
+	c := request.Open(body, &in)
 	c.Decode("metadata", in.Metadata, &in.metadata)
 	c.Metadata(in.metadata)
 	if len(in.Items) > maxNewItems {
@@ -76,13 +77,13 @@ func (a *API) createConversation(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	c, err := a.gateway.CreateConversation(ctx, tenantOf(r), in.metadata, in.items)
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, describeConversation(c))
+	dialect.WriteJSON(w, http.StatusOK, describeConversation(c))
 	return nil
 }
 
@@ -102,7 +103,7 @@ func (a *API) inConversation(serve func(*conversationCall) (reply any, err error
 		if c.in, err = readConversationBody(w, r); err != nil {
 			return err
 		}
-		ctx, cancel := promptly(r)
+		ctx, cancel := withQueryTimeout(r)
 		defer cancel()
 		var reply any
 		if c.Conversation, err = a.gateway.Conversation(ctx, tenantOf(r), id); err == nil {
@@ -119,7 +120,7 @@ func (a *API) inConversation(serve func(*conversationCall) (reply any, err error
 		case errors.Is(err, store.ErrHistoryTooLarge):
 			return events.Invalid("limit", "The items are too large to be read at once; ask for fewer.")
 		case err == nil:
-			wire.WriteJSON(w, http.StatusOK, reply)
+			dialect.WriteJSON(w, http.StatusOK, reply)
 		}
 		return err
 	})
@@ -127,7 +128,7 @@ func (a *API) inConversation(serve func(*conversationCall) (reply any, err error
 
 func (c *conversationCall) update() (any, error) {
 	if c.in.Metadata == nil {
-		return nil, wire.Missing("metadata")
+		return nil, request.Missing("metadata")
 	}
 	updated, err := c.api.Store.LabelConversation(c.ctx, tenantOf(c.r), c.ID, c.in.metadata)
 	if err != nil {
@@ -142,7 +143,7 @@ func (c *conversationCall) delete() (any, error) {
 
 func (c *conversationCall) addItems() (any, error) {
 	if c.in.Items == nil {
-		return nil, wire.Missing("items")
+		return nil, request.Missing("items")
 	}
 	added, err := c.api.gateway.AddItems(c.ctx, tenantOf(c.r), c.ID, c.in.items)
 	return newItemPage(added, false), err

@@ -3,13 +3,13 @@ package api
 import (
 	"net/http"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 )
 
-// countTokens serves a dialect's route for counting. Object is what its reply calls itself, if anything.
-func (a *API) countTokens(parse func([]byte) (*wire.Call, error), object string) handler {
+// countTokens serves a dialect's route for counting. object is the reply's field of that name, if it has one.
+func (a *API) countTokens(parse parser, object string) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		call, _, err := readCall(w, r, parse, false)
+		call, _, err := readCall(w, r, parse)
 		if err != nil {
 			return err
 		}
@@ -21,7 +21,7 @@ func (a *API) countTokens(parse func([]byte) (*wire.Call, error), object string)
 		if err != nil {
 			return err
 		}
-		wire.WriteJSON(w, http.StatusOK, struct {
+		dialect.WriteJSON(w, http.StatusOK, struct {
 			Object      string `json:"object,omitzero"`
 			InputTokens int    `json:"input_tokens"`
 		}{object, tokens})

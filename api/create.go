@@ -7,17 +7,17 @@ import (
 	"net/http"
 	"strings"
 
+	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 	"respool/internal/tracing"
-	"respool/replay"
 	"respool/store"
 )
 
-// readCall reads a call, and gives its body too.
-func readCall(w http.ResponseWriter, r *http.Request, parse func([]byte) (*wire.Call, error), storeByDefault bool) (*wire.Call, []byte, error) {
-	body, err := wire.ReadBody(w, r)
+// readCall reads and parses a request's body. It returns the body too, for the idempotency digest.
+func readCall(w http.ResponseWriter, r *http.Request, parse parser) (*request.Call, []byte, error) {
+	body, err := request.ReadBody(w, r)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -25,124 +25,158 @@ func readCall(w http.ResponseWriter, r *http.Request, parse func([]byte) (*wire.
 	if err != nil {
 		return nil, nil, err
 	}
-	call.Request.Store, call.Request.Trace = *cmp.Or(call.Store, &storeByDefault), tracing.Parent(r.Context())
+	call.Request.Trace = tracing.Parent(r.Context())
 	if call.Hosted != nil {
 		w.Header().Set("Warning", `299 respool "Hosted tools were left out: `+strings.Join(call.Hosted, ", ")+`"`)
 	}
 	return call, body, nil
 }
 
+// A parser translates a request's body from its dialect.
+type parser func(body []byte) (*request.Call, error)
+
 // prepare checks a call against its history and its model.
-func (a *API) prepare(r *http.Request, call *wire.Call) (*gateway.Prepared, error) {
-	ctx, cancel := promptly(r)
+func (a *API) prepare(r *http.Request, call *request.Call) (*gateway.Prepared, error) {
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	return a.gateway.Prepare(ctx, tenantOf(r), call)
 }
 
 // create serves a dialect's route for generating.
-func (a *API) create(dialect *wire.Dialect, storeByDefault bool) handler {
+func (a *API) create(d *dialect.Dialect, storeByDefault bool) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		ctx, span := tracing.Start(tracing.Extract(r.Context(), r.Header), "create")
 		defer span.End()
 		r = r.WithContext(ctx)
-		call, body, err := readCall(w, r, dialect.Parse, storeByDefault)
+		call, body, err := readCall(w, r, d.Parse)
 		if err != nil {
 			return err
 		}
-		// Only the Responses stream has a cursor to resume from.
-		c := creation{api: a, r: r, call: call, hasCursor: call.Stream && dialect == a.responses}
-		if c.keys, err = idempotencyKeys(r, body, call.Choices); err != nil {
+		call.Request.Store = *cmp.Or(call.Store, &storeByDefault)
+		keys, err := idempotencyKeys(r, body, call.Choices)
+		if err != nil {
 			return err
 		}
-		d := delivery{api: a, dialect: dialect, view: dialect.NewView(call), streamed: call.Stream}
-		var tickets []*gateway.Ticket
-		defer func() { a.release(r, tickets, d.ended) }()
+		c := creation{api: a, r: r, dialect: d, call: call, keys: keys}
+		defer c.release()
 		for choice := range call.Choices {
-			ticket, err := c.ticket(choice)
+			accepted, err := c.findOrAccept(choice)
 			if err != nil {
 				return err
 			}
-			tickets, d.readers = append(tickets, ticket), append(d.readers, ticket.Reader)
-			w.Header().Add(wire.IDHeader, ticket.ID)
-			span.SetAttributes(tracing.Response(ticket.ID))
+			c.accepted = append(c.accepted, accepted)
+			c.feed.add(accepted.Reader)
+			w.Header().Add(dialect.IDHeader, accepted.ID)
+			span.SetAttributes(tracing.Response(accepted.ID))
 		}
-		first := tickets[0]
-		if first.Blank == nil {
-			w.Header().Set("Idempotent-Replayed", "true")
-		}
-		switch {
-		case !call.Request.Background || call.Stream:
-			d.resumable = c.hasCursor && !first.Tied
-			return d.run(w, r)
-		case first.Blank == nil:
-			return a.writeResponse(w, r, first.ID)
-		}
-		wire.WriteJSON(w, http.StatusOK, first.Blank)
-		return nil
+		return c.reply(w)
 	}
 }
 
-// A creation gets one call its responses.
+// A creation is one call to a route for generating. It makes one response for each choice.
 type creation struct {
-	api       *API
-	r         *http.Request
-	call      *wire.Call
-	hasCursor bool
+	api     *API
+	r       *http.Request
+	dialect *dialect.Dialect
+	call    *request.Call
 	// keys has an entry for each choice, which is nil if the call has no idempotency key.
-	keys     []*store.IdempotencyKey
+	keys []*store.IdempotencyKey
+	// prepared is nil until the first choice that is not a repeat.
 	prepared *gateway.Prepared
+	// accepted has the responses so far, by choice, and feed reads their logs.
+	accepted []*gateway.Ticket
+	feed     feed
 }
 
-// ticket accepts a choice, unless an earlier call with the same key has.
-func (c *creation) ticket(choice int) (*gateway.Ticket, error) {
-	repeat := func() (*gateway.Ticket, error) {
-		return c.api.gateway.Repeat(c.r.Context(), tenantOf(c.r), c.keys[choice])
+// resumable reports whether the client gets a stream whose rest it can ask for if the connection breaks.
+func (c *creation) resumable() bool { return c.call.Stream && c.dialect.Resumable }
+
+// findOrAccept returns the response that the choice's idempotency key has made already, or else accepts a new one.
+func (c *creation) findOrAccept(choice int) (*gateway.Ticket, error) {
+	earlier, err := c.find(choice)
+	if earlier != nil || err != nil {
+		return earlier, err
 	}
-	if ticket, err := repeat(); ticket != nil || err != nil {
-		return ticket, err
+	accepted, acceptErr := c.accept(choice)
+	if acceptErr == nil {
+		return accepted, nil
 	}
-	ticket, err := c.accept(choice)
-	if err != nil {
-		// Its twin may have come first, and taken the key, the conversation or the last place in the queue.
-		if ticket, repeatErr := repeat(); ticket != nil || repeatErr != nil {
-			return ticket, repeatErr
-		}
+	// A concurrent request with the same key may have won, and so taken the key,
+	// the conversation's lock or the last place in the queue.
+	earlier, err = c.find(choice)
+	if earlier != nil || err != nil {
+		return earlier, err
 	}
-	return ticket, err
+	return nil, acceptErr
 }
 
-func (c *creation) accept(choice int) (_ *gateway.Ticket, err error) {
+func (c *creation) find(choice int) (*gateway.Ticket, error) {
+	return c.api.gateway.Repeat(c.r.Context(), tenantOf(c.r), c.keys[choice])
+}
+
+func (c *creation) accept(choice int) (*gateway.Ticket, error) {
 	if c.prepared == nil {
-		if c.prepared, err = c.api.prepare(c.r, c.call); err != nil {
+		prepared, err := c.api.prepare(c.r, c.call)
+		if err != nil {
 			return nil, err
 		}
+		c.prepared = prepared
+		// All the remaining choices are admitted together, so that the queue's limit cannot refuse half a call.
 		if err := c.api.gateway.Admit(c.r.Context(), &c.call.Request, c.call.Choices-choice); err != nil {
 			return nil, err
 		}
 	}
-	return c.api.gateway.Accept(c.r.Context(), forChoice(c.prepared, choice), c.hasCursor, c.keys[choice])
+	return c.api.gateway.Accept(c.r.Context(), forChoice(c.prepared, choice), c.resumable(), c.keys[choice])
 }
 
-// forChoice gives each choice its own seed, or they would all say the same.
+// reply answers the call, once all of its choices have been accepted.
+func (c *creation) reply(w http.ResponseWriter) error {
+	first := c.accepted[0]
+	isRepeat := first.Blank == nil
+	if isRepeat {
+		w.Header().Set("Idempotent-Replayed", "true")
+	}
+	d := delivery{dialect: c.dialect, view: c.dialect.NewView(c.call), feed: &c.feed}
+	switch {
+	case c.resumable() && !first.Tied:
+		ctx, cancel := c.api.untilDrain(c.r.Context())
+		defer cancel()
+		return d.serveSSE(ctx, dialect.NewStream(w), c.api.Heartbeat)
+	case c.call.Stream:
+		return d.serveSSE(c.r.Context(), dialect.NewStream(w), c.api.Heartbeat)
+	case !c.call.Request.Background:
+		return d.serveJSON(c.r.Context(), w)
+	case isRepeat:
+		return c.api.writeResponse(w, c.r, first.ID)
+	}
+	dialect.WriteJSON(w, http.StatusOK, first.Blank)
+	return nil
+}
+
+// release closes the readers, and cancels the unfinished responses that only this client could read.
+func (c *creation) release() {
+	for choice, accepted := range c.accepted {
+		accepted.Reader.Close()
+		if !accepted.Tied || c.feed.hasEnded(choice) {
+			continue
+		}
+		if err := c.api.gateway.Cancel(c.r.Context(), tenantOf(c.r), accepted.ID, events.CancelClientGone); err != nil {
+			c.api.Log.Warn("could not cancel a response whose client has gone", "response", accepted.ID, "error", err)
+		}
+	}
+}
+
+// forChoice adds a choice's index to the request's seed. With one seed, every choice would have the same text.
 func forChoice(p *gateway.Prepared, choice int) *gateway.Prepared {
-	var seed int64
-	if choice == 0 || json.Unmarshal(p.Prompt.Request.Extras["seed"], &seed) != nil || seed < 0 {
+	if choice == 0 {
 		return p
+	}
+	var seed int64
+	if err := json.Unmarshal(p.Prompt.Request.Extras["seed"], &seed); err != nil || seed < 0 {
+		return p // with no seed, or a negative one, the engine draws its own
 	}
 	next := *p
 	next.Prompt.Request.Extras = maps.Clone(p.Prompt.Request.Extras)
 	next.Prompt.Request.Extras["seed"] = events.JSON(seed + int64(choice))
 	return &next
-}
-
-// release closes a call's readers, and cancels what nobody is left to read.
-func (a *API) release(r *http.Request, tickets []*gateway.Ticket, ended map[*replay.Reader]bool) {
-	for _, ticket := range tickets {
-		ticket.Reader.Close()
-		if ticket.Tied && !ended[ticket.Reader] {
-			if err := a.gateway.Cancel(r.Context(), tenantOf(r), ticket.ID, events.CancelClientGone); err != nil {
-				a.Log.Warn("could not cancel a response whose client has gone", "response", ticket.ID, "error", err)
-			}
-		}
-	}
 }

@@ -3,175 +3,129 @@ package api
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"sync"
 	"time"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 	"respool/events"
-	"respool/replay"
 )
 
-// refusalWait is how long a Chat or Messages stream holds its headers, so that
-// an engine's refusal can be the HTTP error that those dialects' clients expect.
-const refusalWait = 500 * time.Millisecond
+const (
+	// refusalWait is the longest that a dialect with PostponeHeaders waits for the engine to answer or refuse.
+	refusalWait = 500 * time.Millisecond
+	// openingEvents is how many events start every log: response.created and
+	// response.in_progress. They do not show that the engine took the request.
+	openingEvents = 2
+)
 
-// A delivery sends one call's logs to its client, through a view.
+// A delivery renders one call's logs through a view, and sends the result to the client.
 type delivery struct {
-	api      *API
-	dialect  *wire.Dialect
-	view     wire.View
-	readers  []*replay.Reader
-	streamed bool
-	// resumable streams are broken off when the API drains.
-	resumable bool
-	// greet sends the headers before the first event.
-	greet bool
-	// spent is set when the client has had the terminal event already.
-	spent bool
-	// ended holds the readers that have given their terminal event.
-	ended map[*replay.Reader]bool
+	dialect *dialect.Dialect
+	view    dialect.View
+	feed    *feed
 }
 
-// A batch is some of one choice's events. It is empty after an idle spell.
-type batch struct {
-	choice int
-	events []events.Event
-	err    error
-}
-
-// A source gives batches, and io.EOF after the last.
-type source func(idle <-chan time.Time) batch
-
-func (d *delivery) run(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := context.WithCancel(r.Context())
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	defer cancel()
-	if d.resumable {
-		defer context.AfterFunc(d.api.draining, cancel)()
-	}
-	d.ended = map[*replay.Reader]bool{}
-	next, stream := d.merge(ctx, &readers), wire.NewStream(w)
-	if !d.streamed {
-		if err := d.collect(next, &stream.Frames); err != nil {
+// serveJSON waits for every choice to end, and sends one JSON reply.
+func (d *delivery) serveJSON(ctx context.Context, w http.ResponseWriter) error {
+	stop := d.feed.start(ctx)
+	defer stop()
+	var unused dialect.Frames // the view of an unstreamed call adds no frames
+	for !d.feed.allEnded() {
+		if err := d.render(d.feed.next(ctx, nil), &unused); err != nil {
 			return err
 		}
-		wire.WriteJSON(w, http.StatusOK, d.view.Reply())
-		return nil
 	}
+	dialect.WriteJSON(w, http.StatusOK, d.view.Reply())
+	return nil
+}
 
-	err := d.stream(next, stream)
-	problem, isEnding := errors.AsType[*events.Problem](err)
-	switch {
-	case err == nil && (len(d.ended) > 0 || d.spent):
-		d.view.Finish(&stream.Frames)
-	case !stream.Started() && (!isEnding || problem.Status < http.StatusInternalServerError):
-		return err
-	case isEnding:
-		stream.Add(d.dialect.ErrorEvent, events.JSON(d.dialect.Wrap(problem)))
-	default:
-		// SDKs take a clean close for the end of the answer, so the connection must break.
-		panic(http.ErrAbortHandler)
+// serveSSE sends events as they come, and a heartbeat when none has come for that long.
+// It returns an error only if it has sent nothing.
+func (d *delivery) serveSSE(ctx context.Context, stream *dialect.Stream, heartbeat time.Duration) error {
+	stop := d.feed.start(ctx)
+	defer stop()
+	if err := d.sendEvents(ctx, stream, heartbeat); err != nil {
+		return d.endWithError(stream, err)
 	}
+	d.view.Finish(&stream.Frames)
 	stream.End()
 	return nil
 }
 
-func (d *delivery) render(b batch, out *wire.Frames) error {
-	for _, event := range b.events {
-		if event.Type.Terminal() {
-			d.ended[d.readers[b.choice]] = true
-		}
-		if err := d.view.Add(out, b.choice, event); err != nil {
+// sendEvents writes once for each update, until every choice has ended. It leaves
+// the last update in the buffer, to be written together with the end of the stream.
+func (d *delivery) sendEvents(ctx context.Context, stream *dialect.Stream, heartbeat time.Duration) error {
+	if d.dialect.PostponeHeaders {
+		if err := d.bufferOpening(ctx, stream); err != nil || d.feed.allEnded() {
 			return err
 		}
-	}
-	return b.err
-}
-
-func (d *delivery) collect(next source, out *wire.Frames) error {
-	for {
-		if err := d.render(next(nil), out); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-// stream writes once for each batch, and leaves the last one unflushed.
-func (d *delivery) stream(next source, stream *wire.Stream) error {
-	if d.greet {
 		if err := stream.Flush(); err != nil {
 			return err
 		}
 	}
-	holding := d.dialect != d.api.responses
-	idle := time.NewTimer(refusalWait)
+	idle := time.NewTimer(heartbeat)
 	defer idle.Stop()
 	for {
-		if !holding {
-			idle.Reset(d.api.Heartbeat)
-		}
-		b := next(idle.C)
-		if err := d.render(b, stream.Next()); errors.Is(err, io.EOF) || err == nil && len(d.ended) == len(d.readers) {
-			return nil
-		} else if err != nil {
+		u := d.feed.next(ctx, idle.C)
+		out := stream.Buffer()
+		if err := d.render(u, out); err != nil || d.feed.allEnded() {
 			return err
 		}
-		if len(b.events) == 0 && !holding {
-			d.view.Heartbeat(&stream.Frames)
-		}
-		// The first two events of a log say only that it was created and has begun.
-		if holding = holding && len(b.events) > 0 && b.events[len(b.events)-1].Sequence < 2; holding {
-			continue
+		if len(u.events) == 0 {
+			d.view.Heartbeat(out)
 		}
 		if err := stream.Flush(); err != nil {
 			return err
 		}
+		idle.Reset(heartbeat)
 	}
 }
 
-// merge gives the readers' batches as they come. It starts with the first batch
-// of each in order, so that the first choice names the reply.
-func (d *delivery) merge(ctx context.Context, readers *sync.WaitGroup) source {
-	read := func(choice int, idle <-chan time.Time) batch {
-		list, err := d.readers[choice].Next(ctx, idle)
-		return batch{choice, list, err}
-	}
-	if len(d.readers) == 1 {
-		return func(idle <-chan time.Time) batch { return read(0, idle) }
-	}
-	batches := make(chan batch, len(d.readers))
-	for choice := range d.readers {
-		batches <- read(choice, nil)
-	}
-	for choice := range d.readers {
-		readers.Go(func() {
-			for b := (batch{}); b.err == nil; {
-				if b = read(choice, nil); errors.Is(b.err, io.EOF) {
-					return
-				}
-				select {
-				case batches <- b:
-				case <-ctx.Done():
-				}
-			}
-		})
-	}
-	return func(idle <-chan time.Time) batch {
-		if len(d.ended) == len(d.readers) {
-			return batch{err: io.EOF}
+// bufferOpening renders events without sending them, until some log goes past
+// its opening events or refusalWait has passed.
+func (d *delivery) bufferOpening(ctx context.Context, stream *dialect.Stream) error {
+	timeout := time.NewTimer(refusalWait)
+	defer timeout.Stop()
+	for !d.feed.allEnded() {
+		u := d.feed.next(ctx, timeout.C)
+		if err := d.render(u, stream.Buffer()); err != nil {
+			return err
 		}
-		select {
-		case b := <-batches:
-			return b
-		case <-idle:
-			return batch{}
-		case <-ctx.Done():
-			return batch{err: ctx.Err()}
+		timedOut := len(u.events) == 0
+		if timedOut || u.events[len(u.events)-1].Sequence >= openingEvents {
+			break
 		}
 	}
+	return nil
 }
+
+func (d *delivery) render(u update, out *dialect.Frames) error {
+	for _, event := range u.events {
+		if err := d.view.Add(out, u.choice, event); err != nil {
+			return err
+		}
+	}
+	return u.err
+}
+
+// endWithError ends a stream that cannot finish normally. It returns err if that is to be sent as an HTTP error.
+func (d *delivery) endWithError(stream *dialect.Stream, err error) error {
+	// A problem is a response that failed or was cancelled. Any other error is from reading its log, or from the connection.
+	problem, isProblem := errors.AsType[*events.Problem](err)
+	if !isProblem {
+		if stream.Started() {
+			breakConnection()
+		}
+		return err
+	}
+	if !stream.Started() && problem.Status < http.StatusInternalServerError {
+		return err
+	}
+	stream.Add(d.dialect.ErrorEvent, events.JSON(d.dialect.Wrap(problem)))
+	stream.End()
+	return nil
+}
+
+// breakConnection aborts the reply, and does not return. SDKs take a stream
+// that closes cleanly for a whole answer, so one that cannot go on must break.
+func breakConnection() { panic(http.ErrAbortHandler) }

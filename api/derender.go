@@ -13,10 +13,11 @@ import (
 	"time"
 
 	"respool/api/internal/chat"
+	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
 	"respool/api/internal/messages"
+	"respool/api/internal/request"
 	"respool/api/internal/responses"
-	"respool/api/internal/wire"
 	"respool/events"
 	"respool/gpu"
 	"respool/projector/fold"
@@ -43,7 +44,7 @@ type Derendered struct {
 	Status int
 }
 
-var dialects = map[string]func() *wire.Dialect{"responses": responses.Dialect, "chat": chat.Dialect, "messages": messages.Dialect}
+var dialects = map[string]func() *dialect.Dialect{"responses": responses.Dialect, "chat": chat.Dialect, "messages": messages.Dialect}
 
 // Run needs no server, database or engine. A generation that failed is a reply
 // like any other; an error means that the input could not be used.
@@ -62,9 +63,9 @@ func (d Derendering) Run() (Derendered, error) {
 	if err != nil {
 		return Derendered{}, err
 	}
-	dialect := dialects[d.As]()
-	view := dialect.NewView(call)
-	var out wire.Frames
+	target := dialects[d.As]()
+	view := target.NewView(call)
+	var out dialect.Frames
 	for _, event := range log {
 		err = errors.Join(err, view.Add(&out, 0, event))
 	}
@@ -73,25 +74,29 @@ func (d Derendering) Run() (Derendered, error) {
 	case err != nil && !failed:
 		return Derendered{}, err
 	case failed && d.Stream:
-		out.Add(dialect.ErrorEvent, events.JSON(dialect.Wrap(problem)))
+		out.Add(target.ErrorEvent, events.JSON(target.Wrap(problem)))
 	case d.Stream:
 		view.Finish(&out)
 	case failed && d.As != "responses": // a failed response has more to show than its error
-		return Derendered{events.JSON(dialect.Wrap(problem)), problem.Status}, nil
+		return Derendered{events.JSON(target.Wrap(problem)), problem.Status}, nil
 	default:
-		out = wire.Encode(view.Reply())
+		out = dialect.Encode(view.Reply())
 	}
 	return Derendered{out, http.StatusOK}, nil
 }
 
 // call reads the request in the dialect asked for, or failing that in another.
-func (d Derendering) call() (*wire.Call, error) {
-	call, err := dialects[d.As]().Parse(d.Request)
+func (d Derendering) call() (*request.Call, error) {
+	body, err := request.UTF8(d.Request)
+	if err != nil {
+		return nil, err
+	}
+	call, err := dialects[d.As]().Parse(body)
 	for _, name := range []string{"chat", "messages", "responses"} {
 		if err == nil {
 			break
 		}
-		if other, otherErr := dialects[name]().Parse(d.Request); otherErr == nil && len(other.Input) > 0 {
+		if other, otherErr := dialects[name]().Parse(body); otherErr == nil && len(other.Input) > 0 {
 			call, err = other, nil
 			// Each view looks for reasoning in the events that its own dialect gives.
 			call.Request.ReasoningSummary = ""
@@ -107,7 +112,7 @@ func (d Derendering) call() (*wire.Call, error) {
 	return call, nil
 }
 
-func (d Derendering) fold(call *wire.Call) ([]events.Event, error) {
+func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
 	now := time.Now()
 	f := fold.New(gateway.NewID(now), now.Unix(), &call.Request)
 	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1, Final: true}})
@@ -135,7 +140,7 @@ func (d Derendering) fold(call *wire.Call) ([]events.Event, error) {
 }
 
 func derenderRoute(w http.ResponseWriter, r *http.Request) error {
-	body, err := wire.ReadBody(w, r)
+	body, err := request.ReadBody(w, r)
 	if err != nil {
 		return err
 	}
@@ -146,7 +151,7 @@ func derenderRoute(w http.ResponseWriter, r *http.Request) error {
 		As      string          `json:"as"`
 		Stream  bool            `json:"stream"`
 	}
-	c := wire.Open(body, &in)
+	c := request.Open(body, &in)
 	c.Require("request", c.Object("request", in.Request) != nil)
 	if c.Require("capture", in.Capture != nil); c.Err() != nil {
 		return c.Err()
@@ -156,10 +161,10 @@ func derenderRoute(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if !in.Stream {
-		wire.WriteJSON(w, reply.Status, reply.Body)
+		dialect.WriteJSON(w, reply.Status, reply.Body)
 		return nil
 	}
-	stream := wire.NewStream(w)
+	stream := dialect.NewStream(w)
 	stream.Frames = reply.Body
 	stream.End()
 	return nil

@@ -32,7 +32,7 @@ func idempotencyKeys(r *http.Request, body []byte, choices int) ([]*store.Idempo
 	}
 	// A repeat may be written anew, and may ask for a stream where the first did not.
 	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")), &fields); err != nil {
+	if err := json.Unmarshal(body, &fields); err != nil {
 		return nil, err
 	}
 	delete(fields, "stream")

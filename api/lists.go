@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 	"respool/events"
 	"respool/store"
 )
@@ -29,7 +29,7 @@ func (a *API) inputItems(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	items, err := a.gateway.InputItems(ctx, tenantOf(r), id)
 	if err != nil {
@@ -39,7 +39,7 @@ func (a *API) inputItems(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, page)
+	dialect.WriteJSON(w, http.StatusOK, page)
 	return nil
 }
 
@@ -119,7 +119,7 @@ func describeModel(m store.KnownModel) modelEntry {
 }
 
 func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	models, err := a.gateway.Models(ctx)
 	if err != nil {
@@ -129,7 +129,7 @@ func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
 	for i, model := range models {
 		entries[i] = describeModel(model)
 	}
-	wire.WriteJSON(w, http.StatusOK, struct {
+	dialect.WriteJSON(w, http.StatusOK, struct {
 		Object string       `json:"object"`
 		Data   []modelEntry `json:"data"`
 	}{"list", entries})
@@ -137,12 +137,12 @@ func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) getModel(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	model, err := a.gateway.Model(ctx, chi.URLParam(r, "*"))
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, describeModel(model))
+	dialect.WriteJSON(w, http.StatusOK, describeModel(model))
 	return nil
 }

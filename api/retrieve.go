@@ -11,10 +11,10 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/api/internal/responses"
-	"respool/api/internal/wire"
 	"respool/events"
-	"respool/replay"
 	"respool/store"
 )
 
@@ -29,32 +29,32 @@ func responseID(r *http.Request) (string, error) {
 // retrieval is how a GET asks for a response.
 type retrieval struct {
 	Stream bool `json:"stream"`
-	After  *int `json:"starting_after"`
+	// After is the sequence number of the last event that the client has, or -1.
+	After int `json:"starting_after"`
 }
 
-func readRetrieval(w http.ResponseWriter, r *http.Request) (in retrieval, err error) {
+func readRetrieval(w http.ResponseWriter, r *http.Request) (retrieval, error) {
+	in := retrieval{After: -1}
 	// OpenAI's Go SDK sends stream in the body of a GET.
-	body, err := wire.ReadBody(w, r)
-	if err == nil && len(body) > 0 {
-		err = wire.Open(body, &in).Err()
+	body, err := request.ReadBody(w, r)
+	if err == nil && body != nil {
+		err = request.Open(body, &in).Err()
 	}
 	if err != nil {
 		return in, err
 	}
 	query := r.URL.Query()
 	if text := query.Get("stream"); text != "" {
-		if in.Stream, err = strconv.ParseBool(text); err != nil {
+		in.Stream, err = strconv.ParseBool(text)
+		if err != nil {
 			return in, events.Invalid("stream", fmt.Sprintf("'stream' must be true or false, not %.80q.", text))
 		}
 	}
 	// A browser reconnects to the same URL, so its header is the newer cursor.
 	if text := cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("starting_after")); text != "" {
-		after, err := strconv.Atoi(text)
-		if in.After = &after; err != nil {
-			in.After = new(math.MinInt)
-		}
+		in.After, err = strconv.Atoi(text)
 	}
-	if in.After != nil && (*in.After < -1 || *in.After >= math.MaxInt32) {
+	if err != nil || in.After < -1 || in.After >= math.MaxInt32 {
 		return in, events.Invalid("starting_after", "'starting_after' and Last-Event-ID must be the sequence number of an event.")
 	}
 	return in, nil
@@ -69,45 +69,64 @@ func (a *API) retrieve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if !in.Stream {
-		return a.writeResponse(w, r, id)
+	if in.Stream {
+		return a.streamResponse(w, r, id, in.After+1)
 	}
-	from := *cmp.Or(in.After, new(-1)) + 1
-	ctx, cancel := promptly(r)
-	defer cancel()
-	reader, head, err := a.gateway.Hub.Open(ctx, tenantOf(r), id, from)
+	return a.writeResponse(w, r, id)
+}
+
+// streamResponse replays a response's log from a sequence number, and follows it to its end.
+func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, from int) error {
+	queryCtx, cancelQuery := withQueryTimeout(r)
+	defer cancelQuery()
+	reader, head, err := a.gateway.Hub.Open(queryCtx, tenantOf(r), id, from)
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
 	if head.Ended && from > head.Events {
-		return events.Invalid("starting_after", fmt.Sprintf("'starting_after' is %d, but the response ended with event %d.", from-1, head.Events-1))
+		message := fmt.Sprintf("'starting_after' is %d, but the response ended with event %d.", from-1, head.Events-1)
+		return events.Invalid("starting_after", message)
 	}
-	d := delivery{api: a, dialect: a.responses, view: responses.Resumed(), readers: []*replay.Reader{reader}, streamed: true, resumable: true}
-	// A reader at the head of a live log has nothing to wait for before its headers.
-	d.greet, d.spent = from >= head.Events, head.Ended
-	return d.run(w, r)
+	stream := dialect.NewStream(w)
+	view := responses.Resumed()
+	if from >= head.Events {
+		// The client has every event so far, and should not wait for another to get its headers.
+		if err := stream.Flush(); err != nil {
+			breakConnection()
+		}
+		if head.Ended {
+			view.Finish(&stream.Frames)
+			stream.End()
+			return nil
+		}
+	}
+	ctx, cancel := a.untilDrain(r.Context())
+	defer cancel()
+	d := delivery{dialect: a.responses, view: view, feed: &feed{}}
+	d.feed.add(reader)
+	return d.serveSSE(ctx, stream, a.Heartbeat)
 }
 
 func (a *API) writeResponse(w http.ResponseWriter, r *http.Request, id string) error {
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	response, err := a.Store.Response(ctx, tenantOf(r), id)
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, response)
+	dialect.WriteJSON(w, http.StatusOK, response)
 	return nil
 }
 
-// cancel answers with the response once it has ended, however that was: the
+// cancel answers with the response once it has ended, whatever its status: the
 // model may have finished before the cancel was ordered.
 func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 	id, err := responseID(r)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	reader, head, err := a.gateway.Hub.Open(ctx, tenantOf(r), id, math.MaxInt32)
 	if err != nil {
@@ -120,7 +139,7 @@ func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 	if err := a.gateway.Cancel(ctx, tenantOf(r), id, events.CancelRequested); err != nil {
 		return err
 	}
-	// A cursor beyond any log gives no events, and ends when the log does.
+	// The reader's cursor is beyond any log, so Next returns no events, and io.EOF when the log ends.
 	if _, err := reader.Next(ctx, nil); !errors.Is(err, io.EOF) {
 		return &events.Problem{
 			Status: http.StatusServiceUnavailable, Code: events.CodeServerError,
@@ -131,7 +150,7 @@ func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, response)
+	dialect.WriteJSON(w, http.StatusOK, response)
 	return nil
 }
 
@@ -140,7 +159,7 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	if err := a.gateway.Cancel(ctx, tenantOf(r), id, events.CancelDeleted); err != nil {
 		return err
@@ -148,7 +167,7 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	if err := a.Store.Hide(ctx, tenantOf(r), id); err != nil {
 		return err
 	}
-	wire.WriteJSON(w, http.StatusOK, deletion{id, "response", true})
+	dialect.WriteJSON(w, http.StatusOK, deletion{id, "response", true})
 	return nil
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
 	"respool/events"
 	"respool/store"
 )
@@ -52,7 +52,7 @@ func (a *API) listResponses(w http.ResponseWriter, r *http.Request) error {
 	if s.oldestFirst != backwards {
 		order = store.OldestFirst
 	}
-	ctx, cancel := promptly(r)
+	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
 	list, more, err := a.Store.List(ctx, s.filter, order, s.limit)
 	if err != nil {
@@ -65,7 +65,7 @@ func (a *API) listResponses(w http.ResponseWriter, r *http.Request) error {
 	if len(list) > 0 {
 		page.FirstID, page.LastID = list[0].ID, list[len(list)-1].ID
 	}
-	wire.WriteJSON(w, http.StatusOK, page)
+	dialect.WriteJSON(w, http.StatusOK, page)
 	return nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
@@ -24,17 +24,17 @@ type part struct {
 	Text    *string         `json:"text"`
 	Refusal string          `json:"refusal"`
 	Image   json.RawMessage `json:"image_url"`
-	File    wire.File       `json:"file"`
+	File    request.File    `json:"file"`
 }
 
-func (m *message) convert(c *wire.Checker, path string) []events.Item {
+func (m *message) convert(c *request.Checker, path string) []events.Item {
 	c.Require(path+".role", m.Role != "")
 	c.OneOf(path+".role", m.Role, "user", "assistant", "system", "developer", "tool")
 	role := events.Role(m.Role)
 	text, list := c.TextOrList(path+".content", m.Content)
 	parts := convertParts(c, path+".content", role, list)
 	if text != nil {
-		parts = append(parts, wire.TextPart(role, *text))
+		parts = append(parts, request.TextPart(role, *text))
 	}
 	switch role {
 	case events.Assistant:
@@ -47,17 +47,17 @@ func (m *message) convert(c *wire.Checker, path string) []events.Item {
 		}
 		return []events.Item{{Type: events.FunctionCallOutput, Status: events.Completed, CallID: m.CallID, Output: output}}
 	}
-	c.Require(path+".content", wire.IsSet(m.Content))
+	c.Require(path+".content", request.IsSet(m.Content))
 	return []events.Item{c.Message(path+".content", role, parts)}
 }
 
-func (m *message) assistantTurn(c *wire.Checker, path string, parts []events.Part) []events.Item {
-	if wire.IsSet(m.LegacyCall) {
+func (m *message) assistantTurn(c *request.Checker, path string, parts []events.Part) []events.Item {
+	if request.IsSet(m.LegacyCall) {
 		c.Unsupported(path+".function_call", "is not supported; use tool_calls")
 	}
 	var items []events.Item
 	if thought := cmp.Or(m.ReasoningContent, m.Reasoning); thought != "" {
-		items = append(items, wire.Thought(thought))
+		items = append(items, request.Thought(thought))
 	}
 	if m.Refusal != "" {
 		parts = append(parts, events.Part{Type: events.Refusal, Text: m.Refusal})
@@ -66,7 +66,7 @@ func (m *message) assistantTurn(c *wire.Checker, path string, parts []events.Par
 	if answer := c.Message(path+".content", events.Assistant, parts); answer.Text() != "" || len(items)+len(m.Calls) == 0 {
 		items = append(items, answer)
 	}
-	wire.Each(c, path+".tool_calls", m.Calls, func(path string, call *toolCall) {
+	request.Each(c, path+".tool_calls", m.Calls, func(path string, call *toolCall) {
 		c.Require(path+".id", call.ID != "")
 		c.Require(path+".function.name", call.Function.Name != "")
 		items = append(items, events.Item{
@@ -76,15 +76,15 @@ func (m *message) assistantTurn(c *wire.Checker, path string, parts []events.Par
 	return items
 }
 
-func convertParts(c *wire.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
+func convertParts(c *request.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
 	var parts []events.Part
-	wire.Each(c, path, list, func(path string, in *part) {
+	request.Each(c, path, list, func(path string, in *part) {
 		switch in.Type {
 		case "text":
 			c.Require(path+".text", in.Text != nil)
-			parts = append(parts, wire.TextPart(role, *cmp.Or(in.Text, new(""))))
+			parts = append(parts, request.TextPart(role, *cmp.Or(in.Text, new(""))))
 		case "refusal":
-			parts = append(parts, wire.TextPart(role, in.Refusal))
+			parts = append(parts, request.TextPart(role, in.Refusal))
 		case "file":
 			parts = append(parts, c.File(path+".file", in.File))
 		case "image_url":

@@ -6,21 +6,26 @@ import (
 	"encoding/json"
 	"slices"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
 const maxChoices = 128
 
-// Dialect gives the dialect.
-func Dialect() *wire.Dialect {
-	return &wire.Dialect{Parse: parse, NewView: newView, Envelope: wire.OpenAIEnvelope, Params: map[string]string{
-		"input": "messages", "text.format": "response_format",
-	}}
+// Dialect returns the dialect.
+func Dialect() *dialect.Dialect {
+	return &dialect.Dialect{
+		Parse:           parse,
+		NewView:         newView,
+		Envelope:        dialect.OpenAIEnvelope,
+		Params:          map[string]string{"input": "messages", "text.format": "response_format"},
+		PostponeHeaders: true,
+	}
 }
 
-type request struct {
-	wire.OpenAI
+type parameters struct {
+	request.OpenAI
 	Messages            []json.RawMessage `json:"messages"`
 	MaxTokens           *float64          `json:"max_tokens"`
 	MaxCompletionTokens *float64          `json:"max_completion_tokens"`
@@ -53,16 +58,16 @@ type tool struct {
 	Function events.Tool `json:"function"`
 }
 
-func (t *tool) check(c *wire.Checker, path string) {
+func (t *tool) check(c *request.Checker, path string) {
 	if t.Type != "function" && t.Type != "" {
 		c.Unsupported(path+".type", "is %.80q, and only function tools are supported", t.Type)
 	}
 	c.Require(path+".function.name", t.Function.Name != "")
 }
 
-func parse(body []byte) (*wire.Call, error) {
-	var in request
-	c := wire.Open(body, &in)
+func parse(body []byte) (*request.Call, error) {
+	var in parameters
+	c := request.Open(body, &in)
 	call := c.OpenAICall(&in.OpenAI)
 	c.Refuse("functions", "use tools")
 	c.Refuse("function_call", "use tool_choice")
@@ -71,7 +76,7 @@ func parse(body []byte) (*wire.Call, error) {
 	if slices.ContainsFunc(in.Modalities, func(m string) bool { return m != "text" }) {
 		c.Unsupported("modalities", "may hold only text")
 	}
-	wire.InRange(c, "n", in.N, 1, maxChoices)
+	request.InRange(c, "n", in.N, 1, maxChoices)
 	call.Choices, call.IncludeUsage = *cmp.Or(in.N, new(1)), in.StreamOptions.IncludeUsage
 
 	r := &call.Request
@@ -84,14 +89,14 @@ func parse(body []byte) (*wire.Call, error) {
 		format.Schema.Type = format.Type
 		r.Format = c.Format("response_format", "response_format.json_schema", format.Schema)
 	}
-	wire.Each(c, "tools", in.Tools, func(path string, t *tool) {
+	request.Each(c, "tools", in.Tools, func(path string, t *tool) {
 		t.check(c, path)
 		c.AddTool(r, path+".function", "parameters", t.Function)
 	})
 	c.Choose(r, toolChoice(c, in.ToolChoice))
 
 	c.Require("messages", len(in.Messages) > 0)
-	wire.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
+	request.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
 	if in.ContinueFinal {
 		if len(call.Input) > 0 && !call.Input[len(call.Input)-1].Continuable() {
 			c.Invalid("continue_final_message", "needs a last message from the assistant, with no tool calls")
@@ -103,7 +108,7 @@ func parse(body []byte) (*wire.Call, error) {
 	return call, c.Err()
 }
 
-func toolChoice(c *wire.Checker, data json.RawMessage) events.ToolChoice {
+func toolChoice(c *request.Checker, data json.RawMessage) events.ToolChoice {
 	const param = "tool_choice"
 	var choice events.ToolChoice
 	if len(data) == 0 || data[0] != '{' {
@@ -123,7 +128,7 @@ func toolChoice(c *wire.Checker, data json.RawMessage) events.ToolChoice {
 	}
 	c.Decode(param, data, &in)
 	choice = events.ToolChoice{Mode: cmp.Or(in.Allowed.Mode, events.ChooseAuto), Allowed: []string{}}
-	wire.Each(c, param+".allowed_tools.tools", in.Allowed.Tools, func(path string, t *tool) {
+	request.Each(c, param+".allowed_tools.tools", in.Allowed.Tools, func(path string, t *tool) {
 		t.check(c, path)
 		choice.Allowed = append(choice.Allowed, t.Function.Name)
 	})

@@ -3,17 +3,18 @@ package chat
 import (
 	"strings"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
-var finishReasons = map[wire.Ending]string{
-	wire.EndedTurn: "stop", wire.EndedWithCall: "tool_calls", wire.EndedByLimit: "length", wire.EndedByFilter: "content_filter",
+var finishReasons = map[dialect.Ending]string{
+	dialect.EndedTurn: "stop", dialect.EndedWithCall: "tool_calls", dialect.EndedByLimit: "length", dialect.EndedByFilter: "content_filter",
 }
 
 // A view merges the logs of a call's choices into one stream of chunks.
 type view struct {
-	call    *wire.Call
+	call    *request.Call
 	header  header
 	usage   usage
 	choices []choiceState
@@ -26,11 +27,11 @@ type choiceState struct {
 	sum sum
 }
 
-func newView(call *wire.Call) wire.View {
+func newView(call *request.Call) dialect.View {
 	return &view{call: call, choices: make([]choiceState, call.Choices)}
 }
 
-func (v *view) Add(out *wire.Frames, index int, event events.Event) error {
+func (v *view) Add(out *dialect.Frames, index int, event events.Event) error {
 	p, err := event.Payload()
 	if err != nil {
 		return err
@@ -59,13 +60,13 @@ func (v *view) Add(out *wire.Frames, index int, event events.Event) error {
 	case p.Type == events.ArgumentsDelta:
 		next.Delta.Calls = []toolCall{{Index: new(state.calls[*p.OutputIndex]), Function: function{Arguments: p.Delta}}}
 	case p.Type.Terminal():
-		ending, err := wire.EndingOf(p.Response)
+		ending, err := dialect.EndingOf(p.Response)
 		if err != nil {
 			return err
 		}
 		// OpenAI ends a call that was asked for by name like plain text.
-		if ending == wire.EndedWithCall && p.Response.ToolChoice.Name != "" {
-			ending = wire.EndedTurn
+		if ending == dialect.EndedWithCall && p.Response.ToolChoice.Name != "" {
+			ending = dialect.EndedTurn
 		}
 		next.FinishReason = new(finishReasons[ending])
 		v.count(p.Response.Usage)
@@ -93,14 +94,14 @@ func (v *view) count(more *events.Usage) {
 	u.TotalTokens = u.PromptTokens + u.CompletionTokens
 }
 
-func (v *view) Finish(out *wire.Frames) {
+func (v *view) Finish(out *dialect.Frames) {
 	if v.call.IncludeUsage {
 		out.Add("", events.JSON(chunk{header: v.header, Choices: []chunkChoice{}, Usage: &v.usage}))
 	}
 	out.AddDone()
 }
 
-func (v *view) Heartbeat(out *wire.Frames) { out.AddComment() }
+func (v *view) Heartbeat(out *dialect.Frames) { out.AddComment() }
 
 func (v *view) Reply() any {
 	whole := completion{header: v.header, Usage: v.usage}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 	"respool/store"
 )
@@ -55,7 +55,7 @@ func (g *Gateway) resolve(ctx context.Context, p *Prepared) error {
 		return err
 	}
 	if len(prompt.Items) == 0 {
-		return wire.Missing("input")
+		return request.Missing("input")
 	}
 	for i := range prompt.Items {
 		prompt.Items[i].Encrypted = "" // a stored thought has its text too

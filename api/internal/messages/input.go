@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
@@ -35,15 +35,15 @@ type source struct {
 	URL       string `json:"url"`
 }
 
-func (m *message) convert(c *wire.Checker, path string) []events.Item {
+func (m *message) convert(c *request.Checker, path string) []events.Item {
 	c.Require(path+".role", m.Role != "")
 	c.OneOf(path+".role", m.Role, "user", "assistant", "system")
-	c.Require(path+".content", wire.IsSet(m.Content))
+	c.Require(path+".content", request.IsSet(m.Content))
 	return convertTurn(c, path+".content", events.Role(m.Role), m.Content)
 }
 
 // convertTurn gives a turn's items. Each run of text and images is one message.
-func convertTurn(c *wire.Checker, path string, role events.Role, content json.RawMessage) []events.Item {
+func convertTurn(c *request.Checker, path string, role events.Role, content json.RawMessage) []events.Item {
 	var (
 		items []events.Item
 		parts []events.Part
@@ -56,13 +56,13 @@ func convertTurn(c *wire.Checker, path string, role events.Role, content json.Ra
 	}
 	text, list := c.TextOrList(path, content)
 	if text != nil {
-		parts = append(parts, wire.TextPart(role, *text))
+		parts = append(parts, request.TextPart(role, *text))
 	}
-	wire.Each(c, path, list, func(path string, b *inputBlock) {
+	request.Each(c, path, list, func(path string, b *inputBlock) {
 		switch {
 		case role == events.Assistant && b.Type == "redacted_thinking":
 		case role == events.Assistant && b.Type == "thinking":
-			add(wire.Thought(b.Thinking))
+			add(request.Thought(b.Thinking))
 		case role == events.Assistant && b.Type == "tool_use":
 			c.Require(path+".id", b.ID != "")
 			c.Require(path+".name", b.Name != "")
@@ -81,27 +81,27 @@ func convertTurn(c *wire.Checker, path string, role events.Role, content json.Ra
 	return items
 }
 
-func (b *inputBlock) result(c *wire.Checker, path string) events.Item {
+func (b *inputBlock) result(c *request.Checker, path string) events.Item {
 	c.Require(path+".tool_use_id", b.ToolUseID != "")
 	text, list := c.TextOrList(path+".content", b.Content)
 	output := &events.CallOutput{Text: *cmp.Or(text, new(""))}
-	wire.Each(c, path+".content", list, func(path string, b *inputBlock) {
+	request.Each(c, path+".content", list, func(path string, b *inputBlock) {
 		output.Parts = append(output.Parts, b.part(c, path, events.User))
 	})
 	// Chat templates have no flag for a failed call, so the text must say it.
 	if b.IsError && output.Parts != nil {
-		output.Parts = slices.Insert(output.Parts, 0, wire.TextPart(events.User, "Error:"))
+		output.Parts = slices.Insert(output.Parts, 0, request.TextPart(events.User, "Error:"))
 	} else if b.IsError {
 		output.Text = "Error: " + output.Text
 	}
 	return events.Item{Type: events.FunctionCallOutput, Status: events.Completed, CallID: b.ToolUseID, Output: output}
 }
 
-func (b *inputBlock) part(c *wire.Checker, path string, role events.Role) events.Part {
+func (b *inputBlock) part(c *request.Checker, path string, role events.Role) events.Part {
 	c.Require(path+".type", b.Type != "")
 	if b.Type == "text" {
 		c.Require(path+".text", b.Text != nil)
-		return wire.TextPart(role, *cmp.Or(b.Text, new("")))
+		return request.TextPart(role, *cmp.Or(b.Text, new("")))
 	}
 	if b.Type != "image" && b.Type != "document" {
 		c.Unsupported(path+".type", "is %.80q, which is not supported here", b.Type)
@@ -110,7 +110,7 @@ func (b *inputBlock) part(c *wire.Checker, path string, role events.Role) events
 	c.Decode(path+".source", b.Source, &from)
 	switch {
 	case b.Type == "document" && from.Type == "text":
-		return wire.TextPart(role, from.Data)
+		return request.TextPart(role, from.Data)
 	case b.Type == "image" && from.Type == "url":
 		return c.Image(path+".source.url", from.URL, "")
 	case b.Type == "image" && from.Type == "base64":

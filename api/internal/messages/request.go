@@ -6,19 +6,25 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
-// Dialect gives the dialect.
-func Dialect() *wire.Dialect {
-	return &wire.Dialect{Parse: parse, NewView: newView, Envelope: envelope, ErrorEvent: "error", Params: map[string]string{
-		"input": "messages", "text.format": "output_config.format",
-	}}
+// Dialect returns the dialect.
+func Dialect() *dialect.Dialect {
+	return &dialect.Dialect{
+		Parse:           parse,
+		NewView:         newView,
+		Envelope:        envelope,
+		ErrorEvent:      "error",
+		Params:          map[string]string{"input": "messages", "text.format": "output_config.format"},
+		PostponeHeaders: true,
+	}
 }
 
-type request struct {
-	wire.Common
+type parameters struct {
+	request.Common
 	Messages      []json.RawMessage `json:"messages"`
 	System        json.RawMessage   `json:"system"`
 	MaxTokens     *float64          `json:"max_tokens"`
@@ -47,18 +53,18 @@ type tool struct {
 	Strict      *bool           `json:"strict"`
 }
 
-func parse(body []byte) (*wire.Call, error) {
+func parse(body []byte) (*request.Call, error) {
 	call, err := ParseCount(body)
 	if err == nil && call.Request.MaxOutputTokens == nil {
-		return nil, wire.Missing("max_tokens")
+		return nil, request.Missing("max_tokens")
 	}
 	return call, err
 }
 
 // ParseCount reads a request whose tokens are to be counted, which needs no max_tokens.
-func ParseCount(body []byte) (*wire.Call, error) {
-	var in request
-	c := wire.Open(body, &in)
+func ParseCount(body []byte) (*request.Call, error) {
+	var in parameters
+	c := request.Open(body, &in)
 	call := c.Call(&in.Common)
 	c.Refuse("mcp_servers", "respool runs no hosted tools")
 	c.Refuse("thread", "send the whole history as messages")
@@ -80,14 +86,14 @@ func ParseCount(body []byte) (*wire.Call, error) {
 	}
 	addTools(c, r, &in)
 
-	if wire.IsSet(in.System) {
+	if request.IsSet(in.System) {
 		system := convertTurn(c, "system", events.System, in.System)
 		if len(system) > 0 {
 			r.Instructions = new(system[0].Text())
 		}
 	}
 	c.Require("messages", len(in.Messages) > 0)
-	wire.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
+	request.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
 	// An empty prefill asks for nothing, so any engine can serve it.
 	if last := len(call.Input) - 1; last >= 0 && call.Input[last].Continuable() && call.Input[last].Text() == "" {
 		call.Input = call.Input[:last]
@@ -96,8 +102,8 @@ func ParseCount(body []byte) (*wire.Call, error) {
 	return call, c.Err()
 }
 
-func addTools(c *wire.Checker, r *events.Request, in *request) {
-	wire.Each(c, "tools", in.Tools, func(path string, t *tool) {
+func addTools(c *request.Checker, r *events.Request, in *parameters) {
+	request.Each(c, "tools", in.Tools, func(path string, t *tool) {
 		if t.Type != "" && t.Type != "custom" {
 			c.Unsupported(path+".type", "is %.80q, and only your own tools are supported", t.Type)
 		}

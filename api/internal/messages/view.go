@@ -5,18 +5,19 @@ import (
 	"slices"
 	"strings"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
-var stopReasons = map[wire.Ending]string{
-	wire.EndedTurn: "end_turn", wire.EndedWithCall: "tool_use", wire.EndedByLimit: "max_tokens", wire.EndedByFilter: "refusal",
+var stopReasons = map[dialect.Ending]string{
+	dialect.EndedTurn: "end_turn", dialect.EndedWithCall: "tool_use", dialect.EndedByLimit: "max_tokens", dialect.EndedByFilter: "refusal",
 }
 
 // A view shows items as content blocks. Items may overlap and blocks may not,
 // so an item's events wait until every earlier item is done.
 type view struct {
-	call *wire.Call
+	call *request.Call
 	// current is the output index being shown, and waiting holds later ones' events.
 	current int
 	waiting map[int][]*events.Payload
@@ -25,11 +26,11 @@ type view struct {
 	sum sum
 }
 
-func newView(call *wire.Call) wire.View {
+func newView(call *request.Call) dialect.View {
 	return &view{call: call, waiting: map[int][]*events.Payload{}}
 }
 
-func (v *view) send(out *wire.Frames, event streamEvent) {
+func (v *view) send(out *dialect.Frames, event streamEvent) {
 	if v.call.Stream {
 		out.Add(event.Type, events.JSON(event))
 	} else {
@@ -37,7 +38,7 @@ func (v *view) send(out *wire.Frames, event streamEvent) {
 	}
 }
 
-func (v *view) Add(out *wire.Frames, _ int, event events.Event) error {
+func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 	p, err := event.Payload()
 	switch {
 	case err != nil:
@@ -61,7 +62,7 @@ func (v *view) Add(out *wire.Frames, _ int, event events.Event) error {
 	return nil
 }
 
-func (v *view) show(out *wire.Frames, p *events.Payload) {
+func (v *view) show(out *dialect.Frames, p *events.Payload) {
 	if p.Type == events.ItemDone {
 		v.current++
 	}
@@ -97,14 +98,14 @@ func emptyBlock(item *events.Item) *block {
 	return &block{Type: "text", Text: new("")}
 }
 
-func (v *view) end(out *wire.Frames, r *events.Response) error {
-	how, err := wire.EndingOf(r)
+func (v *view) end(out *dialect.Frames, r *events.Response) error {
+	how, err := dialect.EndingOf(r)
 	if err != nil {
 		return err
 	}
 	end := &ending{StopReason: new(stopReasons[how])}
 	// An engine also reports the end-of-turn strings of its own template.
-	if how == wire.EndedTurn && slices.Contains(v.call.Request.Stop, r.StopSequence) {
+	if how == dialect.EndedTurn && slices.Contains(v.call.Request.Stop, r.StopSequence) {
 		end = &ending{StopReason: new("stop_sequence"), StopSequence: &r.StopSequence}
 	}
 	var counts usage
@@ -116,9 +117,9 @@ func (v *view) end(out *wire.Frames, r *events.Response) error {
 	return nil
 }
 
-func (v *view) Finish(out *wire.Frames) { v.send(out, streamEvent{Type: "message_stop"}) }
+func (v *view) Finish(out *dialect.Frames) { v.send(out, streamEvent{Type: "message_stop"}) }
 
-func (v *view) Heartbeat(out *wire.Frames) {
+func (v *view) Heartbeat(out *dialect.Frames) {
 	out.AddComment()
 	v.send(out, streamEvent{Type: "ping"})
 }

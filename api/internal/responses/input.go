@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
@@ -27,7 +27,7 @@ type item struct {
 }
 
 type part struct {
-	wire.File
+	request.File
 	Type     string  `json:"type"`
 	Text     *string `json:"text"`
 	Refusal  string  `json:"refusal"`
@@ -36,14 +36,14 @@ type part struct {
 }
 
 // Items reads a list of input items.
-func Items(c *wire.Checker, path string, list []json.RawMessage) (items []events.Item) {
-	wire.Each(c, path, list, func(path string, in *item) { items = append(items, in.convert(c, path)) })
+func Items(c *request.Checker, path string, list []json.RawMessage) (items []events.Item) {
+	request.Each(c, path, list, func(path string, in *item) { items = append(items, in.convert(c, path)) })
 	return items
 }
 
-func (in *item) convert(c *wire.Checker, path string) events.Item {
+func (in *item) convert(c *request.Checker, path string) events.Item {
 	// The type may be left out of a message and of a reference.
-	if in.Type == "" && in.Role == "" && in.ID != "" && !wire.IsSet(in.Content) {
+	if in.Type == "" && in.Role == "" && in.ID != "" && !request.IsSet(in.Content) {
 		in.Type = events.ItemReference
 	}
 	out := events.Item{Type: cmp.Or(in.Type, events.Message)}
@@ -54,12 +54,12 @@ func (in *item) convert(c *wire.Checker, path string) events.Item {
 	case events.Message:
 		c.Require(path+".role", in.Role != "")
 		c.OneOf(path+".role", in.Role, "user", "assistant", "system", "developer")
-		c.Require(path+".content", wire.IsSet(in.Content))
+		c.Require(path+".content", request.IsSet(in.Content))
 		role := events.Role(in.Role)
 		text, list := c.TextOrList(path+".content", in.Content)
 		parts := convertParts(c, path+".content", role, list)
 		if text != nil {
-			parts = append(parts, wire.TextPart(role, *text))
+			parts = append(parts, request.TextPart(role, *text))
 		}
 		out = c.Message(path+".content", role, parts)
 		if c.OneOf(path+".phase", in.Phase, events.Commentary, events.FinalAnswer); role == events.Assistant {
@@ -70,7 +70,7 @@ func (in *item) convert(c *wire.Checker, path string) events.Item {
 		text, list := c.TextOrList(path+".content", in.Content)
 		out.Summary, out.Content = thoughtParts(c, path+".summary", events.SummaryText, in.Summary), thoughtParts(c, path+".content", events.ReasoningText, list)
 		if text != nil {
-			out.Content = wire.Thought(*text).Content
+			out.Content = request.Thought(*text).Content
 		}
 	case events.FunctionCall, events.CustomCall:
 		c.Require(path+".call_id", in.CallID != "")
@@ -82,7 +82,7 @@ func (in *item) convert(c *wire.Checker, path string) events.Item {
 		}
 	case events.FunctionCallOutput, events.CustomCallOutput:
 		c.Require(path+".call_id", in.CallID != "")
-		c.Require(path+".output", wire.IsSet(in.Output))
+		c.Require(path+".output", request.IsSet(in.Output))
 		text, list := c.TextOrList(path+".output", in.Output)
 		out.CallID, out.Output = in.CallID, &events.CallOutput{Parts: convertParts(c, path+".output", events.User, list)}
 		if text != nil {
@@ -96,15 +96,15 @@ func (in *item) convert(c *wire.Checker, path string) events.Item {
 	return out
 }
 
-func convertParts(c *wire.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
+func convertParts(c *request.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
 	parts := []events.Part{}
-	wire.Each(c, path, list, func(path string, in *part) {
+	request.Each(c, path, list, func(path string, in *part) {
 		switch events.PartType(in.Type) {
 		case events.InputText, events.OutputText, "text":
 			c.Require(path+".text", in.Text != nil)
-			parts = append(parts, wire.TextPart(role, *cmp.Or(in.Text, new(""))))
+			parts = append(parts, request.TextPart(role, *cmp.Or(in.Text, new(""))))
 		case events.Refusal:
-			part := wire.TextPart(role, in.Refusal)
+			part := request.TextPart(role, in.Refusal)
 			if role == events.Assistant {
 				part.Type = events.Refusal
 			}
@@ -124,9 +124,9 @@ func convertParts(c *wire.Checker, path string, role events.Role, list []json.Ra
 	return parts
 }
 
-func thoughtParts(c *wire.Checker, path string, kind events.PartType, list []json.RawMessage) []events.Part {
+func thoughtParts(c *request.Checker, path string, kind events.PartType, list []json.RawMessage) []events.Part {
 	parts := []events.Part{}
-	wire.Each(c, path, list, func(path string, in *part) {
+	request.Each(c, path, list, func(path string, in *part) {
 		c.Require(path+".text", in.Text != nil)
 		parts = append(parts, events.Part{Type: kind, Text: *cmp.Or(in.Text, new(""))})
 	})

@@ -6,17 +6,18 @@ import (
 	"encoding/json"
 	"slices"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
-// Dialect gives the dialect.
-func Dialect() *wire.Dialect {
-	return &wire.Dialect{Parse: parse, NewView: newView, Envelope: wire.OpenAIEnvelope}
+// Dialect returns the dialect.
+func Dialect() *dialect.Dialect {
+	return &dialect.Dialect{Parse: parse, NewView: newView, Envelope: dialect.OpenAIEnvelope, Resumable: true}
 }
 
-type request struct {
-	wire.OpenAI
+type parameters struct {
+	request.OpenAI
 	Input              json.RawMessage   `json:"input"`
 	Instructions       *string           `json:"instructions"`
 	PreviousResponseID string            `json:"previous_response_id"`
@@ -40,9 +41,9 @@ type request struct {
 	} `json:"reasoning"`
 }
 
-func parse(body []byte) (*wire.Call, error) {
-	var in request
-	c := wire.Open(body, &in)
+func parse(body []byte) (*request.Call, error) {
+	var in parameters
+	c := request.Open(body, &in)
 	call := c.OpenAICall(&in.OpenAI)
 	refuseWhatWeLack(c, &in)
 
@@ -70,17 +71,17 @@ func parse(body []byte) (*wire.Call, error) {
 	case text == nil:
 		call.Input = Items(c, "input", list)
 	case *text != "" || in.PreviousResponseID == "" && r.Conversation == "":
-		call.Input = []events.Item{c.Message("input", events.User, []events.Part{wire.TextPart(events.User, *text)})}
+		call.Input = []events.Item{c.Message("input", events.User, []events.Part{request.TextPart(events.User, *text)})}
 	}
 	return call, c.Err()
 }
 
 // conversation reads an id, bare or in an object.
-func conversation(c *wire.Checker, in *request) string {
+func conversation(c *request.Checker, in *parameters) string {
 	const param = "conversation"
 	var named events.Reference
 	switch {
-	case !wire.IsSet(in.Conversation):
+	case !request.IsSet(in.Conversation):
 		return ""
 	case in.Conversation[0] == '"':
 		c.Decode(param, in.Conversation, &named.ID)
@@ -94,7 +95,7 @@ func conversation(c *wire.Checker, in *request) string {
 	return named.ID
 }
 
-func refuseWhatWeLack(c *wire.Checker, in *request) {
+func refuseWhatWeLack(c *request.Checker, in *parameters) {
 	c.Refuse("prompt", "send the text as instructions and input")
 	c.Refuse("context_management", `set truncation to "auto", or shorten the input yourself`)
 	// These are Chat Completions' names. Ignoring one would silently change the answer.

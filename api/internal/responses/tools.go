@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
@@ -27,7 +27,7 @@ type tool struct {
 }
 
 // offerTools turns each tool that an engine can call into a function.
-func offerTools(c *wire.Checker, call *wire.Call, list []json.RawMessage) {
+func offerTools(c *request.Checker, call *request.Call, list []json.RawMessage) {
 	r := &call.Request
 	if declared := declare(c, call, "tools", list, &events.Tool{}); r.Routes != nil {
 		r.Declared = declared
@@ -35,9 +35,9 @@ func offerTools(c *wire.Checker, call *wire.Call, list []json.RawMessage) {
 }
 
 // declare offers the tools of a namespace, which has no name at the top level.
-func declare(c *wire.Checker, call *wire.Call, path string, list []json.RawMessage, namespace *events.Tool) (declared []events.Tool) {
+func declare(c *request.Checker, call *request.Call, path string, list []json.RawMessage, namespace *events.Tool) (declared []events.Tool) {
 	next := 0
-	wire.Each(c, path, list, func(path string, in *tool) {
+	request.Each(c, path, list, func(path string, in *tool) {
 		data := list[next]
 		next++
 		if hosted.MatchString(in.Type) {
@@ -66,7 +66,7 @@ func declare(c *wire.Checker, call *wire.Call, path string, list []json.RawMessa
 	return declared
 }
 
-func offer(c *wire.Checker, r *events.Request, path string, t, namespace *events.Tool, first bool) {
+func offer(c *request.Checker, r *events.Request, path string, t, namespace *events.Tool, first bool) {
 	route := events.Route{Namespace: namespace.Name, Name: t.Name, Custom: t.Type == events.ToolCustom}
 	function := events.Tool{Name: events.FunctionName(route.Namespace, route.Name), Description: t.Description, Parameters: t.Parameters, Strict: t.Strict}
 	describe := func(texts ...*string) {
@@ -116,7 +116,7 @@ type toolName struct {
 }
 
 // functions gives the engine's names for it.
-func (n *toolName) functions(c *wire.Checker, r *events.Request, path string) (names []string) {
+func (n *toolName) functions(c *request.Checker, r *events.Request, path string) (names []string) {
 	c.Require(path+".type", n.Type != "")
 	if n.Type != events.ToolFunction && n.Type != events.ToolCustom && n.Type != events.ToolNamespace {
 		c.Unsupported(path+".type", "is %.80q, which respool cannot run; only a function or a custom tool can be forced", n.Type)
@@ -134,7 +134,7 @@ func (n *toolName) functions(c *wire.Checker, r *events.Request, path string) (n
 	return names
 }
 
-func chooseTool(c *wire.Checker, call *wire.Call, data json.RawMessage) {
+func chooseTool(c *request.Checker, call *request.Call, data json.RawMessage) {
 	const param = "tool_choice"
 	r := &call.Request
 	var in struct {
@@ -148,7 +148,7 @@ func chooseTool(c *wire.Checker, call *wire.Call, data json.RawMessage) {
 		c.Decode(param, data, &choice.Mode)
 	case c.Decode(param, data, &in) && in.Type == "allowed_tools":
 		choice = events.ToolChoice{Mode: cmp.Or(in.Mode, events.ChooseAuto), Allowed: []string{}}
-		wire.Each(c, param+".tools", in.Tools, func(path string, n *toolName) {
+		request.Each(c, param+".tools", in.Tools, func(path string, n *toolName) {
 			if !hosted.MatchString(n.Type) {
 				choice.Allowed = append(choice.Allowed, n.functions(c, r, path)...)
 			}

@@ -3,7 +3,8 @@ package responses
 import (
 	"encoding/json"
 
-	"respool/api/internal/wire"
+	"respool/api/internal/dialect"
+	"respool/api/internal/request"
 	"respool/events"
 )
 
@@ -15,12 +16,12 @@ type view struct {
 	response json.RawMessage
 }
 
-func newView(call *wire.Call) wire.View { return &view{streamed: call.Stream} }
+func newView(call *request.Call) dialect.View { return &view{streamed: call.Stream} }
 
 // Resumed is the view for a client that attaches to an existing response.
-func Resumed() wire.View { return &view{streamed: true, resumed: true} }
+func Resumed() dialect.View { return &view{streamed: true, resumed: true} }
 
-func (v *view) Add(out *wire.Frames, _ int, event events.Event) error {
+func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 	if v.streamed {
 		out.AddEvent(event)
 		return nil
@@ -41,15 +42,15 @@ func (v *view) Add(out *wire.Frames, _ int, event events.Event) error {
 	if err := json.Unmarshal(end.Response, &failed); err != nil {
 		return err
 	}
-	_, err := wire.EndingOf(&failed)
+	_, err := dialect.EndingOf(&failed)
 	return err
 }
 
-func (v *view) Finish(out *wire.Frames) { out.AddDone() }
+func (v *view) Finish(out *dialect.Frames) { out.AddDone() }
 
 // Heartbeat adds an event to the comment where it can, because Codex's idle
 // timer counts only events.
-func (v *view) Heartbeat(out *wire.Frames) {
+func (v *view) Heartbeat(out *dialect.Frames) {
 	out.AddComment()
 	if !v.resumed {
 		out.Add("keepalive", []byte(`{"type":"keepalive"}`))

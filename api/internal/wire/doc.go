@@ -1,3 +1,7 @@
-// Package wire holds what the dialects share: reading and checking a request,
-// the call that it becomes, and writing JSON, errors and event streams.
+// Package wire forwards one name to package request, until the gateway imports that directly.
 package wire
+
+import "respool/api/internal/request"
+
+// Call is request.Call.
+type Call = request.Call

@@ -1,61 +1,20 @@
-package wire
+package request
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"respool/events"
 )
 
-// The limits on a request's body.
-const (
-	MaxBody  = 32 << 20
-	maxDepth = 256
-	// maxValues bounds memory, since a value of two bytes decodes to far more.
-	maxValues = 1_000_000
-)
-
-// ReadBody reads a request's body, up to MaxBody.
-func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	tooLarge := &events.Problem{
-		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf("The request body is larger than %d MiB.", MaxBody>>20),
-	}
-	if r.ContentLength > MaxBody {
-		return nil, tooLarge
-	}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, &events.Problem{
-			Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding", Message: fmt.Sprintf("Content-Encoding %q is not supported.", encoding),
-		}
-	}
-	if r.ContentLength == 0 {
-		return nil, nil
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge
-	}
-	if err != nil {
-		return nil, badJSON("The request body did not arrive whole.")
-	}
-	return body, nil
-}
-
-func badJSON(message string) *events.Problem {
-	return &events.Problem{Status: http.StatusBadRequest, Code: "invalid_json", Message: message}
-}
-
-// A Checker reads one request. It keeps the first problem that it meets, so a
-// dialect can translate straight through and ask once at the end.
+// A Checker reads one request. It keeps the first problem that it finds, so a
+// dialect can translate every field without checking for errors, and call Err at the end.
 type Checker struct {
 	problem *events.Problem
 	// fields is the body's top level, for the fields that no struct names.
@@ -63,52 +22,20 @@ type Checker struct {
 	toolNames map[string]bool
 }
 
-// Open decodes a request's body into v.
+// Open decodes a body, as ReadBody or UTF8 returned it, into v.
 func Open(body []byte, v any) *Checker {
-	c := &Checker{}
-	body = bytes.TrimPrefix(body, []byte("\xef\xbb\xbf"))
-	depth, values := measure(body)
-	switch trimmed := bytes.TrimSpace(body); {
-	case !utf8.Valid(body):
-		c.problem = badJSON("The request body is not UTF-8.")
-	case len(trimmed) == 0 || trimmed[0] != '{':
-		c.problem = badJSON("The request body must be a JSON object.")
-	case values > maxValues:
-		c.problem = badJSON(fmt.Sprintf("The request body holds more than %d values.", maxValues))
-	case depth > maxDepth:
-		c.problem = badJSON(fmt.Sprintf("The request body nests deeper than %d levels.", maxDepth))
-	default:
-		if err := json.Unmarshal(body, &c.fields); err != nil {
-			c.problem = badJSON("The request body is not valid JSON: " + err.Error() + ".")
-		}
-		c.Decode("", body, v)
+	c := &Checker{problem: checkShape(body)}
+	if c.problem != nil {
+		return c
 	}
+	if err := json.Unmarshal(body, &c.fields); err != nil {
+		c.problem = badJSON("The request body is not valid JSON: " + err.Error() + ".")
+	}
+	c.Decode("", body, v)
 	return c
 }
 
-// measure gives how deep JSON nests, and about how many values it holds.
-func measure(body []byte) (deepest, values int) {
-	depth, inString := 0, false
-	for i := 0; i < len(body); i++ {
-		switch b := body[i]; {
-		case b == '\\':
-			i++
-		case b == '"':
-			inString = !inString
-		case inString:
-		case b == ',':
-			values++
-		case b == '{' || b == '[':
-			depth, values = depth+1, values+1
-			deepest = max(deepest, depth)
-		case b == '}' || b == ']':
-			depth--
-		}
-	}
-	return deepest, values
-}
-
-// Err is the first problem, or nil.
+// Err returns the first problem, or nil.
 func (c *Checker) Err() error {
 	if c.problem == nil {
 		return nil
@@ -139,9 +66,11 @@ func (c *Checker) Require(param string, present bool) {
 	}
 }
 
-// Missing is the problem of a required field that is absent.
+// Missing returns the error for a required field that is absent.
 func Missing(param string) *events.Problem {
-	return &events.Problem{Status: http.StatusBadRequest, Code: "missing_required_parameter", Param: param, Message: "'" + param + "' is required."}
+	return &events.Problem{
+		Status: http.StatusBadRequest, Code: "missing_required_parameter", Param: param, Message: "'" + param + "' is required.",
+	}
 }
 
 // Refuse reports a top-level field that would change the answer, if it is set.
@@ -165,7 +94,7 @@ func InRange[T int | float64](c *Checker, param string, value *T, low, high T) {
 	}
 }
 
-// Decode reads a value found at path into v, and reports whether all is well so far.
+// Decode reads a value found at path into v, and reports whether the request has no problem so far.
 func (c *Checker) Decode(path string, data json.RawMessage, v any) bool {
 	if c.problem != nil || !IsSet(data) {
 		return c.problem == nil
@@ -202,7 +131,7 @@ func describe(t reflect.Type) events.JSONType {
 // IsSet reports whether a field is present and not null.
 func IsSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
 
-// Each decodes the elements of a list in turn, and visits each with its path.
+// Each decodes the elements of a list in order, and visits each with its path.
 func Each[T any](c *Checker, path string, list []json.RawMessage, visit func(path string, element *T)) {
 	for i, data := range list {
 		var element T
@@ -232,7 +161,7 @@ func (c *Checker) TextOrList(path string, data json.RawMessage) (text *string, l
 	return text, list
 }
 
-// Object checks that a field of the user's own is an object, and gives nil if it is absent.
+// Object checks that a free-form field is a JSON object, and returns it. It returns nil if the field is absent.
 func (c *Checker) Object(path string, data json.RawMessage) json.RawMessage {
 	if !IsSet(data) {
 		return nil

@@ -1,4 +1,4 @@
-package wire
+package request
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"respool/events"
 )
 
-// AddTool checks a function and offers it. Its schema was found in the field schemaField.
+// AddTool checks a function and adds it to r. schemaField is the dialect's name for its schema, for error messages.
 func (c *Checker) AddTool(r *events.Request, path, schemaField string, tool events.Tool) {
 	c.Require(path+".name", tool.Name != "")
 	if c.toolNames[tool.Name] {
@@ -16,7 +16,8 @@ func (c *Checker) AddTool(r *events.Request, path, schemaField string, tool even
 		c.toolNames = map[string]bool{}
 	}
 	c.toolNames[tool.Name] = true
-	tool.Type, tool.Parameters = events.ToolFunction, c.Object(path+"."+schemaField, tool.Parameters)
+	tool.Type = events.ToolFunction
+	tool.Parameters = c.Object(path+"."+schemaField, tool.Parameters)
 	tool.Format, tool.Tools = nil, nil
 	r.Tools = append(r.Tools, tool)
 }

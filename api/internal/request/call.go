@@ -1,4 +1,4 @@
-package wire
+package request
 
 import (
 	"cmp"
@@ -6,13 +6,12 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"respool/events"
 )
 
-// A Call is a request of any dialect, in the common terms.
+// A Call is a request of any dialect, translated into the terms of package events.
 type Call struct {
 	Request events.Request
 	Input   []events.Item
@@ -30,7 +29,7 @@ type Call struct {
 	Hosted []string
 }
 
-// Common is the fields that every dialect spells alike.
+// Common is the fields that have the same name and meaning in every dialect.
 type Common struct {
 	Model            string   `json:"model"`
 	Stream           bool     `json:"stream"`
@@ -72,7 +71,8 @@ func (c *Checker) OpenAICall(in *OpenAI) *Call {
 	call := c.Call(&in.Common)
 	r := &call.Request
 	InRange(c, "top_logprobs", &in.TopLogprobs, 0, 20)
-	r.Logprobs, r.TopLogprobs = in.Logprobs || in.TopLogprobs > 0, in.TopLogprobs
+	r.Logprobs = in.Logprobs || in.TopLogprobs > 0
+	r.TopLogprobs = in.TopLogprobs
 	r.SingleCall = in.ParallelToolCalls != nil && !*in.ParallelToolCalls
 	r.Stop = c.Stop("stop", in.Stop)
 	r.Metadata, r.SafetyIdentifier, r.PromptCacheKey = in.Metadata, in.SafetyIdentifier, in.PromptCacheKey
@@ -96,6 +96,7 @@ func (c *Checker) Metadata(metadata map[string]string) {
 	}
 }
 
+// extras checks the types of the fields that are passed on to the engine, and returns those fields.
 func (c *Checker) extras() map[string]json.RawMessage {
 	var extras map[string]json.RawMessage
 	for _, name := range slices.Sorted(maps.Keys(c.fields)) {
@@ -137,8 +138,9 @@ func (c *Checker) Stop(param string, data json.RawMessage) []string {
 		stop = append(stop, *text)
 	}
 	Each(c, param, list, func(_ string, text *string) { stop = append(stop, *text) })
-	// An empty one would match at once.
-	if stop = slices.DeleteFunc(stop, func(s string) bool { return s == "" }); len(stop) == 0 {
+	// An empty stop sequence would match at once.
+	stop = slices.DeleteFunc(stop, func(s string) bool { return s == "" })
+	if len(stop) == 0 {
 		return nil
 	}
 	return stop
@@ -155,8 +157,8 @@ func (c *Checker) Budget(param string, tokens *float64) *int {
 	return new(int(*tokens))
 }
 
-// Effort checks a reasoning effort, and gives the nearest one that both
-// specifications know.
+// Effort checks a reasoning effort, and returns the nearest one that both
+// OpenAI's specification and Open Responses know.
 func (c *Checker) Effort(param, effort string) string {
 	c.OneOf(param, effort, events.NoReasoning, "minimal", "low", "medium", "high", "xhigh", "max")
 	return cmp.Or(map[string]string{"minimal": "low", "max": "xhigh"}[effort], effort)
@@ -170,49 +172,10 @@ func (c *Checker) Format(path, schemaPath string, format events.Format) events.F
 	if format.Type != events.FormatJSONSchema {
 		return events.Format{Type: format.Type}
 	}
-	format.Name, format.Schema = cmp.Or(format.Name, "response"), c.Object(schemaPath+".schema", format.Schema)
+	format.Name = cmp.Or(format.Name, "response")
+	format.Schema = c.Object(schemaPath+".schema", format.Schema)
 	c.Require(schemaPath+".schema", format.Schema != nil)
 	return format
-}
-
-// Image checks an image's address, which only the engine will fetch.
-func (c *Checker) Image(param, url, detail string) events.Part {
-	c.Require(param, url != "")
-	// Engines would read other schemes, such as file:, from their own disk.
-	if scheme, _, _ := strings.Cut(url, ":"); !slices.Contains([]string{"data", "http", "https"}, strings.ToLower(scheme)) {
-		c.Invalid(param, "must be a data:, http: or https: URL")
-	}
-	if detail != "low" && detail != "high" {
-		detail = "auto"
-	}
-	return events.Part{Type: events.InputImage, ImageURL: url, Detail: detail}
-}
-
-// TextPart is text, of the type that suits its author.
-func TextPart(role events.Role, text string) events.Part {
-	if role == events.Assistant {
-		return events.Part{Type: events.OutputText, Text: text}
-	}
-	return events.Part{Type: events.InputText, Text: text}
-}
-
-// Message is a finished message. Only a user's may have images, because chat
-// templates show no others.
-func (c *Checker) Message(path string, role events.Role, parts []events.Part) events.Item {
-	if role != events.User && slices.ContainsFunc(parts, func(p events.Part) bool { return p.Type == events.InputImage }) {
-		c.Unsupported(path, "may hold an image only in a user's message")
-	}
-	if role == events.Assistant && slices.ContainsFunc(parts, func(p events.Part) bool { return p.Type == events.InputFile }) {
-		c.Unsupported(path, "may not hold a file in an assistant's message")
-	}
-	return events.Item{Type: events.Message, Status: events.Completed, Role: role, Content: append([]events.Part{}, parts...)}
-}
-
-// Thought is a finished reasoning item.
-func Thought(text string) events.Item {
-	return events.Item{
-		Type: events.Reasoning, Status: events.Completed, Summary: []events.Part{}, Content: []events.Part{{Type: events.ReasoningText, Text: text}},
-	}
 }
 
 // MarkUnfinished makes the engine continue the input's last item, if that is

@@ -1,0 +1,111 @@
+// Package request reads and validates what a client sends. Each dialect uses a
+// Checker to translate its own JSON into a Call. The package writes no reply.
+package request
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"respool/events"
+)
+
+// The limits on a request's body.
+const (
+	MaxBody  = 32 << 20
+	maxDepth = 256
+	// maxValues bounds memory, since a value of two bytes decodes to far more.
+	maxValues = 1_000_000
+)
+
+// ReadBody reads a request's body, up to MaxBody, and passes it through UTF8.
+// It returns nil only if the client sent no bytes.
+func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	if r.ContentLength > MaxBody {
+		return nil, tooLarge()
+	}
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, &events.Problem{
+			Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding",
+			Message: fmt.Sprintf("Content-Encoding %q is not supported.", encoding),
+		}
+	}
+	if r.ContentLength == 0 {
+		return nil, nil
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, tooLarge()
+	}
+	if err != nil {
+		return nil, badJSON("The request body did not arrive whole.")
+	}
+	if len(body) == 0 {
+		return nil, nil
+	}
+	return UTF8(body)
+}
+
+// UTF8 returns a body without its byte order mark. It refuses any encoding but UTF-8.
+func UTF8(body []byte) ([]byte, error) {
+	if !utf8.Valid(body) {
+		return nil, badJSON("The request body is not UTF-8.")
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	return text, err
+}
+
+func tooLarge() *events.Problem {
+	return &events.Problem{
+		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
+		Message: fmt.Sprintf("The request body is larger than %d MiB.", MaxBody>>20),
+	}
+}
+
+func badJSON(message string) *events.Problem {
+	return &events.Problem{Status: http.StatusBadRequest, Code: "invalid_json", Message: message}
+}
+
+// checkShape refuses a body that is not an object, or that would cost too much to decode.
+func checkShape(body []byte) *events.Problem {
+	depth, values := measure(body)
+	switch {
+	case !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")):
+		return badJSON("The request body must be a JSON object.")
+	case values > maxValues:
+		return badJSON(fmt.Sprintf("The request body holds more than %d values.", maxValues))
+	case depth > maxDepth:
+		return badJSON(fmt.Sprintf("The request body nests deeper than %d levels.", maxDepth))
+	}
+	return nil
+}
+
+// measure returns how deep JSON nests, and about how many values it contains.
+// It only counts punctuation, so it works on text that is not valid JSON too.
+func measure(body []byte) (deepest, values int) {
+	depth, inString := 0, false
+	for i := 0; i < len(body); i++ {
+		switch b := body[i]; {
+		case b == '\\':
+			i++ // an escaped quote does not end its string
+		case b == '"':
+			inString = !inString
+		case inString:
+		case b == ',':
+			values++
+		case b == '{' || b == '[':
+			values++
+			depth++
+			deepest = max(deepest, depth)
+		case b == '}' || b == ']':
+			depth--
+		}
+	}
+	return deepest, values
+}
