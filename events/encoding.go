@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 const encodingVersion = 1
@@ -16,23 +15,6 @@ var errTruncated = errors.New("truncated message")
 // JSON encodes v on one line, without HTML escapes. It is for values that hold
 // only checked data, for which encoding cannot fail.
 func JSON(v any) []byte {
-	if v, ok := v.(selfEncoder); ok {
-		return v.encode()
-	}
-	return marshal(v)
-}
-
-// A selfEncoder gives the bytes that encoding/json would. That package scans
-// again whatever a MarshalJSON returns, at every level, which for a long answer
-// costs more than all its deltas did.
-type selfEncoder interface{ encode() []byte }
-
-// withField adds an encoded value to the end of an encoded object.
-func withField(object []byte, name string, value []byte) []byte {
-	return slices.Concat(object[:len(object)-1], []byte(`,"`+name+`":`), value, []byte("}"))
-}
-
-func marshal(v any) []byte {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false)

@@ -99,25 +99,6 @@ func FuzzFrame(f *testing.F) {
 	})
 }
 
-func FuzzStamp(f *testing.F) {
-	for _, delta := range []string{"a", `"\`, "\x00\x7f\n", "<é\u2028", "\xff"} {
-		f.Add(12, delta)
-	}
-	f.Fuzz(func(t *testing.T, sequence int, delta string) {
-		p := Payload{Type: TextDelta, Sequence: sequence, ItemID: "msg_1", OutputIndex: new(0), Delta: delta + ".", Logprobs: []Logprob{}}
-		require.Equal(t, p.Event(), p.Stamp().Event(sequence, p.Delta))
-	})
-}
-
-func TestPayloadsEncodeAsTheLibraryWould(t *testing.T) {
-	part := Part{Type: OutputText, Text: "<a>\n"}
-	response := NewResponse("r", 1, &Request{Model: `"output":[]`, Tools: []Tool{{Parameters: []byte(`{"output":[]}`)}}})
-	response.Output = []Item{{Type: Message, Content: []Part{part}}, {Type: FunctionCall}}
-	for _, p := range []*Payload{{Response: &response}, {OutputIndex: new(1), Item: &response.Output[1]}, {ItemID: "i", Part: &part}} {
-		require.Equal(t, string(marshal(p)), string(JSON(p)))
-	}
-}
-
 func FuzzThinEvents(f *testing.F) {
 	var log []Event
 	for i, kind := range []EventType{ResponseCreated, TextDelta, TextDelta, TextDelta, ArgumentsDelta, ArgumentsDelta} {

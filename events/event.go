@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 )
 
 // EventType names an event of the Responses stream.
@@ -77,55 +74,9 @@ type Payload struct {
 	Logprobs     []Logprob `json:"logprobs,omitzero"`
 }
 
-// encode relies on a response, an item or a part being the last field of its event.
-func (p *Payload) encode() []byte {
-	bare := *p
-	bare.Response, bare.Item, bare.Part = nil, nil, nil
-	switch data := marshal(&bare); {
-	case p.Response != nil:
-		return withField(data, "response", p.Response.encode())
-	case p.Item != nil:
-		return withField(data, "item", p.Item.encode())
-	case p.Part != nil:
-		return withField(data, "part", marshal(p.Part.json()))
-	default:
-		return data
-	}
-}
-
-// Event encodes the payload.
+// Event encodes the payload with every field that this release has. A log's
+// events are written by the fold, with the fields of the response's own version.
 func (p *Payload) Event() Event { return Event{Sequence: p.Sequence, Type: p.Type, Data: JSON(p)} }
-
-// A Stamp makes the delta events of one item, which differ only in their number
-// and their text, without encoding the rest again.
-type Stamp struct {
-	kind               EventType
-	head, middle, tail []byte
-}
-
-// Stamp takes all but the sequence number and the delta from the payload.
-func (p Payload) Stamp() *Stamp {
-	p.Sequence, p.Delta = 0, "x"
-	head, rest, _ := bytes.Cut(JSON(&p), []byte(`"sequence_number":0`))
-	middle, tail, _ := bytes.Cut(rest, []byte(`"delta":"x"`))
-	return &Stamp{p.Type, slices.Concat(head, []byte(`"sequence_number":`)), slices.Concat(middle, []byte(`"delta":`)), tail}
-}
-
-// Event gives the same bytes as Payload.Event would.
-func (s *Stamp) Event(sequence int, delta string) Event {
-	data := append(make([]byte, 0, len(s.head)+len(s.middle)+len(delta)+len(s.tail)+12), s.head...)
-	data = append(strconv.AppendInt(data, int64(sequence), 10), s.middle...)
-	if strings.ContainsFunc(delta, mayNeedEscape) {
-		data = append(data, JSON(delta)...)
-	} else {
-		data = append(append(append(data, '"'), delta...), '"')
-	}
-	return Event{Sequence: sequence, Type: s.kind, Data: append(data, s.tail...)}
-}
-
-func mayNeedEscape(r rune) bool {
-	return r < ' ' || r == '"' || r == '\\' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError
-}
 
 // Payload decodes the event.
 func (e Event) Payload() (*Payload, error) {

@@ -79,9 +79,7 @@ type Item struct {
 }
 
 // MarshalJSON keeps a call's name and arguments even when they are empty.
-func (i Item) MarshalJSON() ([]byte, error) { return i.encode(), nil }
-
-func (i Item) encode() []byte {
+func (i Item) MarshalJSON() ([]byte, error) {
 	out := struct {
 		Type      ItemType    `json:"type"`
 		ID        string      `json:"id"`
@@ -104,7 +102,7 @@ func (i Item) encode() []byte {
 	case CustomCall:
 		out.Name, out.Input = &i.Name, &i.Input
 	}
-	return marshal(&out)
+	return JSON(&out), nil
 }
 
 // FromAssistant reports whether the model is the item's author.

@@ -54,7 +54,7 @@ type partJSON struct {
 }
 
 // MarshalJSON writes the fields that the part's type requires.
-func (p Part) MarshalJSON() ([]byte, error) { return marshal(p.json()), nil }
+func (p Part) MarshalJSON() ([]byte, error) { return JSON(p.json()), nil }
 
 func partsJSON(parts []Part) []partJSON {
 	if parts == nil {

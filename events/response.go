@@ -1,10 +1,6 @@
 package events
 
-import (
-	"bytes"
-	"cmp"
-	"slices"
-)
+import "cmp"
 
 // A Response is the Responses API's resource. It has every field that either
 // OpenAI's specification or Open Responses requires.
@@ -45,21 +41,6 @@ type Response struct {
 	Metadata           map[string]string `json:"metadata"`
 	SafetyIdentifier   *string           `json:"safety_identifier"`
 	PromptCacheKey     *string           `json:"prompt_cache_key"`
-}
-
-func (r *Response) encode() []byte {
-	if r == nil || len(r.Output) == 0 {
-		return marshal(r)
-	}
-	bare := *r
-	bare.Output = []Item{}
-	// Only strings come before the output, and a string has no bare quote.
-	head, tail, _ := bytes.Cut(marshal(&bare), []byte(`"output":[]`))
-	items := make([][]byte, len(r.Output))
-	for i := range items {
-		items[i] = r.Output[i].encode()
-	}
-	return slices.Concat(head, []byte(`"output":[`), bytes.Join(items, []byte(",")), []byte("]"), tail)
 }
 
 // The reasons for which a response is incomplete.

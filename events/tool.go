@@ -46,7 +46,7 @@ type InputFormat struct {
 func (t Tool) MarshalJSON() ([]byte, error) {
 	if t.Type != ToolCustom && t.Type != ToolNamespace {
 		type plain Tool
-		return marshal(plain(t)), nil
+		return JSON(plain(t)), nil
 	}
 	out := struct {
 		Type        string       `json:"type"`
@@ -58,7 +58,7 @@ func (t Tool) MarshalJSON() ([]byte, error) {
 	if t.Description != nil {
 		out.Description = *t.Description
 	}
-	return marshal(out), nil
+	return JSON(out), nil
 }
 
 // A Route leads from a function that the engine was offered back to the tool that the client declared.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/eventjson"
+	"respool/internal/foldversion"
 )
 
 // ErrFenced is for a commit under a lease that has passed to another projector.
@@ -28,6 +30,8 @@ const unstoredFor = 10 * time.Minute
 type Write struct {
 	ID    string
 	Lease Lease
+	// FoldVersion is the response's. Its items and its end are stored with that version's fields, as its events are.
+	FoldVersion int
 
 	FirstDelta    int
 	Deltas        []events.Delta
@@ -69,7 +73,11 @@ type End struct {
 func (s *Store) Commit(ctx context.Context, writes []Write) error {
 	var c columns
 	for i := range writes {
-		c.add(&writes[i])
+		rules, err := foldversion.RulesOf(writes[i].FoldVersion)
+		if err != nil {
+			return err
+		}
+		c.add(&writes[i], rules.JSON)
 	}
 	var (
 		held      bool
@@ -174,7 +182,7 @@ type columns struct {
 
 func push[T any](column *[]T, value T) { *column = append(*column, value) }
 
-func (c *columns) add(w *Write) {
+func (c *columns) add(w *Write, layout eventjson.Layout) {
 	if !c.lease.seen[w.Lease.Partition] {
 		c.lease.seen[w.Lease.Partition] = true
 		push(&c.lease.partitions, int32(w.Lease.Partition))
@@ -194,7 +202,7 @@ func (c *columns) add(w *Write) {
 		push(&c.item.indexes, int32(index))
 		push(&c.item.types, string(item.Type))
 		push(&c.item.statuses, string(item.Status))
-		push(&c.item.bodies, events.JSON(item))
+		push(&c.item.bodies, layout.Item(item))
 	}
 	if a := w.Attempt; a != nil {
 		var resume []byte
@@ -219,7 +227,7 @@ func (c *columns) add(w *Write) {
 		push(&c.end.statuses, string(e.Response.Status))
 		push(&c.end.rules, e.Rule)
 		push(&c.end.counts, int32(w.FirstSequence+w.EventCount))
-		push(&c.end.responses, packDocument(e.Response))
+		push(&c.end.responses, packJSON(layout.Response(e.Response)))
 		c.webhooks.add(e)
 		c.turns.add(e.Response)
 	}

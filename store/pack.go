@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -19,6 +20,9 @@ const (
 	// packedThin is zstd over events.ThinEvents.
 	packedThin = 3
 )
+
+// documentVersion is the byte that events.Encode puts before a document's JSON.
+const documentVersion = 1
 
 // packAbove is the size from which Postgres would move a value out of its row.
 const packAbove = 1800
@@ -75,6 +79,11 @@ func unpack(column []byte) ([]byte, error) {
 }
 
 func packDocument(v any) []byte { return pack(events.Encode(v)) }
+
+// packJSON is packDocument for a document that is JSON already. It spares a long answer a second scan by the encoder.
+func packJSON(document []byte) []byte {
+	return pack(slices.Concat([]byte{documentVersion}, document))
+}
 
 func unpackDocument(column []byte, v any) error {
 	data, err := unpack(column)

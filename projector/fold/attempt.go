@@ -8,13 +8,6 @@ import (
 	"respool/events"
 )
 
-// A response fails after this many interruptions in all, or after this many in
-// a row that added nothing to it.
-const (
-	maxInterruptions = 8
-	maxFruitless     = 4
-)
-
 // A run is what the current attempt has shown so far.
 type run struct {
 	Evidence
@@ -129,7 +122,7 @@ func (f *Fold) retry(usage *events.Usage) bool {
 			next.fruitless++
 		}
 	}
-	if f.run.final || next.interruptions >= maxInterruptions || next.fruitless >= maxFruitless {
+	if f.run.final || next.interruptions >= f.rules.MaxInterruptions || next.fruitless >= f.rules.MaxAttemptsWithoutProgress {
 		return false
 	}
 	switch {

@@ -8,13 +8,16 @@ package fold
 
 import (
 	"respool/events"
+	"respool/internal/foldversion"
 )
 
-// Version rises whenever the same deltas would give different events.
-const Version = 1
+// Version is the newest version of the fold. Each version makes its own events
+// of the same deltas, and a response keeps the version that it began with.
+const Version = foldversion.Newest
 
 // A Fold is the state of one response.
 type Fold struct {
+	rules    *foldversion.Rules
 	request  *events.Request
 	response events.Response
 	now      int64
@@ -58,19 +61,33 @@ type IndexedItem struct {
 	Item  events.Item
 }
 
-// New starts a response. Its first change is the response.created event.
+// New starts a response under the first version of the fold. See NewVersion.
 func New(id string, createdAt int64, request *events.Request) *Fold {
-	f := blank(id, createdAt, request)
-	f.state.Attempt = 1
-	f.out.emit(events.Payload{Type: events.ResponseCreated, Response: &f.response})
+	f, _ := NewVersion(foldversion.First, id, createdAt, request) // every release has the first version
 	return f
 }
 
-func blank(id string, createdAt int64, request *events.Request) *Fold {
-	f := &Fold{request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
-	f.out = &output{responseID: id, summaries: request.ReasoningSummary != "", seal: request.Seal}
+// NewVersion starts a response. Its first change is the response.created
+// event. It fails only for a version that this release does not have.
+func NewVersion(version int, id string, createdAt int64, request *events.Request) (*Fold, error) {
+	f, err := blank(version, id, createdAt, request)
+	if err != nil {
+		return nil, err
+	}
+	f.state.Attempt = 1
+	f.out.emit(events.Payload{Type: events.ResponseCreated, Response: &f.response})
+	return f, nil
+}
+
+func blank(version int, id string, createdAt int64, request *events.Request) (*Fold, error) {
+	rules, err := foldversion.RulesOf(version)
+	if err != nil {
+		return nil, err
+	}
+	f := &Fold{rules: rules, request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
+	f.out = &output{layout: rules.JSON, responseID: id, summaries: request.ReasoningSummary != "", seal: request.Seal}
 	f.forgetHeld()
-	return f
+	return f, nil
 }
 
 // forgetHeld drops whatever has arrived but is not yet part of an item.

@@ -91,7 +91,7 @@ func TestRunawayOutputFails(t *testing.T) {
 	} {
 		f := New(testID, 100, &events.Request{})
 		f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1}})
-		for i := 0; i <= maxDeltas && !f.State().Status.Ended(); i++ {
+		for i := 0; i <= f.rules.MaxDeltas && !f.State().Status.Ended(); i++ {
 			f.Apply(new(delta(i)))
 		}
 		require.Equal(t, events.Failed, f.State().Status, limit)

@@ -6,16 +6,8 @@ import (
 	"respool/events"
 )
 
-// The limits on one response's output. A projector holds a running response in
-// memory, and an engine with no token limit may never stop.
-const (
-	maxOutputBytes = 32 << 20
-	maxDeltas      = 1_000_000
-	maxItems       = 4096
-	maxCalls       = 1024
-	// logprobBytes is about what one token's logprob takes as JSON.
-	logprobBytes = 64
-)
+// logprobBytes is about what one token's logprob takes as JSON.
+const logprobBytes = 64
 
 type size struct{ bytes, deltas int }
 
@@ -29,14 +21,14 @@ func (f *Fold) enforceLimits(d *events.Delta) {
 	switch {
 	case f.response.Status.Ended():
 		return
-	case f.size.bytes > maxOutputBytes:
-		limit = fmt.Sprint(maxOutputBytes>>20, " MiB")
-	case f.size.deltas > maxDeltas:
-		limit = fmt.Sprint(maxDeltas, " deltas")
-	case len(f.out.items) > maxItems:
-		limit = fmt.Sprint(maxItems, " items")
-	case len(f.calls.all) > maxCalls:
-		limit = fmt.Sprint(maxCalls, " tool calls")
+	case f.size.bytes > f.rules.MaxOutputBytes:
+		limit = fmt.Sprint(f.rules.MaxOutputBytes>>20, " MiB")
+	case f.size.deltas > f.rules.MaxDeltas:
+		limit = fmt.Sprint(f.rules.MaxDeltas, " deltas")
+	case len(f.out.items) > f.rules.MaxItems:
+		limit = fmt.Sprint(f.rules.MaxItems, " items")
+	case len(f.calls.all) > f.rules.MaxCalls:
+		limit = fmt.Sprint(f.rules.MaxCalls, " tool calls")
 	default:
 		return
 	}

@@ -5,11 +5,13 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/eventjson"
 )
 
 // An output writes items as events. It knows when an item may close, and
 // nothing of engines.
 type output struct {
+	layout     eventjson.Layout
 	responseID string
 	// summaries shows reasoning as summary events, which some clients need.
 	summaries bool
@@ -30,7 +32,7 @@ type item struct {
 	status   events.Status
 	text     strings.Builder
 	logprobs []events.Logprob
-	stamp    *events.Stamp
+	template *eventjson.DeltaTemplate
 
 	phase string
 
@@ -89,7 +91,7 @@ func (o *output) shape(it *item) *textShape {
 func (o *output) emit(p events.Payload) {
 	p.Sequence = o.next
 	o.next++
-	o.events = append(o.events, p.Event())
+	o.events = append(o.events, o.layout.Event(&p))
 }
 
 // within makes a payload be about an item's one part, or about its arguments.
@@ -184,10 +186,11 @@ func (o *output) emitDelta(it *item, text string, logprobs []events.Logprob) {
 	case logprobs != nil:
 		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
 	default:
-		if it.stamp == nil {
-			it.stamp = o.within(it, events.Payload{Type: o.shape(it).delta}).Stamp()
+		if it.template == nil {
+			like := o.within(it, events.Payload{Type: o.shape(it).delta})
+			it.template = o.layout.DeltaTemplate(&like)
 		}
-		o.events = append(o.events, it.stamp.Event(o.next, text))
+		o.events = append(o.events, it.template.Event(o.next, text))
 		o.next++
 	}
 }

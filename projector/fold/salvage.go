@@ -1,17 +1,29 @@
 package fold
 
-import "respool/events"
+import (
+	"respool/events"
+	"respool/internal/foldversion"
+)
 
 // SalvageReason is the text of the delta that abandons a salvaged response.
 const SalvageReason = "The response could not go on from its stored log."
 
-// Salvage rebuilds a fold from the events already stored, for a response whose
+// Salvage is SalvageVersion for the first version of the fold.
+func Salvage(id string, createdAt int64, request *events.Request, stored []events.Event, nextSequence int) *Fold {
+	f, _ := SalvageVersion(foldversion.First, id, createdAt, request, stored, nextSequence) // every release has the first version
+	return f
+}
+
+// SalvageVersion rebuilds a fold from the events already stored, for a response whose
 // deltas no longer give those events. All that it is good for is to be
 // abandoned, which closes the stored items and fails the response. It passes
 // over what it cannot read, so that even a damaged log gets its terminal event.
-func Salvage(id string, createdAt int64, request *events.Request, stored []events.Event, nextSequence int) *Fold {
-	f := blank(id, createdAt, request)
-	f.out.next = nextSequence
+func SalvageVersion(version int, id string, createdAt int64, request *events.Request, stored []events.Event, next int) (*Fold, error) {
+	f, err := blank(version, id, createdAt, request)
+	if err != nil {
+		return nil, err
+	}
+	f.out.next = next
 	for _, event := range stored {
 		if p, err := event.Payload(); err == nil && p.OutputIndex != nil {
 			f.out.recall(p, *p.OutputIndex)
@@ -22,7 +34,7 @@ func Salvage(id string, createdAt int64, request *events.Request, stored []event
 			f.out.open = append(f.out.open, it)
 		}
 	}
-	return f
+	return f, nil
 }
 
 var kindOfItem = map[events.ItemType]events.DeltaKind{

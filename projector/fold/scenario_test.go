@@ -16,7 +16,7 @@ import (
 	"respool/internal/testkit"
 )
 
-var update = flag.Bool("update", false, "rewrite the expected lines of the scenario files")
+var update = flag.Bool("update", false, "rewrite the expected lines of the scenarios, and of an unreleased version's golden files")
 
 const testID = "resp_000000000000000000000000000000000001"
 
@@ -32,7 +32,7 @@ func TestScenarios(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			want, err := os.ReadFile(path)
 			require.NoError(t, err)
-			got := play(t, string(want))
+			got := play(t, Version, string(want), summarise)
 			if *update {
 				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
 				return
@@ -42,12 +42,22 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-func play(t *testing.T, script string) string {
+// A describer returns the lines that a script shows for an event.
+type describer func(t *testing.T, f *Fold, event events.Event) string
+
+// play runs a script on one version of the fold, and returns the script with its expected lines written anew.
+func play(t *testing.T, version int, script string, describe describer) string {
 	var (
 		out strings.Builder
 		f   *Fold
 		log []events.Event
 	)
+	showEvents := func() {
+		for _, event := range f.Take().Events {
+			log = append(log, event)
+			out.WriteString(describe(t, f, event))
+		}
+	}
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, "    ") {
 			continue
@@ -60,25 +70,42 @@ func play(t *testing.T, script string) string {
 		if word == "request" {
 			var request events.Request
 			require.NoError(t, json.Unmarshal([]byte(rest), &request), line)
-			f = New(testID, 100, &request)
-			log = f.Take().Events
+			f, log = begin(t, version, &request), nil
+			showEvents()
 			continue
 		}
 		before := f.State()
 		f.Apply(parseDelta(t, word, rest, before))
-		added := f.Take().Events
-		log = append(log, added...)
-		for _, event := range added {
-			out.WriteString(describe(t, f, event))
-		}
+		showEvents()
 		if state := f.State(); state.Attempt != before.Attempt {
-			fmt.Fprintf(&out, "    attempt %d after %s, from %s\n", state.Attempt, f.Verdict().Rule, events.JSON(f.Resume()))
+			fmt.Fprintf(&out, "    attempt %d after %s, from %s\n", state.Attempt, f.Verdict().Rule, describeResume(f.Resume()))
 		} else if state.Status.Ended() {
 			_, err := testkit.CheckLog(log)
 			require.NoError(t, err, line)
 		}
 	}
 	return out.String()
+}
+
+func begin(t *testing.T, version int, request *events.Request) *Fold {
+	f, err := NewVersion(version, testID, 100, request)
+	require.NoError(t, err)
+	return f
+}
+
+// describeResume names its fields itself, so that events.Resume can grow without changing a golden file.
+func describeResume(r *events.Resume) []byte {
+	if r == nil {
+		return []byte("null")
+	}
+	return events.JSON(struct {
+		Engine    string `json:"engine"`
+		Model     string `json:"model"`
+		Format    string `json:"format,omitzero"`
+		Reasoning string `json:"reasoning,omitzero"`
+		Text      string `json:"text,omitzero"`
+		Tokens    int    `json:"tokens"`
+	}{r.Engine, r.Model, r.Format, r.Reasoning, r.Text, r.Tokens})
 }
 
 func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
@@ -115,8 +142,8 @@ func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
 	return d
 }
 
-// describe leaves out the events that only frame others, which CheckLog covers.
-func describe(t *testing.T, f *Fold, event events.Event) string {
+// summarise leaves out the events that only frame others, which CheckLog covers.
+func summarise(t *testing.T, f *Fold, event events.Event) string {
 	p, err := event.Payload()
 	require.NoError(t, err)
 	var text string

@@ -1,0 +1,87 @@
+package eventjson
+
+import "respool/events"
+
+type itemJSON struct {
+	Type      events.ItemType `json:"type"`
+	ID        string          `json:"id"`
+	Status    events.Status   `json:"status,omitzero"`
+	Role      events.Role     `json:"role,omitzero"`
+	Phase     string          `json:"phase,omitzero"`
+	Content   []partJSON      `json:"content,omitzero"`
+	Summary   []partJSON      `json:"summary,omitzero"`
+	Encrypted string          `json:"encrypted_content,omitzero"`
+	CallID    string          `json:"call_id,omitzero"`
+	Namespace string          `json:"namespace,omitzero"`
+	// These are pointers so that a call has them even when they are empty.
+	Name      *string `json:"name,omitzero"`
+	Arguments *string `json:"arguments,omitzero"`
+	Input     *string `json:"input,omitzero"`
+}
+
+func (l Layout) item(item events.Item) itemJSON {
+	out := itemJSON{
+		Type:      item.Type,
+		ID:        item.ID,
+		Status:    item.Status,
+		Role:      item.Role,
+		Phase:     item.Phase,
+		Content:   convert(item.Content, l.part),
+		Summary:   convert(item.Summary, l.part),
+		Encrypted: item.Encrypted,
+		CallID:    item.CallID,
+		Namespace: item.Namespace,
+	}
+	switch item.Type {
+	case events.FunctionCall:
+		out.Name, out.Arguments = new(item.Name), new(item.Arguments)
+	case events.CustomCall:
+		out.Name, out.Input = new(item.Name), new(item.Input)
+	}
+	return out
+}
+
+type partJSON struct {
+	Type        events.PartType `json:"type"`
+	Text        *string         `json:"text,omitzero"`
+	Refusal     *string         `json:"refusal,omitzero"`
+	Annotations []struct{}      `json:"annotations,omitzero"`
+	Logprobs    []logprobJSON   `json:"logprobs,omitzero"`
+}
+
+func (l Layout) part(part events.Part) partJSON {
+	out := partJSON{Type: part.Type}
+	if part.Type == events.Refusal {
+		out.Refusal = new(part.Text)
+	} else {
+		out.Text = new(part.Text)
+	}
+	if part.Type == events.OutputText {
+		// The specification requires both lists, even when they are empty.
+		out.Annotations = []struct{}{}
+		out.Logprobs = []logprobJSON{}
+		if part.Logprobs != nil {
+			out.Logprobs = convert(part.Logprobs, l.logprob)
+		}
+	}
+	return out
+}
+
+type tokenJSON struct {
+	Token   string  `json:"token"`
+	Logprob float64 `json:"logprob"`
+	Bytes   []int   `json:"bytes"`
+}
+
+type logprobJSON struct {
+	tokenJSON
+	Top []tokenJSON `json:"top_logprobs"`
+}
+
+func (l Layout) logprob(logprob events.Logprob) logprobJSON {
+	return logprobJSON{tokenJSON: l.token(logprob.TokenLogprob), Top: convert(logprob.Top, l.token)}
+}
+
+func (Layout) token(token events.TokenLogprob) tokenJSON {
+	return tokenJSON{Token: token.Token, Logprob: token.Logprob, Bytes: token.Bytes}
+}

@@ -1,0 +1,73 @@
+package eventjson
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"respool/events"
+)
+
+type toolJSON struct {
+	Type        string  `json:"type"`
+	Name        string  `json:"name"`
+	Description *string `json:"description"`
+	// functionJSON is nil for a custom tool and for a namespace, which leaves its fields out.
+	*functionJSON
+	Format *inputFormatJSON `json:"format,omitzero"`
+	Tools  []toolJSON       `json:"tools,omitzero"`
+}
+
+type functionJSON struct {
+	Parameters json.RawMessage `json:"parameters"`
+	Strict     *bool           `json:"strict"`
+}
+
+type inputFormatJSON struct {
+	Type       string `json:"type"`
+	Syntax     string `json:"syntax,omitzero"`
+	Definition string `json:"definition,omitzero"`
+}
+
+func (l Layout) tool(tool events.Tool) toolJSON {
+	out := toolJSON{Type: tool.Type, Name: tool.Name, Description: tool.Description, Tools: convert(tool.Tools, l.tool)}
+	if tool.Type == events.ToolCustom || tool.Type == events.ToolNamespace {
+		// The specification allows a null description on a function only.
+		out.Description = cmp.Or(tool.Description, new(""))
+	} else {
+		out.functionJSON = &functionJSON{Parameters: tool.Parameters, Strict: tool.Strict}
+	}
+	if format := tool.Format; format != nil {
+		out.Format = &inputFormatJSON{Type: format.Type, Syntax: format.Syntax, Definition: format.Definition}
+	}
+	return out
+}
+
+type namedToolJSON struct {
+	Type string `json:"type"`
+	Name string `json:"name,omitzero"`
+}
+
+type allowedToolsJSON struct {
+	Type  string          `json:"type"`
+	Mode  string          `json:"mode"`
+	Tools []namedToolJSON `json:"tools"`
+}
+
+// toolChoice returns encoded JSON, because a choice is a string or one of two objects.
+func (Layout) toolChoice(choice events.ToolChoice) json.RawMessage {
+	named := func(name string) namedToolJSON {
+		if slices.Contains(choice.Custom, name) {
+			return namedToolJSON{Type: events.ToolCustom, Name: name}
+		}
+		return namedToolJSON{Type: events.ToolFunction, Name: name}
+	}
+	mode := cmp.Or(choice.Mode, events.ChooseAuto)
+	switch {
+	case choice.Name != "":
+		return events.JSON(named(choice.Name))
+	case choice.Allowed != nil && mode != events.ChooseNone:
+		return events.JSON(allowedToolsJSON{Type: "allowed_tools", Mode: mode, Tools: convert(choice.Allowed, named)})
+	}
+	return events.JSON(mode)
+}

@@ -1,0 +1,75 @@
+// Package foldversion lists the versions of the fold, and what sets each apart.
+//
+// A response is folded, for good, by the version that accepted it: a projector
+// that takes it over, and the audit, must get the stored events back byte for
+// byte. So a change to what the fold makes of the same deltas is a new version,
+// with a named switch in Rules that the older versions leave off.
+package foldversion
+
+import (
+	"errors"
+	"fmt"
+
+	"respool/internal/eventjson"
+)
+
+const (
+	// First is the version of the first release.
+	First = 1
+	// LastReleased is the newest version that users may have stored. It and all before it never change.
+	LastReleased = 1
+	// Newest is the newest version that this build has.
+	Newest = 1
+)
+
+// Rules are the switches and numbers of one version. Code asks for a switch by
+// its name, and never compares version numbers.
+type Rules struct {
+	// JSON is which fields the events have.
+	JSON eventjson.Layout
+
+	// A response fails when its output passes one of these limits. A projector
+	// keeps a running response in memory, and an engine may never stop.
+	MaxOutputBytes int
+	MaxDeltas      int
+	MaxItems       int
+	MaxCalls       int
+
+	// A response fails at this many interruptions in all.
+	MaxInterruptions int
+	// It also fails at this many interruptions in a row that added nothing to it.
+	MaxAttemptsWithoutProgress int
+}
+
+// versions has the rules of each version from First to Newest.
+var versions = map[int]*Rules{
+	1: version1(),
+}
+
+// A later version's function calls the one before it, and changes the switches that differ.
+func version1() *Rules {
+	return &Rules{
+		MaxOutputBytes:             32 << 20,
+		MaxDeltas:                  1_000_000,
+		MaxItems:                   4096,
+		MaxCalls:                   1024,
+		MaxInterruptions:           8,
+		MaxAttemptsWithoutProgress: 4,
+	}
+}
+
+// ErrUnknown is for a version that only a later release has.
+var ErrUnknown = errors.New("unknown to this release of respool")
+
+// RulesOf returns a version's rules, which the caller must not change. Zero
+// means First: the first release folded a response whose version was left unset.
+func RulesOf(version int) (*Rules, error) {
+	if version == 0 {
+		version = First
+	}
+	rules, known := versions[version]
+	if !known {
+		return nil, fmt.Errorf("fold version %d is %w", version, ErrUnknown)
+	}
+	return rules, nil
+}

@@ -1,0 +1,62 @@
+package fold
+
+import (
+	"encoding/json"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/internal/foldversion"
+)
+
+// A field that is added to package events changes no stored log, and so breaks
+// no golden file. This test is what tells its author that streams lack it.
+func TestTheNewestVersionWritesEveryField(t *testing.T) {
+	rules, err := foldversion.RulesOf(Version)
+	require.NoError(t, err)
+	var p events.Payload
+	fill(reflect.ValueOf(&p).Elem(), 0)
+	// Only a call's output has this field, and the fold makes no such item.
+	p.Item.Output, p.Response.Output[0].Output = nil, nil
+	require.Equal(t, string(p.Event().Data), string(rules.JSON.Event(&p).Data),
+		"add the field to internal/eventjson, behind a switch of a new fold version (docs/contributing.md)")
+}
+
+// fill sets every field that it can reach to a value other than zero.
+func fill(v reflect.Value, depth int) {
+	const deepest = 8 // a tool can contain tools
+	switch kind := v.Kind(); {
+	case depth > deepest:
+	case v.Type() == reflect.TypeFor[json.RawMessage]():
+		v.SetBytes([]byte("{}"))
+	case kind == reflect.String:
+		v.SetString("x")
+	case kind == reflect.Bool:
+		v.SetBool(true)
+	case v.CanInt():
+		v.SetInt(1)
+	case v.CanFloat():
+		v.SetFloat(1)
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem(), depth+1)
+	case kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0), depth+1)
+	case kind == reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+	case kind == reflect.Struct:
+		for i := range v.NumField() {
+			fill(v.Field(i), depth+1)
+		}
+	}
+}
+
+func TestAnUnknownVersionIsRefused(t *testing.T) {
+	_, err := NewVersion(Version+1, testID, 100, &events.Request{})
+	require.ErrorIs(t, err, foldversion.ErrUnknown)
+	_, err = SalvageVersion(Version+1, testID, 100, &events.Request{}, nil, 1)
+	require.ErrorIs(t, err, foldversion.ErrUnknown)
+}
