@@ -9,6 +9,7 @@ import (
 	"respool/audit/internal/grammar"
 	"respool/audit/internal/jsondiff"
 	"respool/events"
+	"respool/internal/foldversion"
 	"respool/projector/fold"
 	"respool/store"
 )
@@ -31,6 +32,15 @@ type examination struct {
 
 func examine(record *store.Record) *examination {
 	x := &examination{record: record, found: findings{id: record.ID}}
+	if _, err := foldversion.RulesOf(record.FoldVersion); err != nil {
+		// This is an error, or a changed version number could hide a changed log.
+		x.log, x.deltas = &storedLog{}, []Delta{}
+		x.found.add(Finding{
+			Code: codeOtherFold, Field: "responses.fold_version", Stored: strconv.Itoa(record.FoldVersion),
+			Message: fmt.Sprintf("The response cannot be checked: %v. Audit it with a newer release.", err),
+		})
+		return x
+	}
 	x.log = joinLog(record.Log, &x.found)
 	x.deltas = numbered(x.log.deltas)
 	served := project(x.log.events)
@@ -42,7 +52,7 @@ func examine(record *store.Record) *examination {
 		contradicted = x.compareEvents()
 	}
 	switch {
-	case x.trace != nil && !x.agrees && (contradicted || !sound && x.sameFold() && !x.salvaged()):
+	case x.trace != nil && !x.agrees && (contradicted || !sound && !x.salvaged()):
 		x.truth = project(x.trace.events)
 		x.truth.Rule = x.derivedRule()
 	case sound || x.agrees:
@@ -58,8 +68,6 @@ func examine(record *store.Record) *examination {
 	}
 	return x
 }
-
-func (x *examination) sameFold() bool { return x.record.FoldVersion == fold.Version }
 
 func (x *examination) salvaged() bool {
 	if len(x.deltas) == 0 || len(x.log.events) == 0 {
@@ -83,7 +91,7 @@ func (x *examination) refold(served *store.Projection) {
 		createdAt = x.deltas[0].Time
 	}
 	var err error
-	if x.trace, err = refold(x.record.ID, createdAt, &x.record.Request, x.deltas); err != nil {
+	if x.trace, err = refold(x.record, createdAt, x.deltas); err != nil {
 		x.differs(Finding{Code: codeDamagedLog, Field: "log.deltas", Message: fmt.Sprintf("The deltas cannot be folded: %v.", err)})
 	}
 }
@@ -91,14 +99,9 @@ func (x *examination) refold(served *store.Projection) {
 // differs reports that the deltas do not give the log. It is true unless
 // something other than corruption explains that.
 func (x *examination) differs(f Finding) bool {
-	switch {
-	case x.salvaged():
+	if x.salvaged() {
 		f.Severity, f.Code = Warning, codeSalvaged
 		f.Message = "The projector could not go on from this log, so it closed the stored items and failed the response."
-	case !x.sameFold():
-		f.Severity, f.Code = Warning, codeOtherFold
-		f.Message = fmt.Sprintf("Version %d of the fold made this response, and version %d reads its deltas differently. That is not corruption.",
-			x.record.FoldVersion, fold.Version)
 	}
 	x.found.add(f)
 	return f.Severity != Warning
@@ -148,10 +151,8 @@ func (x *examination) servedRule(served *store.Projection) string {
 		return ""
 	case x.salvaged():
 		return string(fold.RuleAbandoned)
-	case x.agrees && x.sameFold():
+	case x.agrees:
 		return x.derivedRule()
-	case x.agrees && x.derivedRule() != x.record.Rule:
-		x.differs(Finding{Field: "responses.rule", Stored: x.record.Rule, Derived: x.derivedRule(), Delta: x.trace.statusDelta()})
 	}
 	return x.record.Rule
 }

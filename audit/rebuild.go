@@ -66,6 +66,8 @@ func (x *examination) repair() Repair {
 			repair.Restored = append(repair.Restored, f)
 		case inRows && x.restorable:
 			repair.Left, repair.Reason = append(repair.Left, f), "It is still running, so its rows are its projector's. Rebuild it once it has ended."
+		case f.Code == codeOtherFold:
+			repair.Left, repair.Reason = append(repair.Left, f), "A newer release made it. Rebuild it with that release."
 		default:
 			repair.Left, repair.Reason = append(repair.Left, f), "The fault is in its log or its request, which a rebuild never changes. Restore those from a backup."
 		}

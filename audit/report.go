@@ -18,7 +18,7 @@ type Report struct {
 	Clean bool `json:"clean"`
 	// Verdict is nil while the response runs, and if its log is too damaged to give one.
 	Verdict *Verdict `json:"verdict"`
-	// FoldVersion made the response, and AuditFoldVersion made this report.
+	// FoldVersion made the response, and the audit folds it with that version. AuditFoldVersion is the newest that the audit has.
 	FoldVersion      int       `json:"fold_version"`
 	AuditFoldVersion int       `json:"audit_fold_version"`
 	Attempts         []Attempt `json:"attempts"`

@@ -7,6 +7,7 @@ import (
 
 	"respool/events"
 	"respool/projector/fold"
+	"respool/store"
 )
 
 // A Delta is a raw delta in its place in the log.
@@ -63,13 +64,17 @@ func numbered(deltas []events.Delta) []Delta {
 	return list
 }
 
-func refold(id string, createdAt int64, request *events.Request, deltas []Delta) (t *trace, err error) {
+func refold(record *store.Record, createdAt int64, deltas []Delta) (t *trace, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			t, err = nil, fmt.Errorf("the fold panicked: %v", cause)
 		}
 	}()
-	t = &trace{fold: fold.New(id, createdAt, request), deltas: deltas, itemBy: map[int]int{}, end: -1}
+	f, err := fold.NewVersion(record.FoldVersion, record.ID, createdAt, &record.Request)
+	if err != nil {
+		return nil, err
+	}
+	t = &trace{fold: f, deltas: deltas, itemBy: map[int]int{}, end: -1}
 	for i := 0; i < len(deltas) && t.end < 0; i++ {
 		t.step(&deltas[i])
 	}

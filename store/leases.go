@@ -5,6 +5,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"time"
+
+	"respool/internal/foldversion"
 )
 
 // Partitions is how many rows the partitions table has.
@@ -22,20 +24,38 @@ type Lease struct {
 	Epoch     int64
 }
 
-// RenewLeases extends a projector's leases and gives all that it now holds. It
-// takes free partitions up to an even share, and gives up those beyond it.
+// RenewLeases is RenewLeasesUpTo for a projector that has only the first version of the fold.
 func (s *Store) RenewLeases(ctx context.Context, owner string, lease time.Duration) ([]Lease, error) {
+	return s.RenewLeasesUpTo(ctx, owner, lease, foldversion.First)
+}
+
+// RenewLeasesUpTo extends the leases of a projector that has the fold versions
+// up to newestFold, and returns all that it now holds. The projector takes free
+// partitions up to an even share, and gives up those beyond it. Its share is
+// none while an unfinished response needs a version that it lacks and another
+// projector has.
+func (s *Store) RenewLeasesUpTo(ctx context.Context, owner string, lease time.Duration, newestFold int) ([]Lease, error) {
 	return collect[Lease](ctx, s, `
 		WITH beat AS (
-			INSERT INTO projectors VALUES ($1, now() + $2) ON CONFLICT (name) DO UPDATE SET expires_at = excluded.expires_at
+			INSERT INTO projectors (name, expires_at, max_fold) VALUES ($1, now() + $2, $4::int)
+			ON CONFLICT (name) DO UPDATE SET expires_at = excluded.expires_at, max_fold = excluded.max_fold
 		), gone AS (
 			DELETE FROM projectors WHERE name IN (
 				SELECT name FROM projectors WHERE name <> $1 AND expires_at < now() FOR UPDATE SKIP LOCKED
 			)
+		), others AS (
+			SELECT name, max_fold FROM projectors WHERE name <> $1 AND expires_at >= now()
+		), fleet AS (
+			SELECT least(min(max_fold), $4) AS oldest, greatest(max(max_fold), $4) AS newest FROM others
+		), needed AS MATERIALIZED (
+			-- The unfinished responses are scanned only while the projectors' versions differ.
+			SELECT CASE WHEN oldest = newest THEN oldest ELSE (
+				SELECT coalesce(max((SELECT fold_version FROM responses WHERE id = response_id AND fold_version <= newest)), oldest) FROM live
+			) END AS fold FROM fleet
 		), share AS (
 			-- Those that sort first take the remainder, so that the shares add up.
-			SELECT ($3 + count(*) FILTER (WHERE name > $1)) / (count(*) + 1) AS size
-			FROM projectors WHERE name <> $1 AND expires_at >= now()
+			SELECT CASE WHEN $4 < (SELECT fold FROM needed) THEN 0 ELSE ($3 + count(*) FILTER (WHERE name > $1)) / (count(*) + 1) END AS size
+			FROM others WHERE max_fold >= (SELECT fold FROM needed)
 		), mine AS (
 			SELECT id FROM partitions WHERE owner = $1 FOR UPDATE
 		), free AS (
@@ -47,7 +67,15 @@ func (s *Store) RenewLeases(ctx context.Context, owner string, lease time.Durati
 		)
 		UPDATE partitions SET owner = $1, epoch = epoch + (owner IS DISTINCT FROM $1)::int, expires_at = now() + $2
 		WHERE id IN ((SELECT id FROM mine ORDER BY id LIMIT (SELECT size FROM share)) UNION ALL SELECT id FROM free)
-		RETURNING id, epoch`, owner, lease, Partitions)
+		RETURNING id, epoch`, owner, lease, Partitions, newestFold)
+}
+
+// CommonFoldVersion returns the newest version of the fold that every projector
+// has, and at most limit. A projector that has just died still counts, because it may be restarted.
+func (s *Store) CommonFoldVersion(ctx context.Context, limit int) (int, error) {
+	var version int
+	err := s.pool.QueryRow(ctx, `SELECT least(min(max_fold), $1::int) FROM projectors`, limit).Scan(&version)
+	return version, err
 }
 
 // AdvanceEpochs gives a projector its leases anew. Once it returns, each commit

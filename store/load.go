@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/foldversion"
 )
 
 // A Live is an unfinished response, with all that folding it again needs.
@@ -14,7 +15,11 @@ type Live struct {
 	Tenant    string
 	Partition int
 	CreatedAt time.Time
-	Request   events.Request
+	// FoldVersion is the version of the fold that the response began with.
+	FoldVersion int
+	// Running says that a run owns the current attempt.
+	Running bool
+	Request events.Request
 	// Prompt is the encoded prompt, unless that is large.
 	Prompt []byte
 	// Cancel is the reason of a cancel that has been ordered.
@@ -29,7 +34,8 @@ type Live struct {
 }
 
 // LoadLive gives those of the responses that have not ended, with their
-// prompts if those are no longer than promptLimit.
+// prompts if those are no longer than promptLimit. A response whose fold version
+// is newer than this release's comes without its log, which nothing here could fold.
 func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*Live, error) {
 	var (
 		all             []*Live
@@ -40,14 +46,15 @@ func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]
 	)
 	err := s.each(ctx, `
 		SELECT id, tenant, l.partition, created_at, request, CASE WHEN length(prompt) <= $2 THEN prompt END, coalesce(cancel, ''),
-			coalesce(conversation_id, ''), h.*
+			coalesce(conversation_id, ''), fold_version, running, h.*
 		FROM live l JOIN responses ON id = response_id, LATERAL (
 			SELECT coalesce(max(first_delta), 0), coalesce(max(first_sequence + log_hot.event_count), 0),
 				array_agg(deltas ORDER BY first_delta), array_agg(events ORDER BY first_delta)
-			FROM log_hot WHERE response_id = id
+			FROM log_hot WHERE response_id = id AND fold_version <= $3
 		) h
-		WHERE response_id = ANY($1)`, []any{ids, promptLimit},
-		[]any{&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &request, &row.Prompt, &row.Cancel, &row.Request.Conversation, &lastDelta, &row.NextSequence, &deltas, &written},
+		WHERE response_id = ANY($1)`, []any{ids, promptLimit, foldversion.Newest},
+		[]any{&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &request, &row.Prompt, &row.Cancel, &row.Request.Conversation,
+			&row.FoldVersion, &row.Running, &lastDelta, &row.NextSequence, &deltas, &written},
 		func() error {
 			live := row
 			live.Damage = unpackDocument(request, &live.Request)

@@ -50,7 +50,7 @@ func (s *shelf) accept(request events.Request, now time.Time) (*draft, error) {
 	d := &draft{id: id, lease: s.leases[store.PartitionOf(id)], fold: fold.New(id, now.Unix(), &request), nextDelta: 1, nextSequence: 1}
 	return d, s.Accept(s.t.Context(), &store.Accepted{
 		ID: id, Tenant: "default", Partition: d.lease.Partition, CreatedAt: now, Status: d.fold.State().Status,
-		FoldVersion: fold.Version, Prompt: &events.Prompt{Request: request}, Created: d.fold.Take().Events[0],
+		FoldVersion: 1, Prompt: &events.Prompt{Request: request}, Created: d.fold.Take().Events[0],
 	})
 }
 

@@ -125,23 +125,32 @@ func TestADamagedLogIsReportedAndNeverRewritten(t *testing.T) {
 	}
 }
 
-func TestADifferenceFromAnotherFoldIsNotCorruption(t *testing.T) {
+func TestAChangedLogIsAnErrorUnderEveryFoldVersion(t *testing.T) {
 	t.Parallel()
 	s := newShelf(t)
 	id := s.put(t, events.Request{}, cutCall...)
-	testkit.Exec(t, s.url, "UPDATE responses SET fold_version = 0")
-	require.Empty(t, s.explain(t, id).Findings, "another version alone is nothing to report")
-
 	testkit.Exec(t, s.url, "UPDATE log_hot SET "+replace("deltas", "length", "finish"))
-	report := s.explain(t, id)
-	require.Equal(t, []string{`warning other_fold response.incomplete_details: {"reason":"max_output_tokens"} -> null @call`}, outline(report.Findings))
-	require.True(t, report.Clean)
+	// Zero is a version that was left unset, and counts as the first.
+	for _, version := range []int{0, 1} {
+		testkit.Exec(t, s.url, "UPDATE responses SET fold_version = $1", version)
+		report := s.explain(t, id)
+		require.False(t, report.Clean)
+		requireFinding(t, report.Findings, "error wrong_event")
+	}
+}
 
-	// The rows must still say what clients saw, whatever this fold would have said.
+func TestAResponseOfANewerFoldVersionIsNeitherPassedNorRebuilt(t *testing.T) {
+	t.Parallel()
+	s := newShelf(t)
+	id := s.put(t, events.Request{}, cutCall...)
+	testkit.Exec(t, s.url, "UPDATE responses SET fold_version = 999")
+	report := s.explain(t, id)
+	require.False(t, report.Clean)
+	require.Len(t, report.Findings, 1)
+	requireFinding(t, report.Findings, "error other_fold responses.fold_version: 999")
+
 	before := s.record(t, id)
-	testkit.Exec(t, s.url, "UPDATE response_items SET status = 'completed'")
-	requireFinding(t, s.explain(t, id).Findings, "error wrong_item 1 response_items.status: completed -> incomplete")
-	require.Equal(t, 1, s.rebuild(t, id).Restored)
+	require.Equal(t, audit.RebuildSummary{Responses: 1, Left: 1}, s.rebuild(t, id))
 	require.Equal(t, before, s.record(t, id))
 }
 

@@ -38,9 +38,10 @@ type Gateway struct {
 	// MaxQueue is how many responses may wait in one lane.
 	MaxQueue int
 
-	catalog catalog
-	queue   queue
-	sealKey atomic.Pointer[[]byte]
+	catalog   catalog
+	queue     queue
+	sealKey   atomic.Pointer[[]byte]
+	fleetFold atomic.Pointer[cachedFoldVersion]
 }
 
 // A Prepared is a call that has been checked against its history and its model.
@@ -105,13 +106,22 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	if !g.Bus.Connected() {
 		return nil, errors.New("NATS is not connected")
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	version, err := g.foldVersion(ctx)
+	if err != nil {
+		return nil, err
+	}
 	request, now := &p.Prompt.Request, time.Now()
 	id := NewID(now)
-	f := fold.New(id, now.Unix(), request)
+	f, err := fold.NewVersion(version, id, now.Unix(), request)
+	if err != nil {
+		return nil, err
+	}
 	ticket := &Ticket{ID: id, Blank: f.Response(), Tied: !request.Background && (key == nil && (!resumable || !request.Store) || g.ResumeGrace == 0)}
 	accepted := &store.Accepted{
 		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: ticket.Blank.Status,
-		FoldVersion: fold.Version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key,
+		FoldVersion: version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key,
 	}
 	accepted.Input, accepted.Aliases = identify(id, p.input)
 	if c := p.conversation; c != nil {
@@ -126,8 +136,6 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	case !request.Background:
 		accepted.Grace = max(g.ResumeGrace, time.Millisecond)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
-	defer cancel()
 	if err := g.Store.Accept(ctx, accepted); errors.Is(err, store.ErrConversationMoved) {
 		return nil, conversationBusy(request.Conversation, "was changed by another request just now")
 	} else if err != nil {

@@ -1,0 +1,31 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"respool/projector/fold"
+)
+
+// foldVersionAge is how long the fleet's fold version is cached.
+const foldVersionAge = time.Second
+
+type cachedFoldVersion struct {
+	version int
+	readAt  time.Time
+}
+
+// foldVersion returns the version for a new response: the newest that this
+// process and every projector have, so that any projector can take it over.
+func (g *Gateway) foldVersion(ctx context.Context) (int, error) {
+	if cached := g.fleetFold.Load(); cached != nil && time.Since(cached.readAt) < foldVersionAge {
+		return cached.version, nil
+	}
+	version, err := g.Store.CommonFoldVersion(ctx, fold.Version)
+	if err != nil {
+		return 0, fmt.Errorf("read the projectors' fold versions: %w", err)
+	}
+	g.fleetFold.Store(&cachedFoldVersion{version: version, readAt: time.Now()})
+	return version, nil
+}
