@@ -53,6 +53,7 @@ type API struct {
 
 	responses, chat, messages *dialect.Dialect
 
+	// draining ends when Drain calls drain.
 	draining context.Context
 	drain    context.CancelFunc
 }
@@ -63,8 +64,15 @@ func New(config Config) *API {
 	a.keys = apikey.NewKeyring(config.Store)
 	a.draining, a.drain = context.WithCancel(context.Background())
 	a.gateway = &gateway.Gateway{
-		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log), ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue,
+		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
+		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue,
 	}
+	a.router = a.routes()
+	return a
+}
+
+// routes returns the router. Only the console's files and the index page need no key.
+func (a *API) routes() chi.Router {
 	open := chi.NewRouter()
 	r := open.With(a.authenticate)
 	r.Post("/responses", a.handle(a.create(a.responses, true)))
@@ -76,8 +84,8 @@ func New(config Config) *API {
 	r.Get("/responses/{id}/input_items", a.handle(a.inputItems))
 	r.Post("/responses/input_tokens", a.handle(a.countTokens(a.responses.Parse, "response.input_tokens")))
 	a.routeConversations(r)
-	r.Post("/chat/completions", a.handle(a.create(a.chat, config.StoreAll)))
-	r.Post("/messages", a.handle(a.create(a.messages, config.StoreAll)))
+	r.Post("/chat/completions", a.handle(a.create(a.chat, a.StoreAll)))
+	r.Post("/messages", a.handle(a.create(a.messages, a.StoreAll)))
 	r.Post("/messages/count_tokens", a.handle(a.countTokens(messages.ParseCount, "")))
 	r.Post("/derender", a.handle(derenderRoute))
 	r.Get("/models", a.handle(a.listModels))
@@ -86,15 +94,15 @@ func New(config Config) *API {
 	r.Get("/console/workers", a.handle(a.consoleWorkers))
 	open.Get("/console", console.Serve)
 	open.Get("/console/static/{file}", console.Serve)
-	open.Get("/", greet)
-	open.Head("/", greet)
+	open.Get("/", serveIndex)
+	open.Head("/", serveIndex)
 	open.NotFound(a.handle(noRoute(http.StatusNotFound)))
 	open.MethodNotAllowed(a.handle(noRoute(http.StatusMethodNotAllowed)))
-	a.router = open
-	return a
+	return open
 }
 
-// Run keeps the API's readers live until ctx ends.
+// Run does the periodic work of the API's streams until ctx ends: it polls for
+// events that NATS has lost, and tells the projectors which responses have readers.
 func (a *API) Run(ctx context.Context) error { return a.gateway.Hub.Run(ctx) }
 
 // Drain breaks off every stream that its client can resume elsewhere.
@@ -126,7 +134,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.router.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, routing)))
 }
 
-func greet(w http.ResponseWriter, _ *http.Request) {
+func serveIndex(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "respool: the durable Responses API. See /console, GET /v1/models and POST /v1/responses.")
 }
 
@@ -135,19 +143,22 @@ type handler func(w http.ResponseWriter, r *http.Request) error
 
 func noRoute(status int) handler {
 	return func(_ http.ResponseWriter, r *http.Request) error {
-		return &events.Problem{Status: status, Code: "unknown_route", Message: fmt.Sprintf("There is no route %.20s %.200q.", r.Method, r.URL.Path)}
+		return &events.Problem{
+			Status: status, Code: "unknown_route", Message: fmt.Sprintf("There is no route %.20s %.200q.", r.Method, r.URL.Path),
+		}
 	}
 }
 
+// handle adapts a handler, and sends its error to the client.
 func (a *API) handle(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		err := h(w, r)
 		if err == nil || r.Context().Err() != nil {
 			return
 		}
-		problem := a.explain(r, err)
+		problem := a.problemOf(r, err)
 		if problem.ResponseID != "" {
-			w.Header().Set("X-Should-Retry", "false") // it has been retried already
+			w.Header().Set("X-Should-Retry", "false") // respool has made its own attempts at this response
 		} else if problem.Status == http.StatusServiceUnavailable || problem.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
@@ -166,19 +177,21 @@ func (a *API) dialectOf(r *http.Request) *dialect.Dialect {
 	return a.responses
 }
 
-// explain words an error for the client. One that is not the client's to know goes to the log.
-func (a *API) explain(r *http.Request, err error) *events.Problem {
+// problemOf returns what to tell the client of an error. An internal error is logged, and its details are not sent.
+func (a *API) problemOf(r *http.Request, err error) *events.Problem {
 	if problem, ok := errors.AsType[*events.Problem](err); ok {
 		return problem
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return &events.Problem{
-			Status: http.StatusNotFound, Code: "not_found", Param: "response_id", Message: fmt.Sprintf("Response %.200q was not found.", chi.URLParam(r, "id")),
+			Status: http.StatusNotFound, Code: "not_found", Param: "response_id",
+			Message: fmt.Sprintf("Response %.200q was not found.", chi.URLParam(r, "id")),
 		}
 	}
 	a.Log.Error("could not serve a request", "route", chi.RouteContext(r.Context()).RoutePattern(), "error", err)
 	return &events.Problem{
-		Status: http.StatusServiceUnavailable, Code: events.CodeServerError, Message: "respool cannot reach its database or its queue. Try again shortly.",
+		Status: http.StatusServiceUnavailable, Code: events.CodeServerError,
+		Message: "respool cannot reach its database or its queue. Try again shortly.",
 	}
 }
 

@@ -10,13 +10,13 @@ import (
 	"respool/audit"
 )
 
-// maxDeltas is a page of raw deltas, of which a response may have a million.
+// maxDeltas is the largest page of raw deltas. A response may have a million.
 const maxDeltas = 20_000
 
 type auditPage struct {
 	Object string `json:"object"`
 	*audit.Report
-	// HasMore says that deltas follow the last one given.
+	// HasMore says that deltas follow the last one in this page.
 	HasMore bool `json:"has_more"`
 }
 

@@ -13,7 +13,7 @@ import (
 
 type tenantKey struct{}
 
-// tenantOf is for handlers behind authenticate.
+// tenantOf returns a request's tenant. It panics outside a handler that authenticate wraps.
 func tenantOf(r *http.Request) string { return r.Context().Value(tenantKey{}).(string) }
 
 func (a *API) authenticate(next http.Handler) http.Handler {
@@ -26,26 +26,29 @@ func (a *API) authenticate(next http.Handler) http.Handler {
 		if keys.Required {
 			tenant, err = tenantByKey(w, r, keys)
 		} else {
-			err = a.guardOpenAPI(r)
+			err = a.guardKeyless(r)
 		}
-		if err == nil {
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, tenant)))
+		if err != nil {
+			return err
 		}
-		return err
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, tenant)))
+		return nil
 	})
 }
 
 // tenantByKey tries both headers, since a client may fill one with a placeholder.
 func tenantByKey(w http.ResponseWriter, r *http.Request, keys *apikey.Keys) (string, error) {
 	offered := []string{r.Header.Get("X-Api-Key")}
-	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		offered = append(offered, key)
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		offered = append(offered, token)
 	}
 	message := "An API key is required, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
 	for _, key := range offered {
 		if tenant, ok := keys.Tenant(strings.TrimSpace(key)); ok {
 			return tenant, nil
-		} else if key != "" {
+		}
+		if key != "" {
 			message = "The API key is unknown or has been revoked."
 		}
 	}
@@ -53,21 +56,30 @@ func tenantByKey(w http.ResponseWriter, r *http.Request, keys *apikey.Keys) (str
 	return "", &events.Problem{Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: message}
 }
 
-// guardOpenAPI keeps web pages out of an API that has no keys: a page could
+// guardKeyless keeps web pages out of an API that has no keys: a page could
 // otherwise post to loopback, or rebind its own name to it and read the answers.
-func (a *API) guardOpenAPI(r *http.Request) error {
+func (a *API) guardKeyless(r *http.Request) error {
 	refuse := func(code, what string) error {
 		return &events.Problem{Status: http.StatusForbidden, Code: code, Message: "While no API key exists, respool refuses " + what + "."}
 	}
 	if !a.AnyHost && !isLoopback(r.Host) {
 		return refuse("foreign_host", "a Host other than localhost; create a key, or start it with --no-auth")
 	}
-	origin, err := url.Parse(r.Header.Get("Origin"))
-	site := r.Header.Get("Sec-Fetch-Site")
-	if err != nil || origin.String() != "" && !strings.EqualFold(origin.Host, r.Host) || site == "cross-site" || site == "same-site" {
+	if isCrossOrigin(r) {
 		return refuse("cross_origin", "cross-origin requests")
 	}
 	return nil
+}
+
+func isCrossOrigin(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
+		return true
+	}
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	if err != nil {
+		return true
+	}
+	return origin.String() != "" && !strings.EqualFold(origin.Host, r.Host)
 }
 
 func isLoopback(hostport string) bool {

@@ -8,7 +8,7 @@ import (
 	"respool/store"
 )
 
-// countedResponses bounds the work of counts that an open console asks for every few seconds.
+// countedResponses is the most responses whose outcomes are counted, since an open console asks every few seconds.
 const countedResponses = 10_000
 
 func (a *API) consoleOutcomes(w http.ResponseWriter, r *http.Request) error {

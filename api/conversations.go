@@ -20,7 +20,7 @@ import (
 	"respool/store"
 )
 
-// maxNewItems is above OpenAI's 20, which one turn of an agent can pass.
+// maxNewItems is above OpenAI's limit of 20, because one turn of an agent can have more items than that.
 const maxNewItems = 1000
 
 func (a *API) routeConversations(r chi.Router) {
@@ -87,7 +87,7 @@ func (a *API) createConversation(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// A conversationCall is a request about a conversation that is its tenant's.
+// A conversationCall is a request about a conversation that exists and belongs to the request's tenant.
 type conversationCall struct {
 	*store.Conversation
 	api    *API
@@ -97,33 +97,42 @@ type conversationCall struct {
 	itemID string
 }
 
+// inConversation serves a route under /conversations/{id}. It finds the conversation, and sends what serve returns.
 func (a *API) inConversation(serve func(*conversationCall) (reply any, err error)) http.HandlerFunc {
-	return a.handle(func(w http.ResponseWriter, r *http.Request) (err error) {
-		c, id := &conversationCall{api: a, r: r, itemID: chi.URLParam(r, "*")}, chi.URLParam(r, "id")
-		if c.in, err = readConversationBody(w, r); err != nil {
+	return a.handle(func(w http.ResponseWriter, r *http.Request) error {
+		in, err := readConversationBody(w, r)
+		if err != nil {
 			return err
 		}
 		ctx, cancel := withQueryTimeout(r)
 		defer cancel()
-		var reply any
-		if c.Conversation, err = a.gateway.Conversation(ctx, tenantOf(r), id); err == nil {
-			c.ctx = ctx
-			reply, err = serve(c)
+		conversation, err := a.gateway.Conversation(ctx, tenantOf(r), chi.URLParam(r, "id"))
+		if err != nil {
+			return conversationError(r, err)
 		}
-		switch {
-		case errors.Is(err, store.ErrNoConversation):
-			return gateway.NoConversation("conversation_id", id)
-		case errors.Is(err, store.ErrNoItem):
-			return &events.Problem{
-				Status: http.StatusNotFound, Code: "item_not_found", Param: "item_id", Message: fmt.Sprintf("The conversation has no item %.200q.", c.itemID),
-			}
-		case errors.Is(err, store.ErrHistoryTooLarge):
-			return events.Invalid("limit", "The items are too large to be read at once; ask for fewer.")
-		case err == nil:
-			dialect.WriteJSON(w, http.StatusOK, reply)
+		reply, err := serve(&conversationCall{Conversation: conversation, api: a, ctx: ctx, r: r, in: in, itemID: chi.URLParam(r, "*")})
+		if err != nil {
+			return conversationError(r, err)
 		}
-		return err
+		dialect.WriteJSON(w, http.StatusOK, reply)
+		return nil
 	})
+}
+
+// conversationError turns the store's errors into the client's, and returns any other as it is.
+func conversationError(r *http.Request, err error) error {
+	switch {
+	case errors.Is(err, store.ErrNoConversation):
+		return gateway.NoConversation("conversation_id", chi.URLParam(r, "id"))
+	case errors.Is(err, store.ErrNoItem):
+		return &events.Problem{
+			Status: http.StatusNotFound, Code: "item_not_found", Param: "item_id",
+			Message: fmt.Sprintf("The conversation has no item %.200q.", chi.URLParam(r, "*")),
+		}
+	case errors.Is(err, store.ErrHistoryTooLarge):
+		return events.Invalid("limit", "The items are too large to be read at once; ask for fewer.")
+	}
+	return err
 }
 
 func (c *conversationCall) update() (any, error) {
@@ -138,7 +147,8 @@ func (c *conversationCall) update() (any, error) {
 }
 
 func (c *conversationCall) delete() (any, error) {
-	return deletion{c.ID, "conversation.deleted", true}, c.api.Store.DeleteConversation(c.ctx, tenantOf(c.r), c.ID)
+	err := c.api.Store.DeleteConversation(c.ctx, tenantOf(c.r), c.ID)
+	return deletion{c.ID, "conversation.deleted", true}, err
 }
 
 func (c *conversationCall) addItems() (any, error) {
@@ -154,6 +164,7 @@ func (c *conversationCall) listItems() (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	// One item beyond the limit shows whether more follow.
 	span := store.ItemRange{To: math.MaxInt32, Limit: p.limit + 1, NewestFirst: p.newestFirst != p.backwards()}
 	for param, id := range map[string]string{"after": p.after, "before": p.before} {
 		if id == "" {
@@ -165,7 +176,7 @@ func (c *conversationCall) listItems() (any, error) {
 			return nil, notListed(param, id)
 		case err != nil:
 			return nil, err
-		case (param == "after") == p.newestFirst:
+		case (param == "after") == p.newestFirst: // the page is of items older than this one
 			span.To = at
 		default:
 			span.From = at + 1
@@ -188,5 +199,6 @@ func (c *conversationCall) getItem() (any, error) {
 }
 
 func (c *conversationCall) deleteItem() (any, error) {
-	return describeConversation(c.Conversation), c.api.Store.DeleteItem(c.ctx, c.ID, c.itemID)
+	err := c.api.Store.DeleteItem(c.ctx, c.ID, c.itemID)
+	return describeConversation(c.Conversation), err
 }

@@ -18,8 +18,9 @@ const (
 	maxIdempotencyKey = 255
 )
 
-// idempotencyKeys gives a key for each choice of a call whose body has been
-// read without a problem. They are nil if the call has no key.
+// idempotencyKeys returns a key for each choice of a call whose body is valid.
+// They are nil if the call has no key. The digests are stored, so the way in
+// which they are computed must not change.
 func idempotencyKeys(r *http.Request, body []byte, choices int) ([]*store.IdempotencyKey, error) {
 	keys := make([]*store.IdempotencyKey, choices)
 	// The IETF draft puts a key in quotes, and most clients do not.
@@ -28,9 +29,10 @@ func idempotencyKeys(r *http.Request, body []byte, choices int) ([]*store.Idempo
 		return keys, nil
 	}
 	if len(key) > maxIdempotencyKey {
-		return nil, events.Invalid(idempotencyHeader, fmt.Sprintf("An %s may have at most %d characters.", idempotencyHeader, maxIdempotencyKey))
+		message := fmt.Sprintf("An %s may have at most %d characters.", idempotencyHeader, maxIdempotencyKey)
+		return nil, events.Invalid(idempotencyHeader, message)
 	}
-	// A repeat may be written anew, and may ask for a stream where the first did not.
+	// A repeat may differ in key order and spacing, and in whether it asks for a stream.
 	var fields map[string]json.RawMessage
 	if err := json.Unmarshal(body, &fields); err != nil {
 		return nil, err

@@ -58,18 +58,19 @@ type paging struct {
 	after, before string
 }
 
-func readPaging(query url.Values) (p paging, err error) {
-	p = paging{newestFirst: query.Get("order") != "asc", after: query.Get("after"), before: query.Get("before")}
-	if p.limit, err = readInt("limit", cmp.Or(query.Get("limit"), "20"), 1, maxPage); err != nil {
-		return p, err
+func readPaging(query url.Values) (paging, error) {
+	limit, err := readInt("limit", cmp.Or(query.Get("limit"), "20"), 1, maxPage)
+	if err != nil {
+		return paging{}, err
 	}
-	if !slices.Contains([]string{"", "asc", "desc"}, query.Get("order")) {
-		return p, events.Invalid("order", "'order' must be asc or desc.")
+	order := query.Get("order")
+	if !slices.Contains([]string{"", "asc", "desc"}, order) {
+		return paging{}, events.Invalid("order", "'order' must be asc or desc.")
 	}
-	return p, nil
+	return paging{limit: limit, newestFirst: order != "asc", after: query.Get("after"), before: query.Get("before")}, nil
 }
 
-// backwards reports whether the page is to be the items nearest to the before cursor.
+// backwards reports whether the page ends at the before cursor, rather than starting at the top of the list or the after cursor.
 func (p paging) backwards() bool { return p.before != "" && p.after == "" }
 
 func notListed(param, id string) error {
@@ -84,19 +85,24 @@ func pageOf(items []events.Item, query url.Values) (*itemPage, error) {
 	if p.newestFirst {
 		slices.Reverse(items)
 	}
+	indexOf := func(id string) int {
+		return slices.IndexFunc(items, func(item events.Item) bool { return item.ID == id })
+	}
+	// The cursors leave items[from:to].
 	from, to := 0, len(items)
-	for _, param := range []string{"after", "before"} {
-		id := query.Get(param)
-		at := slices.IndexFunc(items, func(item events.Item) bool { return item.ID == id })
-		switch {
-		case id == "":
-		case at < 0:
-			return nil, notListed(param, id)
-		case param == "after":
-			from = at + 1
-		default:
-			to = max(at, from)
+	if p.after != "" {
+		at := indexOf(p.after)
+		if at < 0 {
+			return nil, notListed("after", p.after)
 		}
+		from = at + 1
+	}
+	if p.before != "" {
+		at := indexOf(p.before)
+		if at < 0 {
+			return nil, notListed("before", p.before)
+		}
+		to = max(at, from)
 	}
 	hasMore := to-from > p.limit
 	if p.backwards() {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -47,8 +46,9 @@ func (a *API) listResponses(w http.ResponseWriter, r *http.Request) error {
 	if s.oldestFirst {
 		s.filter.Below, s.filter.Above = s.before, s.after
 	}
-	// Paging backwards gives the responses nearest to the cursor.
-	backwards, order := s.before != "" && s.after == "", store.NewestFirst
+	// With only a before cursor, the page is the responses nearest to it. They are read in the opposite order, and reversed.
+	backwards := s.before != "" && s.after == ""
+	order := store.NewestFirst
 	if s.oldestFirst != backwards {
 		order = store.OldestFirst
 	}
@@ -97,19 +97,14 @@ func (s *search) set(name, value string) (err error) {
 	}
 	switch name {
 	case "status", "status[]":
-		for text := range strings.SplitSeq(value, ",") {
-			status, statusErr := oneOf("status", text, responseStatuses)
-			s.filter.Statuses, err = append(s.filter.Statuses, status), cmp.Or(err, statusErr)
-		}
+		s.filter.Statuses, err = appendEach(s.filter.Statuses, "status", value, responseStatuses)
 	case "item_status":
 		s.filter.ItemStatus, err = oneOf(name, value, itemStatuses)
 	case "item_type":
-		for text := range strings.SplitSeq(value, ",") {
-			kind, kindErr := oneOf(name, text, outputTypes)
-			s.filter.ItemTypes, err = append(s.filter.ItemTypes, kind), cmp.Or(err, kindErr)
-		}
+		s.filter.ItemTypes, err = appendEach(s.filter.ItemTypes, name, value, outputTypes)
 	case "model":
-		if s.filter.Model = value; !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
+		s.filter.Model = value
+		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
 			err = events.Invalid(name, "'model' must be the name of a model.")
 		}
 	case "since", "created_after":
@@ -127,7 +122,7 @@ func (s *search) set(name, value string) (err error) {
 		s.before, err = readCursor(name, value)
 	case "api-version", "include", "include[]": // SDKs add these
 	default:
-		// A misspelt filter that was ignored would pass for a result.
+		// If a misspelt filter were ignored, the client would take the unfiltered list for its result.
 		err = events.Unsupported(name, fmt.Sprintf(
 			"%.80q is no filter. The filters are status, item_status, item_type, model, since, until and metadata[KEY].", name))
 	}
@@ -148,6 +143,18 @@ func oneOf[T ~string](name, value string, choices []T) (T, error) {
 	return T(value), nil
 }
 
+// appendEach checks each value of a comma-separated list against its choices, and appends it.
+func appendEach[T ~string](list []T, name, values string, choices []T) ([]T, error) {
+	for value := range strings.SplitSeq(values, ",") {
+		choice, err := oneOf(name, value, choices)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, choice)
+	}
+	return list, nil
+}
+
 func readInt(name, value string, least, most int) (int, error) {
 	n, err := strconv.Atoi(value)
 	if err != nil || n < least || n > most {
@@ -165,7 +172,7 @@ func readCursor(name, value string) (string, error) {
 }
 
 func readTime(name, value string) (time.Time, error) {
-	// Anything later is a count of milliseconds.
+	// A larger number is surely in milliseconds, and is refused.
 	const lastSecond = 1e11
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds >= 0 && seconds < lastSecond {
 		return time.UnixMilli(int64(seconds * 1000)), nil
@@ -176,5 +183,6 @@ func readTime(name, value string) (time.Time, error) {
 			return t, nil
 		}
 	}
-	return time.Time{}, events.Invalid(name, fmt.Sprintf("'%s' must be Unix seconds, or look like 2026-01-31T22:00:00Z, not %.80q.", name, value))
+	message := fmt.Sprintf("'%s' must be Unix seconds, or look like 2026-01-31T22:00:00Z, not %.80q.", name, value)
+	return time.Time{}, events.Invalid(name, message)
 }

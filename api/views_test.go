@@ -98,7 +98,7 @@ type story struct {
 	OutputTokens    int
 }
 
-// callText gives arguments that are not an object as {}, as Messages must.
+// callText returns arguments that are not an object as {}, as Messages must.
 func callText(name, arguments string) string {
 	fields := map[string]json.RawMessage{}
 	_ = json.Unmarshal([]byte(arguments), &fields)
@@ -111,7 +111,8 @@ var endingWords = map[string]string{
 }
 
 func derender(t require.TestingT, as string, stream bool, format, capture string) (reply Derendered, frames []sse.Event) {
-	reply, err := Derendering{Request: []byte(requests[as]), Capture: strings.NewReader(capture), Parser: format, As: as, Stream: stream}.Run()
+	job := Derendering{Request: []byte(requests[as]), Capture: strings.NewReader(capture), Parser: format, As: as, Stream: stream}
+	reply, err := job.Run()
 	require.NoError(t, err)
 	for reader := sse.NewReader(bytes.NewReader(reply.Body)); stream; {
 		frame, err := reader.Next()
@@ -221,7 +222,9 @@ func messagesStory(t require.TestingT, stream bool, format, capture string) (s s
 		require.NoError(t, json.Unmarshal(reply.Body, &message))
 	}
 	for _, block := range message.Content {
-		if s.Thought, s.Answer = s.Thought+block.Thinking, s.Answer+block.Text; block.Type == "tool_use" {
+		s.Thought += block.Thinking
+		s.Answer += block.Text
+		if block.Type == "tool_use" {
 			s.Calls = append(s.Calls, callText(block.Name, string(block.Input)))
 		}
 	}

@@ -11,52 +11,65 @@ import (
 // ringBytes bounds what a follower keeps for its slowest reader.
 const ringBytes = 1 << 20
 
-// A follower knows how far one log has come, and holds its newest events.
+// A follower tracks how many events one log has, and keeps the newest in memory.
 type follower struct {
 	id           string
 	subscription bus.Subscription
 
 	mu      sync.Mutex
 	readers map[*Reader]struct{}
-	// next is how many events are known to be committed. The ring holds the last
-	// of them, and is only ever appended to, so readers may keep slices of it.
-	next  int
+	// next is how many events are known to be committed.
+	next int
+	// ring is the last of those events, and bytes is the size of their data. No
+	// element is ever overwritten, so readers may keep slices of it.
 	ring  []events.Event
 	bytes int
 	ended bool
 	// gone is set once the log has been erased.
-	gone    bool
-	watched bool
-	// heard is set by an announcement, and cleared by each poll.
+	gone bool
+	// cancelWhenUnread is set if the projector cancels the response when it has had no reader for a while.
+	cancelWhenUnread bool
+	// heard is set by each publication, and cleared by each poll.
 	heard bool
 }
 
+// receive takes in a publication. It says that all events before first are committed too.
 func (f *follower) receive(first int, list []events.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.heard = true
 	f.skipTo(first)
 	for _, event := range list {
-		if event.Sequence == f.next {
-			f.ring, f.next, f.bytes = append(f.ring, event), f.next+1, f.bytes+len(event.Data)
-			f.ended = f.ended || event.Type.Terminal()
+		if event.Sequence != f.next {
+			continue // it is known already
 		}
+		f.ring = append(f.ring, event)
+		f.next++
+		f.bytes += len(event.Data)
+		f.ended = f.ended || event.Type.Terminal()
 	}
+	f.trimRing()
+	f.wakeReaders()
+}
+
+// trimRing drops the events that every reader has had, and then the oldest until
+// the ring fits in ringBytes. A reader that needs those reads them from the store.
+func (f *follower) trimRing() {
 	slowest := f.next
 	for r := range f.readers {
 		slowest = min(slowest, r.cursor)
 	}
 	for len(f.ring) > 0 && (f.ring[0].Sequence < slowest || f.bytes > ringBytes) {
-		f.ring, f.bytes = f.ring[1:], f.bytes-len(f.ring[0].Data)
+		f.bytes -= len(f.ring[0].Data)
+		f.ring = f.ring[1:]
 	}
-	f.wakeReaders()
 }
 
 // advance takes in what the store says of the log.
 func (f *follower) advance(head store.Head) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.watched = head.Watched
+	f.cancelWhenUnread = head.Watched
 	if head.Events > f.next || head.Ended && !f.ended {
 		f.skipTo(head.Events)
 		f.ended = head.Ended
@@ -71,12 +84,16 @@ func (f *follower) skipTo(sequence int) {
 	}
 }
 
-func (f *follower) lose() {
+// markGone records that the log has been erased.
+func (f *follower) markGone() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.gone = true
 	f.wakeReaders()
 }
+
+// needsNotices reports whether the projector must be told that the response has readers.
+func (f *follower) needsNotices() bool { return f.cancelWhenUnread && !f.ended }
 
 func (f *follower) wakeReaders() {
 	for r := range f.readers {

@@ -1,8 +1,8 @@
 // Package replay reads a response's log from a cursor and follows it live. It
 // knows no dialect.
 //
-// All readers of a response share one follower, which holds the events that the
-// projector has announced and some reader still needs. A reader that is behind
+// All readers of a response share one follower, which keeps the events that the
+// projector has published and some reader still needs. A reader that is behind
 // the follower, for whatever reason, reads from the store until it has caught up.
 package replay
 
@@ -24,11 +24,11 @@ import (
 const (
 	pollEvery    = time.Second
 	queryTimeout = 10 * time.Second
-	// noticeSize keeps a notice within one message.
+	// noticeSize is the most ids in one notice, so that it fits in a NATS message.
 	noticeSize = 1000
 )
 
-// A Hub holds one process's followers.
+// A Hub has one process's followers, one for each response that is being read.
 type Hub struct {
 	store *store.Store
 	bus   *bus.Bus
@@ -37,19 +37,21 @@ type Hub struct {
 
 	mu        sync.Mutex
 	followers map[string]*follower
-	// left are watched responses whose last reader went since the last notice.
+	// left are the responses whose last reader closed since the last notice. The
+	// next notice still names them, so that even a short visit counts as a reader.
 	left []string
 }
 
-// NewHub makes a hub, which needs Run to recover from lost announcements.
+// NewHub makes a hub, which needs Run to recover from lost publications.
 func NewHub(s *store.Store, b *bus.Bus, log *slog.Logger) *Hub {
 	return &Hub{store: s, bus: b, log: log, followers: map[string]*follower{}}
 }
 
-// Begin reads a response that was just accepted, from its first event.
-func (h *Hub) Begin(id string, created events.Event, watched bool) *Reader {
+// Begin reads a response that was just accepted, from its first event. cancelWhenUnread
+// says that the response is cancelled unless the projector hears that it has readers.
+func (h *Hub) Begin(id string, created events.Event, cancelWhenUnread bool) *Reader {
 	r := h.attach(id, 0)
-	r.follower.advance(store.Head{Watched: watched})
+	r.follower.advance(store.Head{Watched: cancelWhenUnread})
 	r.follower.receive(0, []events.Event{created})
 	return r
 }
@@ -57,7 +59,7 @@ func (h *Hub) Begin(id string, created events.Event, watched bool) *Reader {
 // Open reads a response from a sequence number on, and says how far its log has
 // come. A hidden response, or another tenant's, is store.ErrNotFound.
 func (h *Hub) Open(ctx context.Context, tenant, id string, from int) (*Reader, store.Head, error) {
-	// Subscribe first, so that no commit falls between the head and the first announcement.
+	// Subscribe first, so that no commit falls between the head and the first publication.
 	r := h.attach(id, from)
 	heads, err := h.store.Heads(ctx, []string{id})
 	if err == nil && (len(heads) == 0 || heads[0].Hidden || heads[0].Tenant != tenant) {
@@ -96,12 +98,13 @@ func (h *Hub) detach(r *Reader) {
 	if _, attached := f.readers[r]; !attached {
 		return
 	}
-	if delete(f.readers, r); len(f.readers) > 0 {
+	delete(f.readers, r)
+	if len(f.readers) > 0 {
 		return
 	}
 	f.subscription.Cancel()
 	delete(h.followers, f.id)
-	if f.watched && !f.ended {
+	if f.needsNotices() {
 		h.left = append(h.left, f.id)
 	}
 }
@@ -135,6 +138,7 @@ func (h *Hub) visit(see func(*follower)) {
 	}
 }
 
+// notify tells the projectors which responses have readers, so that they do not cancel those.
 func (h *Hub) notify() {
 	var attached [store.Partitions][]string
 	add := func(id string) {
@@ -142,7 +146,7 @@ func (h *Hub) notify() {
 		attached[partition] = append(attached[partition], id)
 	}
 	h.visit(func(f *follower) {
-		if f.watched && !f.ended {
+		if f.needsNotices() {
 			add(f.id)
 		}
 	})
@@ -159,8 +163,9 @@ func (h *Hub) notify() {
 	}
 }
 
-// poll covers every silent follower with one query, since a lost announcement
-// may have been the last. It also holds off the erasure of what is being read.
+// poll asks the store, in one query, about every follower that has had no publication
+// since the last poll: if a log's last publication is lost, no later one shows the gap.
+// It also postpones the erasure of the hidden responses among them.
 func (h *Hub) poll(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
@@ -168,7 +173,8 @@ func (h *Hub) poll(ctx context.Context) error {
 	silent := map[string]*follower{}
 	h.visit(func(f *follower) {
 		if !f.heard {
-			ids, silent[f.id] = append(ids, f.id), f
+			ids = append(ids, f.id)
+			silent[f.id] = f
 		}
 		f.heard = false
 	})
@@ -187,8 +193,9 @@ func (h *Hub) poll(ctx context.Context) error {
 			hidden = append(hidden, head.ID)
 		}
 	}
+	// The store has no head for those that remain.
 	for _, f := range silent {
-		f.lose()
+		f.markGone()
 	}
 	if len(hidden) == 0 {
 		return nil

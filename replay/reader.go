@@ -13,20 +13,20 @@ import (
 
 const (
 	retryAfter = 250 * time.Millisecond
-	// outageLimit is how long a reader outlasts a store that fails.
+	// outageLimit is how long a reader keeps retrying a store that fails.
 	outageLimit = time.Minute
 )
 
 // ErrGone is for a log whose events are no longer there to be read.
 var ErrGone = errors.New("the response's log is gone")
 
-// A Reader is one client's cursor in a log. It is for one goroutine, and holds
+// A Reader is one client's cursor in a log. It is for one goroutine, and uses
 // no database connection while it waits.
 type Reader struct {
 	hub      *Hub
 	follower *follower
 	wake     wait.Signal
-	// cursor is the next sequence number to give. It is written under follower.mu.
+	// cursor is the next sequence number to return. It is written under follower.mu.
 	cursor       int
 	finished     bool
 	failingSince time.Time
@@ -35,14 +35,15 @@ type Reader struct {
 // Close detaches the reader.
 func (r *Reader) Close() { r.hub.detach(r) }
 
-// Next gives the next events, in order, and io.EOF after the terminal one. It
-// gives none if idle fires first; idle may be nil.
+// Next returns the next events, in order, and io.EOF after the terminal one. It
+// returns none if idle fires first; idle may be nil.
 func (r *Reader) Next(ctx context.Context, idle <-chan time.Time) ([]events.Event, error) {
 	for !r.finished {
 		list, behind, err := r.fromRing()
 		var retry <-chan time.Time
 		if behind {
-			if list, err = r.fromStore(ctx); list == nil && err == nil {
+			list, err = r.fromStore(ctx)
+			if list == nil && err == nil {
 				retry = time.After(retryAfter)
 			}
 		}
@@ -65,6 +66,7 @@ func (r *Reader) Next(ctx context.Context, idle <-chan time.Time) ([]events.Even
 	return nil, io.EOF
 }
 
+// fromRing returns the events in memory from the cursor on. behind says that the ring does not reach back to the cursor.
 func (r *Reader) fromRing() (list []events.Event, behind bool, err error) {
 	f := r.follower
 	f.mu.Lock()
@@ -83,7 +85,7 @@ func (r *Reader) fromRing() (list []events.Event, behind bool, err error) {
 	return nil, false, nil
 }
 
-// fromStore gives no events and no error when it is worth trying again.
+// fromStore reads a page of events. It returns no events and no error if the store failed and is worth trying again.
 func (r *Reader) fromStore(ctx context.Context) ([]events.Event, error) {
 	f, h := r.follower, r.hub
 	// Readers at the same cursor share one query, which must outlive any one of them.

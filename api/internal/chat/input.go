@@ -38,7 +38,7 @@ func (m *message) convert(c *request.Checker, path string) []events.Item {
 	}
 	switch role {
 	case events.Assistant:
-		return m.assistantTurn(c, path, parts)
+		return m.assistantItems(c, path, parts)
 	case "tool":
 		c.Require(path+".tool_call_id", m.CallID != "")
 		output := &events.CallOutput{Text: *cmp.Or(text, new(""))}
@@ -51,7 +51,7 @@ func (m *message) convert(c *request.Checker, path string) []events.Item {
 	return []events.Item{c.Message(path+".content", role, parts)}
 }
 
-func (m *message) assistantTurn(c *request.Checker, path string, parts []events.Part) []events.Item {
+func (m *message) assistantItems(c *request.Checker, path string, parts []events.Part) []events.Item {
 	if request.IsSet(m.LegacyCall) {
 		c.Unsupported(path+".function_call", "is not supported; use tool_calls")
 	}
@@ -62,15 +62,17 @@ func (m *message) assistantTurn(c *request.Checker, path string, parts []events.
 	if m.Refusal != "" {
 		parts = append(parts, events.Part{Type: events.Refusal, Text: m.Refusal})
 	}
-	// An empty message is kept only where the turn would otherwise be lost.
-	if answer := c.Message(path+".content", events.Assistant, parts); answer.Text() != "" || len(items)+len(m.Calls) == 0 {
+	// An empty message is kept only if the assistant would otherwise have no item here.
+	answer := c.Message(path+".content", events.Assistant, parts)
+	if answer.Text() != "" || len(items)+len(m.Calls) == 0 {
 		items = append(items, answer)
 	}
 	request.Each(c, path+".tool_calls", m.Calls, func(path string, call *toolCall) {
 		c.Require(path+".id", call.ID != "")
 		c.Require(path+".function.name", call.Function.Name != "")
 		items = append(items, events.Item{
-			Type: events.FunctionCall, Status: events.Completed, CallID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments,
+			Type: events.FunctionCall, Status: events.Completed, CallID: call.ID,
+			Name: call.Function.Name, Arguments: call.Function.Arguments,
 		})
 	})
 	return items

@@ -77,12 +77,17 @@ func parse(body []byte) (*request.Call, error) {
 		c.Unsupported("modalities", "may hold only text")
 	}
 	request.InRange(c, "n", in.N, 1, maxChoices)
-	call.Choices, call.IncludeUsage = *cmp.Or(in.N, new(1)), in.StreamOptions.IncludeUsage
+	call.Choices = *cmp.Or(in.N, new(1))
+	call.IncludeUsage = in.StreamOptions.IncludeUsage
 
 	r := &call.Request
 	r.MaxOutputTokens = cmp.Or(c.Budget("max_completion_tokens", in.MaxCompletionTokens), c.Budget("max_tokens", in.MaxTokens))
-	switched := map[string]string{"enabled": "medium", "disabled": events.NoReasoning}[in.Thinking.Type]
-	r.ReasoningEffort = cmp.Or(c.Effort("reasoning_effort", in.ReasoningEffort), c.Effort("reasoning.effort", in.Reasoning.Effort), switched)
+	thinkingEffort := map[string]string{"enabled": "medium", "disabled": events.NoReasoning}[in.Thinking.Type]
+	r.ReasoningEffort = cmp.Or(
+		c.Effort("reasoning_effort", in.ReasoningEffort),
+		c.Effort("reasoning.effort", in.Reasoning.Effort),
+		thinkingEffort,
+	)
 	r.Verbosity = in.Verbosity
 	c.OneOf("verbosity", in.Verbosity, "low", "medium", "high")
 	if format := in.ResponseFormat; format != nil {
@@ -96,7 +101,9 @@ func parse(body []byte) (*request.Call, error) {
 	c.Choose(r, toolChoice(c, in.ToolChoice))
 
 	c.Require("messages", len(in.Messages) > 0)
-	request.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
+	request.Each(c, "messages", in.Messages, func(path string, m *message) {
+		call.Input = append(call.Input, m.convert(c, path)...)
+	})
 	if in.ContinueFinal {
 		if len(call.Input) > 0 && !call.Input[len(call.Input)-1].Continuable() {
 			c.Invalid("continue_final_message", "needs a last message from the assistant, with no tool calls")
@@ -116,7 +123,8 @@ func toolChoice(c *request.Checker, data json.RawMessage) events.ToolChoice {
 		return choice
 	}
 	var named tool
-	if c.Decode(param, data, &named); named.Type != "allowed_tools" {
+	c.Decode(param, data, &named)
+	if named.Type != "allowed_tools" {
 		named.check(c, param)
 		return events.ToolChoice{Mode: events.ChooseRequired, Name: named.Function.Name}
 	}

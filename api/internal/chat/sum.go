@@ -7,7 +7,7 @@ import (
 	"respool/events"
 )
 
-// A sum folds one choice's chunks as a client's SDK would.
+// A sum adds up one choice's chunks into its unstreamed reply, as a client's SDK would.
 type sum struct {
 	content, reasoning, refusal strings.Builder
 
@@ -27,7 +27,8 @@ func (s *sum) add(c *chunkChoice) {
 		place := *call.Index
 		if place == len(s.calls) {
 			call.Index = nil
-			s.calls, s.arguments = append(s.calls, call), append(s.arguments, nil)
+			s.calls = append(s.calls, call)
+			s.arguments = append(s.arguments, nil)
 		}
 		s.arguments[place] = append(s.arguments[place], call.Function.Arguments...)
 	}

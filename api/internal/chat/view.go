@@ -9,7 +9,10 @@ import (
 )
 
 var finishReasons = map[dialect.Ending]string{
-	dialect.EndedTurn: "stop", dialect.EndedWithCall: "tool_calls", dialect.EndedByLimit: "length", dialect.EndedByFilter: "content_filter",
+	dialect.EndedTurn:     "stop",
+	dialect.EndedWithCall: "tool_calls",
+	dialect.EndedByLimit:  "length",
+	dialect.EndedByFilter: "content_filter",
 }
 
 // A view merges the logs of a call's choices into one stream of chunks.
@@ -23,7 +26,7 @@ type view struct {
 type choiceState struct {
 	// calls maps output indexes to places among the choice's tool calls.
 	calls map[int]int
-	// sum is the fold of the chunks, kept when they are not streamed.
+	// sum collects the chunks when they are not streamed.
 	sum sum
 }
 
@@ -36,14 +39,18 @@ func (v *view) Add(out *dialect.Frames, index int, event events.Event) error {
 	if err != nil {
 		return err
 	}
-	state, next := &v.choices[index], chunkChoice{Index: index}
+	state := &v.choices[index]
+	next := chunkChoice{Index: index}
 	switch {
 	case p.Type == events.ResponseCreated:
 		if v.header.ID == "" {
 			r := p.Response
-			v.header = header{ID: "chatcmpl-" + strings.TrimPrefix(r.ID, "resp_"), Object: "chat.completion.chunk", Created: r.CreatedAt, Model: r.Model}
+			v.header = header{
+				ID: "chatcmpl-" + strings.TrimPrefix(r.ID, "resp_"), Object: "chat.completion.chunk", Created: r.CreatedAt, Model: r.Model,
+			}
 		}
-		state.calls, next.Delta = map[int]int{}, delta{Role: "assistant", Content: new("")}
+		state.calls = map[int]int{}
+		next.Delta = delta{Role: "assistant", Content: new("")}
 	case p.Type == events.TextDelta:
 		next.Delta.Content = &p.Delta
 		if v.call.Request.Logprobs {
@@ -64,7 +71,7 @@ func (v *view) Add(out *dialect.Frames, index int, event events.Event) error {
 		if err != nil {
 			return err
 		}
-		// OpenAI ends a call that was asked for by name like plain text.
+		// OpenAI reports "stop", and not "tool_calls", for a call that tool_choice forced by name.
 		if ending == dialect.EndedWithCall && p.Response.ToolChoice.Name != "" {
 			ending = dialect.EndedTurn
 		}

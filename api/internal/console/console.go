@@ -1,5 +1,5 @@
-// Package console holds the web console: static files that need no build step,
-// and the shape in which it is shown the workers. The files hold no data and
+// Package console is the web console: static files that need no build step,
+// and the shape in which it is shown the workers. The files contain no data and
 // need no key. The page gets all else from the API, as any client would.
 package console
 
@@ -20,9 +20,12 @@ var files embed.FS
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// contentTypes does not depend on the host's own table, which may call a module plain text.
+// contentTypes replaces the host's own table, which may list .js as plain text. A browser refuses such a module.
 var contentTypes = map[string]string{
-	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
 }
 
 // Serve sends the file that the route names, or else the page.
@@ -38,5 +41,5 @@ func Serve(w http.ResponseWriter, r *http.Request) {
 	header.Set("Content-Security-Policy", policy)
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cache-Control", "no-cache")
-	_, _ = w.Write(body) // a client that has gone needs no telling
+	_, _ = w.Write(body) // fails only if the client has gone
 }

@@ -25,7 +25,7 @@ type gpu struct {
 	UtilizationPercent *int   `json:"utilization_percent"`
 }
 
-// Workers copies those fields, so that one added to an announcement stays private.
+// Workers copies the fields one by one, so that a field added to an announcement stays private.
 func Workers(announced []store.Worker) []Worker {
 	workers := []Worker{}
 	for _, a := range announced {

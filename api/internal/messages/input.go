@@ -39,18 +39,20 @@ func (m *message) convert(c *request.Checker, path string) []events.Item {
 	c.Require(path+".role", m.Role != "")
 	c.OneOf(path+".role", m.Role, "user", "assistant", "system")
 	c.Require(path+".content", request.IsSet(m.Content))
-	return convertTurn(c, path+".content", events.Role(m.Role), m.Content)
+	return convertContent(c, path+".content", events.Role(m.Role), m.Content)
 }
 
-// convertTurn gives a turn's items. Each run of text and images is one message.
-func convertTurn(c *request.Checker, path string, role events.Role, content json.RawMessage) []events.Item {
+// convertContent returns the items of one message's content. Each run of text and images is one message.
+func convertContent(c *request.Checker, path string, role events.Role, content json.RawMessage) []events.Item {
 	var (
 		items []events.Item
 		parts []events.Part
 	)
+	// add ends the run of parts so far, and then appends more items.
 	add := func(more ...events.Item) {
 		if parts != nil {
-			items, parts = append(items, c.Message(path, role, parts)), nil
+			items = append(items, c.Message(path, role, parts))
+			parts = nil
 		}
 		items = append(items, more...)
 	}

@@ -71,7 +71,8 @@ func ParseCount(body []byte) (*request.Call, error) {
 	c.Refuse("container", "respool runs no hosted tools")
 
 	r := &call.Request
-	r.MaxOutputTokens, r.Stop = c.Budget("max_tokens", in.MaxTokens), c.Stop("stop_sequences", in.StopSequences)
+	r.MaxOutputTokens = c.Budget("max_tokens", in.MaxTokens)
+	r.Stop = c.Stop("stop_sequences", in.StopSequences)
 	if format := cmp.Or(in.OutputConfig.Format, in.OutputFormat); format != nil {
 		r.Format = c.Format("output_config.format", "output_config.format", *format)
 	}
@@ -80,21 +81,25 @@ func ParseCount(body []byte) (*request.Call, error) {
 	// In this dialect a model thinks only when asked to.
 	switch in.Thinking.Type {
 	case "", "disabled":
-		r.ReasoningEffort, r.EffortImplied, call.HideReasoning = events.NoReasoning, in.Thinking.Type == "", true
+		r.ReasoningEffort = events.NoReasoning
+		r.EffortImplied = in.Thinking.Type == ""
+		call.HideReasoning = true
 	case "enabled":
 		r.ReasoningEffort = cmp.Or(r.ReasoningEffort, "medium")
 	}
 	addTools(c, r, &in)
 
 	if request.IsSet(in.System) {
-		system := convertTurn(c, "system", events.System, in.System)
+		system := convertContent(c, "system", events.System, in.System)
 		if len(system) > 0 {
 			r.Instructions = new(system[0].Text())
 		}
 	}
 	c.Require("messages", len(in.Messages) > 0)
-	request.Each(c, "messages", in.Messages, func(path string, m *message) { call.Input = append(call.Input, m.convert(c, path)...) })
-	// An empty prefill asks for nothing, so any engine can serve it.
+	request.Each(c, "messages", in.Messages, func(path string, m *message) {
+		call.Input = append(call.Input, m.convert(c, path)...)
+	})
+	// An empty last message of the assistant has nothing to continue. Without it, an engine that cannot continue can serve the request.
 	if last := len(call.Input) - 1; last >= 0 && call.Input[last].Continuable() && call.Input[last].Text() == "" {
 		call.Input = call.Input[:last]
 	}
@@ -136,18 +141,20 @@ var errorTypes = map[int]string{
 }
 
 func envelope(p *events.Problem) any {
-	type particulars struct {
+	type details struct {
 		ErrorCode string `json:"error_code"`
 	}
-	type detail struct {
-		Type       string      `json:"type"`
-		Message    string      `json:"message"`
-		Param      string      `json:"param,omitzero"`
-		Code       string      `json:"code,omitzero"`
-		ResponseID string      `json:"response_id,omitzero"`
-		Details    particulars `json:"details,omitzero"`
+	type errorBody struct {
+		Type       string  `json:"type"`
+		Message    string  `json:"message"`
+		Param      string  `json:"param,omitzero"`
+		Code       string  `json:"code,omitzero"`
+		ResponseID string  `json:"response_id,omitzero"`
+		Details    details `json:"details,omitzero"`
 	}
-	out := detail{cmp.Or(errorTypes[p.Status], "invalid_request_error"), p.Message, p.Param, p.Code, p.ResponseID, particulars{}}
+	out := errorBody{
+		Type: cmp.Or(errorTypes[p.Status], "invalid_request_error"), Message: p.Message, Param: p.Param, Code: p.Code, ResponseID: p.ResponseID,
+	}
 	if p.Param == "thread" {
 		// On this code, Anthropic's SDKs send the request again with its whole history.
 		out.Details.ErrorCode = "thread_unsupported_request"
@@ -160,7 +167,7 @@ func envelope(p *events.Problem) any {
 		out.Message = "prompt is too long: " + out.Message
 	}
 	return struct {
-		Type  string `json:"type"`
-		Error detail `json:"error"`
+		Type  string    `json:"type"`
+		Error errorBody `json:"error"`
 	}{"error", out}
 }

@@ -37,7 +37,7 @@ type block struct {
 	Input     json.RawMessage `json:"input,omitzero"`
 }
 
-// eventDelta adds to a block, or gives the message's ending.
+// eventDelta adds to a block, or says how the message ended.
 type eventDelta struct {
 	Type        string `json:"type,omitzero"`
 	Text        string `json:"text,omitzero"`

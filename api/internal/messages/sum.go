@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 )
 
-// A sum folds the stream's events as a client's SDK would.
+// A sum adds up the stream's events into the unstreamed reply, as a client's SDK would.
 type sum struct {
 	reply reply
-	// text is what the open block has been given.
+	// text is the open block's deltas so far.
 	text []byte
 }
 
@@ -17,7 +17,8 @@ func (s *sum) add(event *streamEvent) {
 	case "message_start":
 		s.reply = *event.Message
 	case "content_block_start":
-		s.reply.Content, s.text = append(s.reply.Content, *event.Block), nil
+		s.reply.Content = append(s.reply.Content, *event.Block)
+		s.text = nil
 	case "content_block_delta":
 		s.text = append(s.text, event.Delta.Text+event.Delta.Thinking+event.Delta.PartialJSON...)
 	case "content_block_stop":

@@ -11,18 +11,22 @@ import (
 )
 
 var stopReasons = map[dialect.Ending]string{
-	dialect.EndedTurn: "end_turn", dialect.EndedWithCall: "tool_use", dialect.EndedByLimit: "max_tokens", dialect.EndedByFilter: "refusal",
+	dialect.EndedTurn:     "end_turn",
+	dialect.EndedWithCall: "tool_use",
+	dialect.EndedByLimit:  "max_tokens",
+	dialect.EndedByFilter: "refusal",
 }
 
 // A view shows items as content blocks. Items may overlap and blocks may not,
 // so an item's events wait until every earlier item is done.
 type view struct {
 	call *request.Call
-	// current is the output index being shown, and waiting holds later ones' events.
+	// current is the output index being shown, and waiting buffers the events of later ones.
 	current int
 	waiting map[int][]*events.Payload
-	blocks  int
-	// sum is the fold of the events, kept when they are not streamed.
+	// blocks counts the finished blocks, and so is the index of the open one.
+	blocks int
+	// sum collects the events when they are not streamed.
 	sum sum
 }
 
@@ -45,7 +49,8 @@ func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 		return err
 	case p.Type == events.ResponseCreated:
 		v.send(out, streamEvent{Type: "message_start", Message: &reply{
-			ID: "msg_" + strings.TrimPrefix(p.Response.ID, "resp_"), Type: "message", Role: "assistant", Model: p.Response.Model, Content: []block{},
+			ID: "msg_" + strings.TrimPrefix(p.Response.ID, "resp_"), Type: "message", Role: "assistant",
+			Model: p.Response.Model, Content: []block{},
 		}})
 	case p.Type.Terminal():
 		return v.end(out, p.Response)

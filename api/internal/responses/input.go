@@ -62,20 +62,23 @@ func (in *item) convert(c *request.Checker, path string) events.Item {
 			parts = append(parts, request.TextPart(role, *text))
 		}
 		out = c.Message(path+".content", role, parts)
-		if c.OneOf(path+".phase", in.Phase, events.Commentary, events.FinalAnswer); role == events.Assistant {
+		c.OneOf(path+".phase", in.Phase, events.Commentary, events.FinalAnswer)
+		if role == events.Assistant {
 			out.Phase = in.Phase
 		}
 	case events.Reasoning:
 		out.Encrypted = in.Encrypted
 		text, list := c.TextOrList(path+".content", in.Content)
-		out.Summary, out.Content = thoughtParts(c, path+".summary", events.SummaryText, in.Summary), thoughtParts(c, path+".content", events.ReasoningText, list)
+		out.Summary = thoughtParts(c, path+".summary", events.SummaryText, in.Summary)
+		out.Content = thoughtParts(c, path+".content", events.ReasoningText, list)
 		if text != nil {
 			out.Content = request.Thought(*text).Content
 		}
 	case events.FunctionCall, events.CustomCall:
 		c.Require(path+".call_id", in.CallID != "")
 		c.Require(path+".name", in.Name != "" || in.Status == string(events.Incomplete))
-		if out.CallID, out.Namespace, out.Name = in.CallID, in.Namespace, in.Name; out.Type == events.CustomCall {
+		out.CallID, out.Namespace, out.Name = in.CallID, in.Namespace, in.Name
+		if out.Type == events.CustomCall {
 			out.Input = in.Input
 		} else {
 			c.Decode(path+".arguments", in.Arguments, &out.Arguments)
@@ -84,7 +87,8 @@ func (in *item) convert(c *request.Checker, path string) events.Item {
 		c.Require(path+".call_id", in.CallID != "")
 		c.Require(path+".output", request.IsSet(in.Output))
 		text, list := c.TextOrList(path+".output", in.Output)
-		out.CallID, out.Output = in.CallID, &events.CallOutput{Parts: convertParts(c, path+".output", events.User, list)}
+		out.CallID = in.CallID
+		out.Output = &events.CallOutput{Parts: convertParts(c, path+".output", events.User, list)}
 		if text != nil {
 			out.Output = &events.CallOutput{Text: *text}
 		}

@@ -45,11 +45,12 @@ func parse(body []byte) (*request.Call, error) {
 	var in parameters
 	c := request.Open(body, &in)
 	call := c.OpenAICall(&in.OpenAI)
-	refuseWhatWeLack(c, &in)
+	refuseUnsupported(c, &in)
 
 	r := &call.Request
 	r.Instructions, r.PreviousResponseID, r.Background = in.Instructions, in.PreviousResponseID, in.Background
-	r.MaxOutputTokens, r.MaxToolCalls = c.Budget("max_output_tokens", in.MaxOutputTokens), c.Budget("max_tool_calls", in.MaxToolCalls)
+	r.MaxOutputTokens = c.Budget("max_output_tokens", in.MaxOutputTokens)
+	r.MaxToolCalls = c.Budget("max_tool_calls", in.MaxToolCalls)
 	r.Logprobs = r.Logprobs || slices.Contains(in.Include, "message.output_text.logprobs")
 	if in.Text.Format != nil {
 		r.Format = c.Format("text.format", "text.format", *in.Text.Format)
@@ -63,14 +64,19 @@ func parse(body []byte) (*request.Call, error) {
 	}
 	call.Encrypt = slices.Contains(in.Include, "reasoning.encrypted_content")
 	c.OneOf("truncation", in.Truncation, "auto", "disabled")
-	r.Truncate, r.Conversation = in.Truncation == "auto", conversation(c, &in)
+	r.Truncate = in.Truncation == "auto"
+	r.Conversation = conversation(c, &in)
 	offerTools(c, call, in.Tools)
 	chooseTool(c, call, in.ToolChoice)
 
-	switch text, list := c.TextOrList("input", in.Input); {
+	text, list := c.TextOrList("input", in.Input)
+	hasHistory := in.PreviousResponseID != "" || r.Conversation != ""
+	switch {
 	case text == nil:
 		call.Input = Items(c, "input", list)
-	case *text != "" || in.PreviousResponseID == "" && r.Conversation == "":
+	case *text == "" && hasHistory:
+		// Beside a history, an empty string means no input, and not an empty message.
+	default:
 		call.Input = []events.Item{c.Message("input", events.User, []events.Part{request.TextPart(events.User, *text)})}
 	}
 	return call, c.Err()
@@ -95,7 +101,7 @@ func conversation(c *request.Checker, in *parameters) string {
 	return named.ID
 }
 
-func refuseWhatWeLack(c *request.Checker, in *parameters) {
+func refuseUnsupported(c *request.Checker, in *parameters) {
 	c.Refuse("prompt", "send the text as instructions and input")
 	c.Refuse("context_management", `set truncation to "auto", or shorten the input yourself`)
 	// These are Chat Completions' names. Ignoring one would silently change the answer.

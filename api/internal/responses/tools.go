@@ -13,14 +13,14 @@ import (
 )
 
 // hosted matches the types of the tools that OpenAI runs or defines, with their
-// dated variants. Any other unknown type is taken for a slip, and refused.
-var hosted = regexp.MustCompile(
-	`^(web_search|file_search|code_interpreter|computer|image_generation|mcp|local_shell|shell|apply_patch|tool_search|programmatic_tool_calling)(_[a-z0-9_]{1,40})?$`)
+// dated variants. Any other unknown type is taken for a mistake, and refused.
+var hosted = regexp.MustCompile(`^(web_search|file_search|code_interpreter|computer|image_generation|mcp|` +
+	`local_shell|shell|apply_patch|tool_search|programmatic_tool_calling)(_[a-z0-9_]{1,40})?$`)
 
 const customParameters = `{"type":"object","properties":{"` + events.CustomArgument +
 	`":{"type":"string","description":"The tool's whole input, as plain text."}},"required":["` + events.CustomArgument + `"]}`
 
-// A tool is any entry of tools, as far as they are alike.
+// A tool is the fields that are read from an entry of tools before its type is known.
 type tool struct {
 	Type  string            `json:"type"`
 	Tools []json.RawMessage `json:"tools"`
@@ -29,13 +29,17 @@ type tool struct {
 // offerTools turns each tool that an engine can call into a function.
 func offerTools(c *request.Checker, call *request.Call, list []json.RawMessage) {
 	r := &call.Request
-	if declared := declare(c, call, "tools", list, &events.Tool{}); r.Routes != nil {
+	declared := declare(c, call, "tools", list, &events.Tool{})
+	// Without routes every tool is a plain function, so r.Tools is what the client declared.
+	if r.Routes != nil {
 		r.Declared = declared
 	}
 }
 
-// declare offers the tools of a namespace, which has no name at the top level.
-func declare(c *request.Checker, call *request.Call, path string, list []json.RawMessage, namespace *events.Tool) (declared []events.Tool) {
+// declare offers the tools of a namespace, and returns them as the client declared them.
+// The top-level list is a namespace with no name.
+func declare(c *request.Checker, call *request.Call, path string, list []json.RawMessage, namespace *events.Tool) []events.Tool {
+	var declared []events.Tool
 	next := 0
 	request.Each(c, path, list, func(path string, in *tool) {
 		data := list[next]
@@ -55,7 +59,8 @@ func declare(c *request.Checker, call *request.Call, path string, list []json.Ra
 			offer(c, &call.Request, path, &t, namespace, len(declared) == 0)
 		case t.Type == events.ToolNamespace && namespace.Name == "":
 			c.Require(path+".name", t.Name != "")
-			if t.Tools = declare(c, call, path+".tools", in.Tools, &t); t.Tools == nil {
+			t.Tools = declare(c, call, path+".tools", in.Tools, &t)
+			if t.Tools == nil {
 				return
 			}
 		default:
@@ -66,9 +71,12 @@ func declare(c *request.Checker, call *request.Call, path string, list []json.Ra
 	return declared
 }
 
+// offer adds a function or a custom tool to r, as a function. first says that it is the first of its namespace.
 func offer(c *request.Checker, r *events.Request, path string, t, namespace *events.Tool, first bool) {
 	route := events.Route{Namespace: namespace.Name, Name: t.Name, Custom: t.Type == events.ToolCustom}
-	function := events.Tool{Name: events.FunctionName(route.Namespace, route.Name), Description: t.Description, Parameters: t.Parameters, Strict: t.Strict}
+	function := events.Tool{
+		Name: events.FunctionName(route.Namespace, route.Name), Description: t.Description, Parameters: t.Parameters, Strict: t.Strict,
+	}
 	describe := func(texts ...*string) {
 		var parts []string
 		for _, text := range texts {
@@ -88,7 +96,8 @@ func offer(c *request.Checker, r *events.Request, path string, t, namespace *eve
 		function.Parameters, function.Strict = json.RawMessage(customParameters), nil
 		if f := t.Format; f != nil {
 			c.Require(path+".format.type", f.Type != "")
-			if c.OneOf(path+".format.type", f.Type, "text", "grammar"); f.Type == "grammar" {
+			c.OneOf(path+".format.type", f.Type, "text", "grammar")
+			if f.Type == "grammar" {
 				c.Require(path+".format.syntax", f.Syntax != "")
 				c.OneOf(path+".format.syntax", f.Syntax, "lark", "regex")
 				c.Require(path+".format.definition", f.Definition != "")
@@ -115,7 +124,7 @@ type toolName struct {
 	Name      string `json:"name"`
 }
 
-// functions gives the engine's names for it.
+// functions returns the names by which the engine knows the tool, or the namespace's tools.
 func (n *toolName) functions(c *request.Checker, r *events.Request, path string) (names []string) {
 	c.Require(path+".type", n.Type != "")
 	if n.Type != events.ToolFunction && n.Type != events.ToolCustom && n.Type != events.ToolNamespace {
@@ -143,10 +152,14 @@ func chooseTool(c *request.Checker, call *request.Call, data json.RawMessage) {
 		Tools []json.RawMessage `json:"tools"`
 	}
 	var choice events.ToolChoice
+	isObject := len(data) > 0 && data[0] == '{'
+	if isObject {
+		c.Decode(param, data, &in)
+	}
 	switch {
-	case len(data) == 0 || data[0] != '{':
+	case !isObject:
 		c.Decode(param, data, &choice.Mode)
-	case c.Decode(param, data, &in) && in.Type == "allowed_tools":
+	case in.Type == "allowed_tools":
 		choice = events.ToolChoice{Mode: cmp.Or(in.Mode, events.ChooseAuto), Allowed: []string{}}
 		request.Each(c, param+".tools", in.Tools, func(path string, n *toolName) {
 			if !hosted.MatchString(n.Type) {
@@ -163,7 +176,8 @@ func chooseTool(c *request.Checker, call *request.Call, data json.RawMessage) {
 			choice.Custom = append(choice.Custom, name)
 		}
 	}
-	if r.ToolChoice = choice; choice.Mode == events.ChooseRequired && choice.Name == "" && call.Hosted != nil && len(r.CallableTools()) == 0 {
+	r.ToolChoice = choice // CallableTools reads it
+	if choice.Mode == events.ChooseRequired && choice.Name == "" && call.Hosted != nil && len(r.CallableTools()) == 0 {
 		c.Unsupported(param, "requires a call, and respool cannot run %s", strings.Join(call.Hosted, " or "))
 	}
 	c.Choose(r, choice)

@@ -18,7 +18,7 @@ type view struct {
 
 func newView(call *request.Call) dialect.View { return &view{streamed: call.Stream} }
 
-// Resumed is the view for a client that attaches to an existing response.
+// Resumed returns the view for a client that attaches to an existing response.
 func Resumed() dialect.View { return &view{streamed: true, resumed: true} }
 
 func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
@@ -35,7 +35,8 @@ func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 	if err := json.Unmarshal(event.Data, &end); err != nil {
 		return err
 	}
-	if v.response = end.Response; event.Type != events.ResponseFailed {
+	v.response = end.Response
+	if event.Type != events.ResponseFailed {
 		return nil
 	}
 	var failed events.Response
