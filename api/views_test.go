@@ -110,7 +110,7 @@ var endingWords = map[string]string{
 	"end_turn": "stop", "tool_use": "call", "max_tokens": "cut", "refusal": "filter",
 }
 
-func derender(t require.TestingT, as string, stream bool, format, capture string) (reply Derendered, frames []sse.Event) {
+func runDerender(t require.TestingT, as string, stream bool, format, capture string) (reply Derendered, frames []sse.Event) {
 	job := Derendering{Request: []byte(requests[as]), Capture: strings.NewReader(capture), Parser: format, As: as, Stream: stream}
 	reply, err := job.Run()
 	require.NoError(t, err)
@@ -128,7 +128,7 @@ func derender(t require.TestingT, as string, stream bool, format, capture string
 }
 
 func responsesStory(t require.TestingT, stream bool, format, capture string) (s story) {
-	reply, frames := derender(t, "responses", stream, format, capture)
+	reply, frames := runDerender(t, "responses", stream, format, capture)
 	r := &events.Response{}
 	if stream {
 		var log []events.Event
@@ -169,7 +169,7 @@ func responsesStory(t require.TestingT, stream bool, format, capture string) (s 
 
 // chatStory reads the stream with OpenAI's own accumulator.
 func chatStory(t require.TestingT, stream bool, format, capture string) (s story) {
-	reply, frames := derender(t, "chat", stream, format, capture)
+	reply, frames := runDerender(t, "chat", stream, format, capture)
 	if reply.Status != http.StatusOK || stream && bytes.HasPrefix(frames[len(frames)-1].Data, []byte(`{"error"`)) {
 		require.NotContains(t, string(reply.Body), `"finish_reason":"`)
 		return story{Ending: "error"}
@@ -207,7 +207,7 @@ func chatStory(t require.TestingT, stream bool, format, capture string) (s story
 
 // messagesStory reads the stream with Anthropic's own accumulator.
 func messagesStory(t require.TestingT, stream bool, format, capture string) (s story) {
-	reply, frames := derender(t, "messages", stream, format, capture)
+	reply, frames := runDerender(t, "messages", stream, format, capture)
 	if reply.Status != http.StatusOK || stream && frames[len(frames)-1].Name == "error" {
 		require.NotContains(t, string(reply.Body), `"stop_reason":"`)
 		return story{Ending: "error"}

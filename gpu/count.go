@@ -8,23 +8,32 @@ import (
 	"net/http"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
 // Count asks the engine's tokenizer how long a prompt is. It never estimates.
 func (e *Engine) Count(ctx context.Context, model events.Model, prompt *events.Prompt) events.Count {
-	tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), e.fit(ctx, model, prompt)))
-	failure, answered := errors.AsType[*statusError](err)
-	switch {
-	case err == nil:
-		return events.Count{Tokens: tokens}
-	case !answered:
-		return events.Count{Problem: &events.Problem{Status: http.StatusServiceUnavailable, Code: events.CodeServerError, Message: "The engine did not answer."}}
-	case failure.status == http.StatusNotFound || failure.status == http.StatusMethodNotAllowed || failure.status == http.StatusNotImplemented:
-		return events.Count{Problem: events.Unsupported("model", fmt.Sprintf("The engine behind model %q cannot count tokens.", prompt.Request.Model))}
+	chat := newChatRequest(model, e.format(model), e.fit(ctx, model, prompt))
+	tokens, err := e.count(ctx, model, chat)
+	if err != nil {
+		return events.Count{Problem: countProblem(err, prompt.Request.Model)}
 	}
-	problem := failure.delta().Problem
+	return events.Count{Tokens: tokens}
+}
+
+// countProblem returns what a client is told of a count that failed.
+func countProblem(err error, model string) *events.Problem {
+	failure, answered := errors.AsType[*chatstream.StatusError](err)
+	if !answered {
+		return &events.Problem{Status: http.StatusServiceUnavailable, Code: events.CodeServerError, Message: "The engine did not answer."}
+	}
+	switch failure.Status {
+	case http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented:
+		return events.Unsupported("model", fmt.Sprintf("The engine behind model %q cannot count tokens.", model))
+	}
+	problem := failure.Delta().Problem
 	problem.Status = events.StatusOfCode(problem.Code)
-	return events.Count{Problem: problem}
+	return problem
 }
 
 func (e *Engine) count(ctx context.Context, model events.Model, chat *chatRequest) (int, error) {
@@ -57,7 +66,7 @@ func (e *Engine) count(ctx context.Context, model events.Model, chat *chatReques
 	tokens := max(reply.Count, len(reply.Tokens))
 	if tokens == 0 {
 		// A tokenizer that knows nothing of messages finds no text in the request.
-		return 0, &statusError{status: http.StatusNotImplemented}
+		return 0, &chatstream.StatusError{Status: http.StatusNotImplemented}
 	}
 	return tokens, nil
 }

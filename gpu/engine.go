@@ -1,5 +1,5 @@
-// Package gpu speaks to inference engines: it builds their requests, reads
-// their streams into raw deltas, and absorbs their quirks. It decides no status.
+// Package gpu is the HTTP client of inference engines: it builds their requests,
+// allowing for each kind's quirks, and emits their replies as raw deltas. It decides no status.
 package gpu
 
 import (
@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/chatstream"
 	"respool/internal/tracing"
 )
 
@@ -48,7 +50,7 @@ func New(config Config) (*Engine, error) {
 		return nil, err
 	}
 	config.Key = strings.TrimSpace(config.Key)
-	return &Engine{config: config, root: root, client: &http.Client{Transport: &http.Transport{
+	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		MaxIdleConnsPerHost: 1024,
@@ -56,7 +58,8 @@ func New(config Config) (*Engine, error) {
 		// close an idle connection, so that no request races with that.
 		IdleConnTimeout:    4 * time.Second,
 		DisableCompression: true,
-	}}}, nil
+	}
+	return &Engine{config: config, root: root, client: &http.Client{Transport: transport}}, nil
 }
 
 func parseRoot(raw string) (*url.URL, error) {
@@ -65,7 +68,7 @@ func parseRoot(raw string) (*url.URL, error) {
 		text = "http://" + text
 	}
 	root, err := url.Parse(text)
-	if err != nil || root.Host == "" || root.Scheme != "http" && root.Scheme != "https" {
+	if err != nil || root.Host == "" || (root.Scheme != "http" && root.Scheme != "https") {
 		return nil, fmt.Errorf("the engine's URL %q should look like http://127.0.0.1:8000", raw)
 	}
 	for _, suffix := range []string{"/chat/completions", "/models", "/v1"} {
@@ -78,12 +81,13 @@ func parseRoot(raw string) (*url.URL, error) {
 // String names the engine in logs, without credentials.
 func (e *Engine) String() string { return e.root.Scheme + "://" + e.root.Host + e.root.Path }
 
+// format returns the raw format that a model is configured with, or "" if the engine parses its output.
 func (e *Engine) format(model events.Model) string {
 	return cmp.Or(e.config.Parsers[model.Name], e.config.Parsers[model.SourceName()], e.config.Parsers[""])
 }
 
-// open posts body, or gets when that is nil. A status other than 200 comes
-// back as a *statusError.
+// open sends a POST, or a GET if body is nil. A status other than 200 comes
+// back as a *chatstream.StatusError.
 func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadCloser, error) {
 	method := http.MethodPost
 	if body == nil {
@@ -107,11 +111,12 @@ func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadClo
 	if reply.StatusCode != http.StatusOK {
 		defer reply.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10)) // the status says enough if this fails
-		return nil, newStatusError(reply.StatusCode, text)
+		return nil, chatstream.ParseError(reply.StatusCode, text)
 	}
 	return reply.Body, nil
 }
 
+// call makes a request as open does, and decodes its JSON into reply unless that is nil.
 func (e *Engine) call(ctx context.Context, path string, body []byte, reply any) error {
 	stream, err := e.open(ctx, path, body)
 	if err != nil {
@@ -126,4 +131,12 @@ func (e *Engine) call(ctx context.Context, path string, body []byte, reply any) 
 		return fmt.Errorf("the reply to %s is not what an engine sends: %w", path, err)
 	}
 	return nil
+}
+
+// statusOf returns the HTTP status of an engine's error, or zero for any other error.
+func statusOf(err error) int {
+	if failure, ok := errors.AsType[*chatstream.StatusError](err); ok {
+		return failure.Status
+	}
+	return 0
 }

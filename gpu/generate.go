@@ -10,145 +10,136 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
 const (
-	// tailWait is how long usage may lag behind a finish reason or an error.
-	tailWait = 10 * time.Second
-	// drainWait is how long the end of the body may lag behind [DONE]. Reading it
+	// usageTimeout is how long usage may lag behind a finish reason or an error.
+	usageTimeout = 10 * time.Second
+	// drainTimeout is how long the end of the body may lag behind [DONE]. Reading it
 	// lets the connection be used again.
-	drainWait = 50 * time.Millisecond
-	// unpaced is how long an answer is read at once, whatever the load, so that a quick one is not held up.
-	unpaced = 10 * time.Millisecond
-	// fullRead is the size from which a read may have left more behind.
-	fullRead = 2 << 10
+	drainTimeout = 50 * time.Millisecond
 )
 
 var errStalled = errors.New("the engine is silent")
 
-// Generate runs one attempt, emits its raw deltas, and reports how it closed,
+// Generate runs one attempt, emits its raw deltas, and returns how it closed,
 // as one of the events.Close constants. Ending ctx frees the engine's slot.
-// Pace gives the least time between two reads of a stream that is keeping up.
-func (e *Engine) Generate(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) (closed string) {
-	// Whatever one engine sends, the worker's other generations go on.
+// Pace returns the least time between two reads of a stream that has no backlog.
+func (e *Engine) Generate(
+	ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration,
+) (closed string) {
+	// A panic over one engine's reply must not end the worker's other generations.
 	defer func() {
 		if cause := recover(); cause != nil {
-			emit(errorDelta(clip(fmt.Sprint("The worker could not read the engine's reply: ", cause), maxMessage)))
+			message := fmt.Sprint("The worker could not read the engine's reply: ", cause)
+			emit(chatstream.ErrorDelta(chatstream.Clip(message, chatstream.MaxMessage)))
 			closed = events.CloseBroken
 		}
 	}()
 	if problem := model.Refusal(prompt); problem != nil {
-		emit(events.Delta{Kind: events.KindRefused, Problem: &events.Problem{Code: events.CodeInvalidPrompt, Message: problem.Message}})
+		emit(chatstream.RefusedDelta(events.CodeInvalidPrompt, problem.Message))
 		return events.CloseEOF
 	}
-	if r := prompt.Resume; r != nil && (r.Engine != model.Engine || r.Model != model.SourceName() || r.Format != e.format(model) && r.Format != "") {
-		emit(errorDelta("The answer was begun on another model or kind of engine, which this one cannot continue."))
+	if prompt.Resume != nil && !e.canResume(model, prompt.Resume) {
+		emit(chatstream.ErrorDelta("The answer was begun on another model or kind of engine, which this one cannot continue."))
 		return events.CloseEOF
 	}
 
+	g := generation{engine: e, model: model, pace: pace}
 	if prompt.Request.Truncate {
-		return e.truncating(ctx, model, prompt, emit, pace)
+		return g.runTruncating(ctx, prompt, emit)
 	}
-	return e.watched(ctx, model, prompt, emit, pace)
+	return g.run(ctx, prompt, emit)
 }
 
-// watched makes one request, and gives up on an engine that falls silent.
-func (e *Engine) watched(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) string {
+// canResume reports whether an interrupted answer was begun on the same model and
+// kind of engine, and, if it was begun as raw text, in the same format.
+func (e *Engine) canResume(model events.Model, resume *events.Resume) bool {
+	if resume.Engine != model.Engine || resume.Model != model.SourceName() {
+		return false
+	}
+	return resume.Format == "" || resume.Format == e.format(model)
+}
+
+// A generation is what the requests of one call of Generate share. Only truncation
+// makes more than one.
+type generation struct {
+	engine *Engine
+	model  events.Model
+	pace   func() time.Duration
+}
+
+// run makes one request, and gives up on an engine that falls silent.
+func (g generation) run(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watch := &watchdog{patience: e.config.Timeout, pace: pace}
-	watch.timer = time.AfterFunc(watch.patience, func() { cancel(errStalled) })
-	defer watch.timer.Stop()
+	// The timer first bounds the wait for the reply's headers. Then a stallReader takes it over.
+	stallTimer := time.AfterFunc(g.engine.config.Timeout, func() { cancel(errStalled) })
+	defer stallTimer.Stop()
 
-	closed := e.generate(ctx, model, prompt, watch, emit)
+	closed := g.request(ctx, prompt, stallTimer, emit)
 	if closed == events.CloseBroken && errors.Is(context.Cause(ctx), errStalled) {
 		return events.CloseStalled
 	}
 	return closed
 }
 
-func (e *Engine) generate(ctx context.Context, model events.Model, prompt *events.Prompt, watch *watchdog, emit func(events.Delta)) string {
-	plan, err := e.plan(ctx, model, prompt)
+func (g generation) request(ctx context.Context, prompt *events.Prompt, stallTimer *time.Timer, emit func(events.Delta)) string {
+	plan, err := g.engine.plan(ctx, g.model, prompt)
 	if err != nil {
-		return e.failed(ctx, err, emit)
+		return g.closeUnanswered(ctx, err, emit)
 	}
-	body, err := e.open(ctx, plan.path, plan.body)
+	body, err := g.engine.open(ctx, plan.path, plan.body)
 	if err != nil {
-		return e.failed(ctx, err, emit)
+		return g.closeUnanswered(ctx, err, emit)
 	}
 	defer body.Close()
 	if plan.raw != nil {
 		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
 	}
-	watch.body = body
-	closed := ReadStream(watch, func(d events.Delta) {
+	return readReply(&stallReader{body: body, timer: stallTimer, timeout: g.engine.config.Timeout}, g.pace, emit)
+}
+
+// readReply emits the deltas of a reply's body, and returns how it closed.
+func readReply(body *stallReader, pace func() time.Duration, emit func(events.Delta)) string {
+	paced := &pacedReader{body: body, interval: pace}
+	closed := chatstream.Read(paced, func(d events.Delta) {
+		body.noteDelta()
+		paced.noteDelta()
 		if d.Kind == events.KindFinish || d.Problem != nil {
-			watch.patience, watch.pace = min(watch.patience, tailWait), nil
-		}
-		if watch.silent = 0; watch.begunAt.IsZero() {
-			watch.begunAt = time.Now()
+			// Only usage and [DONE] can follow.
+			body.shorten(usageTimeout)
+			paced.stopPacing()
 		}
 		emit(d)
 	})
 	if closed == events.CloseDone {
-		watch.patience, watch.silent, watch.pace = drainWait, 0, nil
-		_, _ = io.CopyN(io.Discard, watch, 1024)
+		body.shorten(drainTimeout)
+		_, _ = io.CopyN(io.Discard, body, 1024)
 	}
 	return closed
 }
 
-// failed accounts for a request that got no stream.
-func (e *Engine) failed(ctx context.Context, err error, emit func(events.Delta)) string {
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+// closeUnanswered returns how a request that got no stream closed, and emits the
+// engine's error if that is what ended it.
+func (g generation) closeUnanswered(ctx context.Context, err error, emit func(events.Delta)) string {
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return events.CloseReleased
 	}
-	failure, ok := errors.AsType[*statusError](err)
-	if !ok {
+	failure, answered := errors.AsType[*chatstream.StatusError](err)
+	if !answered {
 		return events.CloseBroken
 	}
-	if failure.loading() {
+	if failure.Loading() {
 		return events.CloseReleased
 	}
 	// The engine, or a proxy in front of it, may be saying that it is down.
-	if failure.status == http.StatusBadGateway || failure.status == http.StatusServiceUnavailable {
-		if _, err := e.Probe(ctx); err != nil {
+	if failure.Status == http.StatusBadGateway || failure.Status == http.StatusServiceUnavailable {
+		if _, err := g.engine.Probe(ctx); err != nil {
 			return events.CloseReleased
 		}
 	}
-	emit(failure.delta())
+	emit(failure.Delta())
 	return events.CloseEOF
-}
-
-// A watchdog times the reads of a body. Time between reads, which may be spent
-// waiting for the projector, is not the engine's silence.
-type watchdog struct {
-	body     io.Reader
-	timer    *time.Timer
-	patience time.Duration
-	// Any byte is a sign of life during the prefill. Once the answer has begun,
-	// only a delta is, and silent adds up the reads since the last one.
-	begunAt time.Time
-	silent  time.Duration
-
-	pace func() time.Duration
-	// caughtUpAt is when a read last left nothing behind.
-	caughtUpAt time.Time
-}
-
-func (w *watchdog) Read(p []byte) (int, error) {
-	if !w.begunAt.IsZero() && w.pace != nil && w.caughtUpAt.Sub(w.begunAt) > unpaced {
-		time.Sleep(w.pace() - time.Since(w.caughtUpAt))
-	}
-	started := time.Now()
-	w.timer.Reset(w.patience - w.silent)
-	n, err := w.body.Read(p)
-	w.timer.Stop()
-	now := time.Now()
-	if w.caughtUpAt = now; n >= min(len(p), fullRead) {
-		w.caughtUpAt = time.Time{}
-	}
-	if !w.begunAt.IsZero() {
-		w.silent += now.Sub(started)
-	}
-	return n, err
 }

@@ -7,7 +7,7 @@ import (
 	"respool/events"
 )
 
-// The kinds of engine whose ways are known, as owned_by names them.
+// The kinds of engine whose quirks are known, as owned_by names them.
 const (
 	llamaCpp = "llamacpp"
 	vLLM     = "vllm"
@@ -20,7 +20,7 @@ type kind struct {
 	lacks []events.Feature
 	// extras are those that it honours. Nil passes them all on.
 	extras []string
-	// prefills is set if a last assistant message does not start a new turn.
+	// prefills is set if it continues a last assistant message, and does not start another.
 	prefills bool
 	// continueFlag is set if it continues only when asked to.
 	continueFlag bool
@@ -36,7 +36,8 @@ var kinds = map[string]kind{
 	llamaCpp: {
 		lacks: []events.Feature{events.FeatureFormatWithTools, events.FeatureLogprobsWithTools},
 		extras: strings.Fields(sharedExtras + `typical_p top_n_sigma repeat_last_n dry_multiplier dry_base dry_allowed_length
-			dry_penalty_last_n xtc_probability xtc_threshold dynatemp_range dynatemp_exponent mirostat mirostat_tau mirostat_eta samplers grammar`),
+			dry_penalty_last_n xtc_probability xtc_threshold dynatemp_range dynatemp_exponent
+			mirostat mirostat_tau mirostat_eta samplers grammar`),
 		prefills: true, parsesHistory: true,
 	},
 	vLLM: {
@@ -76,6 +77,7 @@ func kindName(ownedBy string) string {
 	}
 }
 
+// allLacks returns the features that it lacks, and the extra fields that it does not honour.
 func (k kind) allLacks() []events.Feature {
 	lacks := slices.Clone(k.lacks)
 	for name := range events.ExtraFields() {

@@ -43,9 +43,19 @@ type imageURL struct {
 }
 
 type messageCall struct {
-	ID       string   `json:"id"`
-	Type     string   `json:"type"`
-	Function function `json:"function"`
+	ID       string         `json:"id"`
+	Type     string         `json:"type"`
+	Function calledFunction `json:"function"`
+}
+
+type calledFunction struct {
+	Name      string `json:"name"`
+	Arguments string `json:"arguments"`
+}
+
+// isInstruction reports whether an item is a system or developer message.
+func isInstruction(item events.Item) bool {
+	return item.Role == events.System || item.Role == events.Developer
 }
 
 func isImage(part events.Part) bool { return part.Type == events.InputImage }
@@ -67,15 +77,15 @@ func convertParts(parts []events.Part) []contentPart {
 }
 
 // A transcript lays history out as chat templates need it: one system message,
-// first; each assistant turn as one message with its calls; and their results
+// first; adjacent items of the assistant as one message with its calls; and their results
 // straight after it, in the order of the calls.
 type transcript struct {
 	engine   string
 	items    []events.Item
 	outputs  map[int]int
 	messages []message
-	// turn is the indexes of the assistant items not yet written.
-	turn []int
+	// pending is the indexes of the assistant's items that are not yet in messages.
+	pending []int
 }
 
 func buildMessages(prompt *events.Prompt, engine string) []message {
@@ -88,21 +98,21 @@ func buildMessages(prompt *events.Prompt, engine string) []message {
 	for i, item := range prompt.Items {
 		switch {
 		case item.FromAssistant():
-			t.turn = append(t.turn, i)
-		case isStanding(item):
+			t.pending = append(t.pending, i)
+		case isInstruction(item):
 			system = append(system, item.Text())
 		case item.Role == events.User:
-			t.endTurn()
+			t.flushAssistant()
 			content := messageContent{text: item.Text()}
 			if slices.ContainsFunc(item.Content, isImage) {
 				content.parts = convertParts(item.Content)
 			}
 			t.messages = append(t.messages, message{Role: "user", Content: content})
 		default:
-			t.endTurn()
+			t.flushAssistant()
 		}
 	}
-	t.endTurn()
+	t.flushAssistant()
 	if len(system) > 0 {
 		t.messages = slices.Insert(t.messages, 0, message{Role: "system", Content: messageContent{text: strings.Join(system, "\n\n")}})
 	}
@@ -125,8 +135,9 @@ func (j *joiner) add(item events.Item) {
 	j.finished = item.Status != events.Incomplete
 }
 
-func (t *transcript) endTurn() {
-	if len(t.turn) == 0 {
+// flushAssistant writes the pending items as one message, followed by the results of its calls.
+func (t *transcript) flushAssistant() {
+	if len(t.pending) == 0 {
 		return
 	}
 	var (
@@ -135,12 +146,13 @@ func (t *transcript) endTurn() {
 		results         []message
 		images          []events.Part
 	)
-	for _, i := range t.turn {
+	for _, i := range t.pending {
 		switch item := t.items[i]; item.Type {
 		case events.Reasoning:
 			thought.add(item)
 		case events.FunctionCall, events.CustomCall:
-			calls = append(calls, messageCall{ID: item.CallID, Type: "function", Function: function{looseString(events.FunctionName(item.Namespace, item.Name)), t.arguments(item)}})
+			function := calledFunction{Name: events.FunctionName(item.Namespace, item.Name), Arguments: t.arguments(item)}
+			calls = append(calls, messageCall{ID: item.CallID, Type: "function", Function: function})
 			if at, ok := t.outputs[i]; ok {
 				output := t.items[at]
 				results = append(results, message{Role: "tool", CallID: item.CallID, Content: messageContent{text: output.Text()}})
@@ -150,26 +162,27 @@ func (t *transcript) endTurn() {
 			answer.add(item)
 		}
 	}
-	t.turn = nil
-	turn := message{Role: "assistant", Content: messageContent{text: answer.String()}, ReasoningContent: thought.String(), Calls: calls}
-	t.messages = append(append(t.messages, turn), results...)
+	t.pending = nil
+	assistant := message{Role: "assistant", Content: messageContent{text: answer.String()}, ReasoningContent: thought.String(), Calls: calls}
+	t.messages = append(t.messages, assistant)
+	t.messages = append(t.messages, results...)
 	// Chat templates show images only in a user's message.
 	if len(images) > 0 {
 		t.messages = append(t.messages, message{Role: "user", Content: messageContent{parts: convertParts(images)}})
 	}
 }
 
-// arguments wraps what the model got wrong, where the engine would otherwise
-// refuse the very turn that tells the model so.
-func (t *transcript) arguments(call events.Item) looseString {
+// arguments returns a call's arguments for the history. Malformed ones are wrapped in
+// an object, or the engine would refuse the request that tells the model of its mistake.
+func (t *transcript) arguments(call events.Item) string {
 	text := strings.TrimSpace(call.Arguments)
 	switch {
 	case call.Type == events.CustomCall:
-		return looseString(events.JSON(map[string]string{events.CustomArgument: call.Input}))
+		return string(events.JSON(map[string]string{events.CustomArgument: call.Input}))
 	case text == "":
 		return "{}"
-	case !kindOf(t.engine).parsesHistory || text[0] == '{' && json.Valid([]byte(text)):
-		return looseString(call.Arguments)
+	case !kindOf(t.engine).parsesHistory || (text[0] == '{' && json.Valid([]byte(text))):
+		return call.Arguments
 	}
-	return looseString(events.JSON(map[string]string{"malformed_arguments": call.Arguments}))
+	return string(events.JSON(map[string]string{"malformed_arguments": call.Arguments}))
 }

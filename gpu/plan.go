@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"respool/events"
+	"respool/internal/chatstream"
 	"respool/projector/rawformat"
 )
 
@@ -18,75 +19,51 @@ type plan struct {
 }
 
 func (e *Engine) plan(ctx context.Context, model events.Model, prompt *events.Prompt) (plan, error) {
-	chat := newChatRequest(model, e.format(model), prompt)
-	var raw *events.Raw
-	// An answer that was begun engine-parsed goes on that way.
-	if format := e.format(model); format != "" && (prompt.Resume == nil || prompt.Resume.Format != "") {
-		raw = new(GuessRaw(format, prompt))
-		// A grammar and an image both need the engine's own chat route.
-		constrained := prompt.Request.Constrained()
-		images := slices.ContainsFunc(chat.Messages, func(m message) bool { return m.Content.parts != nil })
-		if model.Engine == llamaCpp && (constrained || images) {
-			raw = nil
-		} else if model.Engine == llamaCpp {
-			// A proxy in front may pass on only the chat route.
-			if p, err := e.planCompletion(ctx, chat, prompt, raw); statusOf(err) != http.StatusNotFound {
-				return p, err
-			}
-		}
-		if raw != nil && !constrained {
-			chat.askForRaw(model.Engine, format)
+	format := e.format(model)
+	chat := newChatRequest(model, format, prompt)
+	if !wantsRaw(model, format, prompt, chat) {
+		return planChat(model, prompt, chat, nil), nil
+	}
+	raw := new(chatstream.GuessRaw(format, prompt))
+	if model.Engine == llamaCpp {
+		completion, err := e.planCompletion(ctx, chat, prompt, raw)
+		// A 404 comes from a proxy that passes on only the chat route, which is then used.
+		if statusOf(err) != http.StatusNotFound {
+			return completion, err
 		}
 	}
+	if !prompt.Request.Constrained() {
+		chat.askForRaw(model.Engine, format)
+	}
+	return planChat(model, prompt, chat, raw), nil
+}
+
+// wantsRaw reports whether respool, and not the engine, is to parse the model's text.
+func wantsRaw(model events.Model, format string, prompt *events.Prompt, chat *chatRequest) bool {
+	if format == "" {
+		return false
+	}
+	// An answer that the engine began to parse goes on that way.
+	if prompt.Resume != nil && prompt.Resume.Format == "" {
+		return false
+	}
+	if model.Engine == llamaCpp {
+		// A grammar and an image both need llama-server's own chat route.
+		hasImages := slices.ContainsFunc(chat.Messages, func(m message) bool { return m.Content.parts != nil })
+		return !prompt.Request.Constrained() && !hasImages
+	}
+	return true
+}
+
+// planChat uses the chat route. An interrupted answer is resumed by prefilling it.
+func planChat(model events.Model, prompt *events.Prompt, chat *chatRequest, raw *events.Raw) plan {
 	if resume := prompt.Resume; resume != nil {
 		if !prompt.Continue {
 			chat.Messages = append(chat.Messages, message{Role: "assistant"})
 		}
 		chat.prefill(model.Engine, resume.Reasoning, resume.Text)
 	}
-	return plan{path: "/v1/chat/completions", body: chat.encode(model.Engine), raw: raw}, nil
-}
-
-// GuessRaw says where a prompt leaves the model, for when its rendered text
-// cannot be seen.
-func GuessRaw(format string, prompt *events.Prompt) events.Raw {
-	var last events.Item
-	if len(prompt.Items) > 0 {
-		last = prompt.Items[len(prompt.Items)-1]
-	}
-	if prompt.Continue {
-		return events.Raw{Format: format, Continued: true, InThought: last.Type == events.Reasoning}
-	}
-	// A grammar for the answer leaves no room for a thought's closing tag.
-	thinking := thinks(&prompt.Request, format) && !prompt.Request.Format.IsJSON()
-	start := rawformat.DefaultStart(format, thinking, last.Type.IsOutput())
-	return events.Raw{Format: format, InThought: start == rawformat.StartThought}
-}
-
-// alwaysThinks is the format whose models think unless they are told otherwise,
-// and some of them even then.
-const alwaysThinks = "deepseek-r1"
-
-// effort does not switch thinking off on a guess where that may not hold, since
-// the thought would then be taken for the answer.
-func effort(r *events.Request, format string) string {
-	if r.EffortImplied && format == alwaysThinks {
-		return ""
-	}
-	return r.ReasoningEffort
-}
-
-func thinks(r *events.Request, format string) bool {
-	var c chatRequest
-	c.setExtras(r, "")
-	c.setEffort(effort(r, format), "")
-	// DeepSeek's templates and the others' name the switch differently.
-	for _, name := range []string{"thinking", "enable_thinking"} {
-		if value := c.TemplateKwargs[name]; isSet(value) {
-			return string(value) != "false"
-		}
-	}
-	return format == alwaysThinks
+	return plan{path: "/v1/chat/completions", body: chat.encode(model.Engine), raw: raw}
 }
 
 // askForRaw keeps the tools in the prompt and turns the engine's parsers off,
@@ -98,11 +75,15 @@ func (c *chatRequest) askForRaw(engine, format string) {
 	}
 	switch {
 	case engine == llamaCpp:
-		c.ToolChoice, c.ReasoningFormat = unparsed, "none"
+		c.ToolChoice = unparsed
+		c.ReasoningFormat = "none"
 	case engine == vLLM && format != "harmony": // it parses Harmony whatever it is asked
-		c.ToolChoice, c.SkipSpecialTokens, c.SpacesBetweenTokens = unparsed, new(false), new(false)
+		c.ToolChoice = unparsed
+		c.SkipSpecialTokens = new(false)
+		c.SpacesBetweenTokens = new(false)
 	case engine == sgLang: // here "none" would take the tools out of the prompt
-		c.SeparateReasoning, c.SkipSpecialTokens = new(false), new(false)
+		c.SeparateReasoning = new(false)
+		c.SkipSpecialTokens = new(false)
 	}
 }
 
@@ -128,7 +109,7 @@ func (e *Engine) planCompletion(ctx context.Context, chat *chatRequest, prompt *
 	return plan{path: "/v1/completions", body: withExtras(request, chat.extras), raw: raw}, nil
 }
 
-// render gives the text that llama-server makes of a chat request.
+// render returns the text that llama-server makes of a chat request.
 func (e *Engine) render(ctx context.Context, chat *chatRequest) (string, error) {
 	var rendered struct {
 		Prompt string `json:"prompt"`

@@ -3,6 +3,7 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -42,7 +43,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 	}
 	var props llamaProps
 	if models[0].Engine == llamaCpp {
-		// A proxy in front may not pass this route on, but silence is an outage.
+		// An HTTP error may be a proxy that does not pass this route on. No reply at all is an outage.
 		if err := e.call(ctx, "/props", nil, &props); err != nil && statusOf(err) == 0 {
 			return Offer{}, err
 		}
@@ -61,9 +62,10 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	var list struct {
 		Data []struct {
-			ID      string      `json:"id"`
-			OwnedBy string      `json:"owned_by"`
-			Context looseString `json:"max_model_len"`
+			ID      string `json:"id"`
+			OwnedBy string `json:"owned_by"`
+			// Context is a number, which some engines quote.
+			Context json.RawMessage `json:"max_model_len"`
 		} `json:"data"`
 	}
 	if err := e.call(ctx, "/v1/models", nil, &list); err != nil {
@@ -74,7 +76,7 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	}
 	var models []events.Model
 	for _, entry := range list.Data {
-		tokens, _ := strconv.Atoi(string(entry.Context)) // zero is unknown
+		tokens, _ := strconv.Atoi(strings.Trim(string(entry.Context), `"`)) // zero is unknown
 		for _, alias := range e.config.Aliases[entry.ID] {
 			models = append(models, events.Model{Name: alias, Source: entry.ID, Engine: kindName(entry.OwnedBy), Context: tokens})
 		}
@@ -85,6 +87,7 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	if len(models) == 0 {
 		return nil, errors.New("its /v1/models lists no model")
 	}
+	// Ollama names itself only on models of its own library, so one of those identifies it for all.
 	if slices.ContainsFunc(models, func(m events.Model) bool { return m.Engine == ollama }) {
 		for i := range models {
 			models[i].Engine = ollama

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
 // sampling is what chat and completions requests share.
@@ -109,16 +110,23 @@ func newChatRequest(model events.Model, format string, prompt *events.Prompt) *c
 	c.setExtras(r, model.Engine)
 	c.setTools(r, model.Engine)
 	c.setFormat(r, model.Engine)
-	c.setEffort(effort(r, format), model.Engine)
-	if last := len(c.Messages) - 1; !prompt.Continue && kindOf(model.Engine).prefills && last >= 0 && c.Messages[last].Role == "assistant" {
-		c.Messages = append(c.Messages, message{Role: "user"})
-	}
+	c.setEffort(chatstream.Effort(r, format), model.Engine)
 	if prompt.Continue {
 		c.prefill(model.Engine, "", "")
+	} else if kindOf(model.Engine).prefills && c.endsWithAssistant() {
+		// The engine would continue that message. An empty one from the user makes it start another.
+		c.Messages = append(c.Messages, message{Role: "user"})
 	}
 	return c
 }
 
+func (c *chatRequest) endsWithAssistant() bool {
+	return len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Role == "assistant"
+}
+
+func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+
+// setExtras passes the client's engine-specific fields on, with the repetition penalty under the engine's name for it.
 func (c *chatRequest) setExtras(r *events.Request, engine string) {
 	c.extras = maps.Clone(r.Extras)
 	_ = json.Unmarshal(c.extras["chat_template_kwargs"], &c.TemplateKwargs) // absent, or checked to be an object
@@ -134,8 +142,8 @@ func (c *chatRequest) setExtras(r *events.Request, engine string) {
 	}
 }
 
-// setTools offers only what may be called, which gives tool_choice "none" and
-// allowed_tools their effect on engines that ignore them.
+// setTools offers only what may be called, so that tool_choice "none" and
+// allowed_tools take effect on engines that ignore them.
 func (c *chatRequest) setTools(r *events.Request, engine string) {
 	offered := r.CallableTools()
 	if len(offered) == 0 {
@@ -145,7 +153,8 @@ func (c *chatRequest) setTools(r *events.Request, engine string) {
 	c.ParallelCalls = new(!r.SingleCall && r.ToolChoice.Name == "")
 	// llama-server ignores a name, so there it is the only tool, and required.
 	if r.ToolChoice.Name != "" && engine != llamaCpp {
-		c.ToolChoice.name, offered = r.ToolChoice.Name, r.Tools
+		c.ToolChoice.name = r.ToolChoice.Name
+		offered = r.Tools
 	}
 	for _, t := range offered {
 		if !isSet(t.Parameters) {
@@ -159,7 +168,7 @@ func (c *chatRequest) setFormat(r *events.Request, engine string) {
 	switch format := r.Format; {
 	case !format.IsJSON():
 	case r.ToolChoice.Mode == events.ChooseRequired:
-		// The turn is a call, and an engine would let the format's grammar forbid one.
+		// The answer must be a call, and an engine would let the format's grammar forbid one.
 	case format.Type == events.FormatJSONSchema:
 		c.ResponseFormat = &responseFormat{format.Type, &jsonSchema{format.Name, format.Description, format.Schema, format.Strict}}
 	case engine == llamaCpp:
@@ -170,8 +179,8 @@ func (c *chatRequest) setFormat(r *events.Request, engine string) {
 	}
 }
 
-// setEffort speaks both to the engine and to the chat template, since each
-// engine listens to only one of them. The caller's own kwargs win.
+// setEffort sets both the request's field and the chat template's arguments, since each
+// engine reads only one of them. The caller's own kwargs win.
 func (c *chatRequest) setEffort(effort, engine string) {
 	if effort == "" {
 		return
@@ -180,7 +189,7 @@ func (c *chatRequest) setEffort(effort, engine string) {
 	if _, known := kinds[engine]; known && effort == "xhigh" {
 		effort = "high"
 	}
-	if thinking || engine != vLLM && engine != sgLang {
+	if thinking || (engine != vLLM && engine != sgLang) {
 		c.ReasoningEffort = effort
 	}
 	if engine == ollama {

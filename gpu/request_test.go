@@ -14,7 +14,9 @@ import (
 )
 
 func TestURLsAsPeopleWriteThem(t *testing.T) {
-	for _, url := range []string{"http://h:1", "http://h:1/", "h:1/v1", " http://h:1/v1/\r", "http://u:secret@h:1/v1/chat/completions", "h:1/v1/models"} {
+	for _, url := range []string{
+		"http://h:1", "http://h:1/", "h:1/v1", " http://h:1/v1/\r", "http://u:secret@h:1/v1/chat/completions", "h:1/v1/models",
+	} {
 		engine, err := New(Config{URL: url})
 		require.NoError(t, err)
 		require.Equal(t, "http://h:1", engine.String(), url)
@@ -36,22 +38,25 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 	for _, c := range []struct {
 		name, engine, format, prompt string
 		resume                       *events.Resume
-		// want gives fields of the engine's request. Null is one that must be absent.
+		// want has fields of the engine's request. Null is one that must be absent.
 		want string
 	}{
 		{"a named call", vLLM, "", `"request":{` + tools + `,"tool_choice":{"type":"function","name":"b"}}`, nil,
 			`{"tool_choice":{"type":"function","function":{"name":"b"}}}`},
 		{"a named call where the name is ignored", llamaCpp, "", `"request":{` + tools + `,"tool_choice":{"type":"function","name":"b"}}`, nil,
 			`{"tool_choice":"required","tools":[` + toolB + `],"parallel_tool_calls":false}`},
-		{"allowed tools", ollama, "", `"request":{` + tools + `,"tool_choice":{"type":"allowed_tools","mode":"auto","tools":[{"name":"b"}]}}`, nil,
+		{"allowed tools", ollama, "",
+			`"request":{` + tools + `,"tool_choice":{"type":"allowed_tools","mode":"auto","tools":[{"name":"b"}]}}`, nil,
 			`{"tool_choice":"auto","tools":[` + toolB + `],"parallel_tool_calls":true}`},
 		{"no calls", ollama, "", `"request":{` + tools + `,"tool_choice":"none"}`, nil, `{"tools":null,"tool_choice":null}`},
 		{"any JSON", llamaCpp, "", `"request":{"format":{"type":"json_object"}}`, nil,
 			`{"response_format":{"type":"json_schema","json_schema":{"name":"object","schema":{"type":"object"}}}}`},
 		{"no thinking", vLLM, "", `"request":{"reasoning_effort":"none","extras":{"chat_template_kwargs":{"x":1}}}`, nil,
 			`{"reasoning_effort":null,"chat_template_kwargs":{"enable_thinking":false,"x":1}}`},
-		{"a penalty by its other name", llamaCpp, "", `"request":{"extras":{"repetition_penalty":1.1}}`, nil, `{"repeat_penalty":1.1,"repetition_penalty":null}`},
-		{"raw text", vLLM, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"none","skip_special_tokens":false,"spaces_between_special_tokens":false}`},
+		{"a penalty by its other name", llamaCpp, "", `"request":{"extras":{"repetition_penalty":1.1}}`, nil,
+			`{"repeat_penalty":1.1,"repetition_penalty":null}`},
+		{"raw text", vLLM, "hermes", `"request":{` + tools + `}`, nil,
+			`{"tool_choice":"none","skip_special_tokens":false,"spaces_between_special_tokens":false}`},
 		{"raw text", sgLang, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"auto","separate_reasoning":false}`},
 		{"raw text", llamaCpp, "hermes", `"request":{` + tools + `}`, nil, `{"tool_choice":"none","reasoning_format":"none"}`},
 		{"a forced call is left to the engine", vLLM, "hermes", `"request":{` + tools + `,"tool_choice":"required"}`, nil,
@@ -70,7 +75,8 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 			{"type":"function_call","call_id":"1","name":"a","arguments":"{bad}"},
 			{"type":"message","role":"developer","content":[{"type":"input_text","text":"two"}]},
 			{"type":"function_call","call_id":"2","name":"b"},
-			{"type":"function_call_output","call_id":"2","output":[{"type":"input_text","text":"B"},{"type":"input_image","image_url":"data:x"}]},` + hi + `,
+			{"type":"function_call_output","call_id":"2","output":[
+				{"type":"input_text","text":"B"},{"type":"input_image","image_url":"data:x"}]},` + hi + `,
 			{"type":"function_call_output","call_id":"1","output":"A"}]`, nil,
 			`{"messages":[{"role":"system","content":"one\n\ntwo"},{"role":"user","content":"hi"},
 			{"role":"assistant","content":"It is","reasoning_content":"hmm","tool_calls":[
@@ -94,25 +100,6 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestWhetherThePromptOpenedTheThought(t *testing.T) {
-	for prompt, want := range map[string]bool{
-		`{}`: true,
-		`{"request":{"reasoning_effort":"none","effort_implied":true}}`:                  true,
-		`{"request":{"reasoning_effort":"none"}}`:                                        false,
-		`{"request":{"extras":{"chat_template_kwargs":{"enable_thinking":false}}}}`:      false,
-		`{"continue":true,"items":[{"type":"message","role":"assistant"}]}`:              false,
-		`{"continue":true,"items":[{"type":"reasoning"}],"request":{"extras":{"x":{}}}}`: true,
-	} {
-		var p events.Prompt
-		require.NoError(t, json.Unmarshal([]byte(prompt), &p))
-		require.Equal(t, want, GuessRaw("deepseek-r1", &p).InThought, prompt)
-	}
-	afterResult := events.Prompt{Items: []events.Item{{Type: events.FunctionCallOutput}}}
-	require.False(t, GuessRaw("gemma4", &afterResult).InThought)
-	afterResult.Request.ReasoningEffort = "low"
-	require.True(t, GuessRaw("gemma4", &afterResult).InThought)
 }
 
 func TestDiscoverReadsAScriptedNvidiaSMI(t *testing.T) {

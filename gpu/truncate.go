@@ -5,42 +5,54 @@ import (
 	"errors"
 	"slices"
 	"sort"
-	"time"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
-func isStanding(item events.Item) bool {
-	return item.Role == events.System || item.Role == events.Developer
-}
-
-// cuts gives the indexes at which a prompt's history may start: each user's
-// message that has something before it to drop, and no call waiting for its output.
-func cuts(items []events.Item) []int {
-	outputs, _ := events.PairCalls(items)
-	var (
-		list          []int
-		begun         bool
-		answeredAfter = -1
-	)
-	for i, item := range items {
-		if item.Role == events.User && begun && i > answeredAfter {
-			list = append(list, i)
+// runTruncating generates from as much of a prompt as the engine takes. Each time
+// the engine refuses it as too long, the oldest turn is dropped, or the oldest
+// sixteenth of the turns if there are many.
+func (g generation) runTruncating(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
+	prompt = g.engine.fit(ctx, g.model, prompt)
+	for {
+		cuts := cutPoints(prompt.Items)
+		if len(cuts) == 0 {
+			// Nothing more can be dropped, so a refusal goes to the client.
+			return g.run(ctx, prompt, emit)
 		}
-		if at, isCall := outputs[i]; isCall {
-			answeredAfter = max(answeredAfter, at)
+		filter := overflowFilter{emit: emit}
+		closed := g.run(ctx, prompt, filter.pass)
+		if !filter.overflowed {
+			return closed
 		}
-		begun = begun || !isStanding(item)
+		prompt = dropBefore(prompt, cuts[len(cuts)/16])
 	}
-	return list
 }
 
-// from gives the prompt without the turns before a cut. System and developer messages stay.
-func from(prompt *events.Prompt, cut int) *events.Prompt {
-	shorter := *prompt
-	standing := slices.DeleteFunc(slices.Clone(prompt.Items[:cut]), func(item events.Item) bool { return !isStanding(item) })
-	shorter.Items = append(standing, prompt.Items[cut:]...)
-	return &shorter
+// An overflowFilter passes a request's deltas on, unless the engine refuses the prompt
+// as too long before any output. It drops that refusal and everything after it.
+type overflowFilter struct {
+	emit       func(events.Delta)
+	sawOutput  bool
+	overflowed bool
+}
+
+func (f *overflowFilter) pass(d events.Delta) {
+	if !f.sawOutput && isOverflow(d) {
+		f.overflowed = true
+	}
+	if f.overflowed {
+		return
+	}
+	if chatstream.IsOutput(d.Kind) {
+		f.sawOutput = true
+	}
+	f.emit(d)
+}
+
+func isOverflow(d events.Delta) bool {
+	return d.Problem != nil && d.Problem.Code == events.CodeContextLength
 }
 
 // fit drops as few of the oldest turns as leave room for the answer, by the
@@ -50,51 +62,73 @@ func (e *Engine) fit(ctx context.Context, model events.Model, prompt *events.Pro
 	if !prompt.Request.Truncate || model.Context <= 0 {
 		return prompt
 	}
-	room := model.Context / 8
-	if budget := prompt.Request.MaxOutputTokens; budget != nil {
-		room = min(*budget, model.Context/2)
+	budget := prompt.Request.MaxOutputTokens
+	answerRoom := model.Context / 8
+	if budget != nil {
+		answerRoom = min(*budget, model.Context/2)
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
 	defer cancel()
-	counts := map[int]int{}
+
+	// tokensAt is the prompt's length after each cut that the engine has counted.
+	tokensAt := map[int]int{}
 	fits := func(cut int) bool {
-		var err error
-		counts[cut], err = e.count(ctx, model, newChatRequest(model, e.format(model), from(prompt, cut)))
-		return !overflowed(err) && (err != nil || counts[cut]+room <= model.Context)
+		tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), dropBefore(prompt, cut)))
+		tokensAt[cut] = tokens
+		if err != nil {
+			// A prompt that cannot be counted is assumed to fit, unless the engine says otherwise.
+			failure, answered := errors.AsType[*chatstream.StatusError](err)
+			return !answered || !isOverflow(failure.Delta())
+		}
+		return tokens+answerRoom <= model.Context
 	}
 	cut := 0
-	if options := cuts(prompt.Items); !fits(0) && len(options) > 0 {
-		// If none fits, the last is all that is left to try.
-		cut = options[min(sort.Search(len(options), func(i int) bool { return fits(options[i]) }), len(options)-1)]
+	cuts := cutPoints(prompt.Items)
+	if !fits(0) && len(cuts) > 0 {
+		first := sort.Search(len(cuts), func(i int) bool { return fits(cuts[i]) })
+		// If no cut fits, the last is all that is left to try.
+		cut = cuts[min(first, len(cuts)-1)]
 	}
-	fitted := from(prompt, cut)
-	// Some engines refuse a budget that the context could not hold.
-	if left, budget := model.Context-counts[cut], prompt.Request.MaxOutputTokens; counts[cut] > 0 && budget != nil && left > 0 && left < *budget {
+
+	fitted := dropBefore(prompt, cut)
+	// Some engines refuse a budget that does not fit in the context.
+	tokens := tokensAt[cut]
+	left := model.Context - tokens
+	if tokens > 0 && budget != nil && left > 0 && left < *budget {
 		fitted.Request.MaxOutputTokens = &left
 	}
 	return fitted
 }
 
-func overflowed(err error) bool {
-	failure, answered := errors.AsType[*statusError](err)
-	return answered && failure.delta().Problem.Code == events.CodeContextLength
+// cutPoints returns the indexes at which a prompt's history may start: each user's
+// message that has something before it to drop, and no call waiting for its output.
+func cutPoints(items []events.Item) []int {
+	outputs, _ := events.PairCalls(items)
+	var (
+		cuts         []int
+		hasDroppable bool
+		// lastOutput is the index of the last output of any call seen so far.
+		lastOutput = -1
+	)
+	for i, item := range items {
+		if item.Role == events.User && hasDroppable && i > lastOutput {
+			cuts = append(cuts, i)
+		}
+		if output, isCall := outputs[i]; isCall {
+			lastOutput = max(lastOutput, output)
+		}
+		if !isInstruction(item) {
+			hasDroppable = true
+		}
+	}
+	return cuts
 }
 
-// truncating generates from as much of a prompt as the engine takes. Each time
-// that refuses it as too long, the oldest turn goes, or a sixteenth of many.
-func (e *Engine) truncating(ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration) string {
-	for prompt = e.fit(ctx, model, prompt); ; {
-		options := cuts(prompt.Items)
-		var begun, tooLong bool
-		closed := e.watched(ctx, model, prompt, func(d events.Delta) {
-			tooLong = tooLong || !begun && len(options) > 0 && d.Problem != nil && d.Problem.Code == events.CodeContextLength
-			if begun = begun || d.Kind <= events.KindCall; !tooLong {
-				emit(d)
-			}
-		}, pace)
-		if !tooLong {
-			return closed
-		}
-		prompt = from(prompt, options[len(options)/16])
-	}
+// dropBefore returns a copy of the prompt without the turns before a cut. System and
+// developer messages stay.
+func dropBefore(prompt *events.Prompt, cut int) *events.Prompt {
+	instructions := slices.DeleteFunc(slices.Clone(prompt.Items[:cut]), func(item events.Item) bool { return !isInstruction(item) })
+	shorter := *prompt
+	shorter.Items = append(instructions, prompt.Items[cut:]...)
+	return &shorter
 }

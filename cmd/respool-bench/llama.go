@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"respool/events"
-	"respool/gpu"
 	"respool/gpu/llama"
+	"respool/internal/chatstream"
 )
 
 // realEngine compares going through respool with going straight to the same llama-server.
@@ -75,7 +75,7 @@ func countTokens(ctx context.Context, url, key, body string) (tokens int, err er
 		return 0, err
 	}
 	defer reply.Body.Close()
-	closed := gpu.ReadStream(reply.Body, func(d events.Delta) {
+	closed := chatstream.Read(reply.Body, func(d events.Delta) {
 		if d.Usage != nil {
 			tokens = d.Usage.OutputTokens
 		}

@@ -1,0 +1,169 @@
+// Package derender turns a captured engine stream into the reply that a server
+// would have sent. It uses no database, bus or engine.
+package derender
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"respool/api/internal/chat"
+	"respool/api/internal/dialect"
+	"respool/api/internal/gateway"
+	"respool/api/internal/messages"
+	"respool/api/internal/request"
+	"respool/api/internal/responses"
+	"respool/events"
+	"respool/internal/chatstream"
+	"respool/projector/fold"
+	"respool/projector/rawformat"
+)
+
+// A Derendering turns a captured engine stream into the reply that a server
+// would have sent, through the same fold and the same views.
+type Derendering struct {
+	// Request is the body that the client sent, in any dialect.
+	Request []byte
+	Capture io.Reader
+	// Parser is the raw format of the captured text, if it has one.
+	Parser string
+	// As is the dialect of the reply: responses, chat or messages.
+	As     string
+	Stream bool
+}
+
+// A Derendered is a reply.
+type Derendered struct {
+	Body []byte
+	// Status is the HTTP status that goes with it.
+	Status int
+}
+
+var dialects = map[string]func() *dialect.Dialect{
+	"responses": responses.Dialect,
+	"chat":      chat.Dialect,
+	"messages":  messages.Dialect,
+}
+
+// Run needs no server, database or engine. A generation that failed is a reply
+// like any other; an error means that the input could not be used.
+func (d Derendering) Run() (Derendered, error) {
+	if dialects[d.As] == nil {
+		return Derendered{}, events.Invalid("as", fmt.Sprintf("'as' must be responses, chat or messages, not %.80q.", d.As))
+	}
+	if names := rawformat.Names(); d.Parser != "" && !slices.Contains(names, d.Parser) {
+		message := fmt.Sprintf("'parser' must be one of %s, not %.80q.", strings.Join(names, ", "), d.Parser)
+		return Derendered{}, events.Invalid("parser", message)
+	}
+	call, err := d.parseRequest()
+	if err != nil {
+		return Derendered{}, err
+	}
+	log, err := d.fold(call)
+	if err != nil {
+		return Derendered{}, err
+	}
+	return d.render(call, log)
+}
+
+// render returns a log as the reply of the dialect asked for.
+func (d Derendering) render(call *request.Call, log []events.Event) (Derendered, error) {
+	target := dialects[d.As]()
+	view := target.NewView(call)
+	var (
+		out dialect.Frames
+		err error
+	)
+	for _, event := range log {
+		err = errors.Join(err, view.Add(&out, 0, event))
+	}
+	problem, failed := errors.AsType[*events.Problem](err)
+	switch {
+	case err != nil && !failed:
+		return Derendered{}, err
+	case failed && d.Stream:
+		out.Add(target.ErrorEvent, events.JSON(target.Wrap(problem)))
+	case d.Stream:
+		view.Finish(&out)
+	case failed && d.As != "responses":
+		// Only the Responses dialect has a reply that can show a failure beside its partial output.
+		return Derendered{events.JSON(target.Wrap(problem)), problem.Status}, nil
+	default:
+		out = dialect.Encode(view.Reply())
+	}
+	return Derendered{out, http.StatusOK}, nil
+}
+
+// parseRequest reads the request in the dialect asked for, or failing that in another.
+func (d Derendering) parseRequest() (*request.Call, error) {
+	body, err := request.UTF8(d.Request)
+	if err != nil {
+		return nil, err
+	}
+	call, err := dialects[d.As]().Parse(body)
+	if err != nil {
+		call = parseInAnyDialect(body)
+		if call == nil {
+			return nil, err
+		}
+	}
+	if call.Choices > 1 {
+		return nil, events.Unsupported("n", "'n' must be 1: a capture is derendered as one response.")
+	}
+	call.Stream = d.Stream
+	return call, nil
+}
+
+// parseInAnyDialect returns nil if no dialect finds an input in the request.
+func parseInAnyDialect(body []byte) *request.Call {
+	for _, name := range []string{"chat", "messages", "responses"} {
+		call, err := dialects[name]().Parse(body)
+		if err == nil && len(call.Input) > 0 {
+			// A summary setting moves reasoning to other events, where another dialect's view would not find it.
+			call.Request.ReasoningSummary = ""
+			return call
+		}
+	}
+	return nil
+}
+
+// fold returns the events that the projector would have made of the capture.
+func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
+	now := time.Now()
+	f := fold.New(gateway.NewID(now), now.Unix(), &call.Request)
+	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1, Final: true}})
+	if d.Parser != "" {
+		prompt := events.Prompt{Request: call.Request, Items: call.Input}
+		prompt.Continue = prompt.EndsUnfinished()
+		f.Apply(&events.Delta{Kind: events.KindRaw, Raw: new(chatstream.GuessRaw(d.Parser, &prompt))})
+	}
+	capture, err := io.ReadAll(d.Capture)
+	if err != nil {
+		return nil, fmt.Errorf("read the capture: %w", err)
+	}
+	deltas := 0
+	closed := chatstream.Read(bytes.NewReader(capture), func(delta events.Delta) {
+		deltas++
+		f.Apply(&delta)
+	})
+	// A stream that was cut before its first token is a failed generation. Any other file is a mistake.
+	if deltas == 0 && !isEmptyStream(capture, closed) {
+		return nil, events.Invalid("capture", "The capture holds no chunk of a /v1/chat/completions or /v1/completions stream.")
+	}
+	f.Apply(&events.Delta{Kind: events.KindClose, Text: closed})
+	return f.Take().Events, nil
+}
+
+// isEmptyStream reports whether a capture with no deltas is an engine's stream all the
+// same: it has the start of a chunk, or nothing but [DONE].
+func isEmptyStream(capture []byte, closed string) bool {
+	if bytes.Contains(capture, []byte(`"choices"`)) {
+		return true
+	}
+	return closed == events.CloseDone && bytes.Count(capture, []byte("data:")) == 1
+}
