@@ -1,11 +1,12 @@
-# A respool fleet on one host.
+# A respool fleet on one host: Postgres, NATS, two APIs, two projectors, and a
+# worker with llama.cpp. To start it:
 #
-#   cp .env.example .env        # and fill in its two secrets
+#   cp .env.example .env        # then fill in its two secrets
 #   docker compose run --rm api-1 keys create --tenant default
-#   docker compose up --wait    # with --profile gpu before "up" to add vLLM
+#   docker compose up --wait    # to add vLLM, put --profile gpu before "up"
 #
-# Only the APIs are published, on 127.0.0.1:8700 and 8701. They refuse to start
-# until a key exists.
+# Only the APIs publish ports, on 127.0.0.1:8700 and 8701. They refuse to start
+# until an API key exists, which is why the key is created first.
 name: respool
 
 x-nats-url: &nats-url
@@ -17,7 +18,8 @@ x-respool: &respool
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  # Longer than --drain-timeout and the hand-over that follows it.
+  # A stopping process needs --drain-timeout to finish its work, and then some
+  # time to hand over what is left. This period is longer than the two together.
   stop_grace_period: 20s
 
 x-with-database: &with-database
@@ -32,7 +34,8 @@ x-with-database: &with-database
 x-worker: &worker
   <<: *respool
   environment: *nats-url
-  # A worker is ready once its engine is, and that may have a model to download.
+  # A worker is ready only once its engine is. The start period is long because
+  # the engine may first have to download its model.
   healthcheck:
     test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8700/readyz"]
     interval: 5s
@@ -48,12 +51,14 @@ services:
     volumes: ["postgres:/var/lib/postgresql/data"]
     shm_size: 256m
     healthcheck:
-      # Over TCP, since the server that sets up a new cluster listens only on its socket.
+      # The check uses TCP. On the first start, the image sets up the cluster with a
+      # temporary server that listens only on its socket, and must not count as ready.
       test: [CMD, pg_isready, -q, -h, 127.0.0.1, -U, respool]
       interval: 2s
       start_period: 1m
 
-  # No volume: the job queue is in memory, and the projectors fill it again from Postgres.
+  # NATS needs no volume. The job queue is kept in memory, and after a restart the
+  # projectors fill it again from Postgres.
   nats:
     image: nats:2-alpine
     restart: unless-stopped
@@ -84,7 +89,8 @@ services:
   worker:
     <<: *worker
     command: [worker, --engine, "http://llama:8080"]
-    # Compose stops these after the worker, which needs them to drain.
+    # Compose stops these services after the worker. The worker needs them while it
+    # finishes its running generations.
     depends_on: [llama, projector-1, projector-2]
 
   llama:
