@@ -25,7 +25,7 @@ type Client struct {
 	T      testing.TB
 }
 
-// With gives a client that sends one more header.
+// With returns a client that sends one more header.
 func (c *Client) With(name, value string) *Client {
 	header := http.Header{}
 	for name, values := range c.Header {
@@ -35,7 +35,7 @@ func (c *Client) With(name, value string) *Client {
 	return &Client{URL: c.URL, Header: header, T: c.T}
 }
 
-// For gives the same client for a subtest.
+// For returns the same client for a subtest.
 func (c *Client) For(t testing.TB) *Client { return &Client{URL: c.URL, Header: c.Header, T: t} }
 
 // Open sends a request whose body is JSON text.
@@ -94,7 +94,8 @@ func OK[T any](c *Client, method, path, body string) (value T) {
 
 // Ask writes a Responses request for the scripted engine. Each field is JSON text, as `"stream":true`.
 func Ask(input string, fields ...string) string {
-	return "{" + strings.Join(append([]string{fmt.Sprintf(`"model":%q,"input":%s`, testkit.Model, events.JSON(input))}, fields...), ",") + "}"
+	required := fmt.Sprintf(`"model":%q,"input":%s`, testkit.Model, events.JSON(input))
+	return "{" + strings.Join(append([]string{required}, fields...), ",") + "}"
 }
 
 // Create posts an unstreamed request.
@@ -109,7 +110,7 @@ func (c *Client) Get(id string) *events.Response {
 	return OK[*events.Response](c, http.MethodGet, "/v1/responses/"+id, "")
 }
 
-// Settled polls until a response has ended. Unlike a stream, that is not reading it.
+// Settled polls until a response has ended. Unlike a stream, polling does not count as a reader of the response.
 func (c *Client) Settled(id string) (response *events.Response) {
 	c.T.Helper()
 	testkit.Until(c.T, id+" has ended", func() bool {
@@ -151,7 +152,7 @@ func (c *Client) Replay(id string) *Stream {
 	return c.stream(http.MethodGet, "/v1/responses/"+id+"?stream=true", "")
 }
 
-// Resume hangs up on a stream, and takes it up again here.
+// Resume hangs up on a stream, and continues it through this client from the next event.
 func (c *Client) Resume(earlier *Stream) *Stream {
 	c.T.Helper()
 	earlier.Close()
@@ -163,7 +164,7 @@ func (c *Client) Resume(earlier *Stream) *Stream {
 // Close hangs up.
 func (s *Stream) Close() { _ = s.body.Close() }
 
-// Next reads one event of the log. It gives io.EOF at a clean end.
+// Next reads one event of the log. It returns io.EOF at a clean end.
 func (s *Stream) Next() (events.Event, error) {
 	for {
 		frame, err := s.reader.Next()
@@ -200,17 +201,18 @@ func (s *Stream) ID() string {
 	return created.Response.ID
 }
 
-// End reads the rest, checks the whole log, and gives the response that it ends with.
+// End reads the rest, checks the whole log, and returns the response that it ends with.
 func (s *Stream) End() *events.Response {
 	s.t.Helper()
 	defer s.Close()
 	for {
-		if _, err := s.Next(); errors.Is(err, io.EOF) {
-			response, err := testkit.CheckLog(s.Seen)
-			require.NoError(s.t, err)
-			return response
-		} else if err != nil {
-			require.NoError(s.t, err)
+		_, err := s.Next()
+		if errors.Is(err, io.EOF) {
+			break
 		}
+		require.NoError(s.t, err)
 	}
+	response, err := testkit.CheckLog(s.Seen)
+	require.NoError(s.t, err)
+	return response
 }

@@ -20,16 +20,17 @@ import (
 
 // A Process is a running respool. It is stopped when the test ends.
 type Process struct {
-	// Client speaks to it.
+	// Client calls its HTTP address.
 	*Client
 
 	t         testing.TB
+	binary    Binary
 	args, env []string
 	logPath   string
 	running   *child.Process
 }
 
-// FreeAddress gives a loopback address from below the ports that the kernel hands
+// FreeAddress returns a loopback address from below the ports that the kernel hands
 // out, so that nothing takes it while its server is down.
 func FreeAddress(t testing.TB) string {
 	for range 100 {
@@ -54,10 +55,15 @@ func Start(t testing.TB, args ...string) *Process {
 // Launch runs a server command with further variables, and does not wait.
 func Launch(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
+	return current.launch(t, env, args...)
+}
+
+func (b Binary) launch(t testing.TB, env []string, args ...string) *Process {
+	t.Helper()
 	address := FreeAddress(t)
 	p := &Process{
 		Client: &Client{URL: "http://" + address, T: t},
-		t:      t, args: append(args, "--listen", address), env: env, logPath: filepath.Join(t.TempDir(), "log"),
+		t:      t, binary: b, args: append(args, "--listen", address), env: env, logPath: filepath.Join(t.TempDir(), "log"),
 	}
 	t.Cleanup(func() {
 		p.Signal(syscall.SIGCONT)
@@ -66,7 +72,7 @@ func Launch(t testing.TB, env []string, args ...string) *Process {
 		assert.NotContains(t, log, "DATA RACE")
 		assert.NotContains(t, log, "panic")
 		if t.Failed() {
-			t.Logf("respool %s:\n%s", args[0], log[max(0, len(log)-6000):])
+			t.Logf("%s %s:\n%s", b, args[0], log[max(0, len(log)-6000):])
 		}
 	})
 	p.Relaunch()
@@ -79,7 +85,7 @@ func (p *Process) Relaunch() {
 	log, err := os.OpenFile(p.logPath, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600)
 	require.NoError(p.t, err)
 	defer log.Close()
-	cmd := command(context.Background(), p.env, p.args...)
+	cmd := p.binary.command(context.Background(), p.env, p.args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	p.running, err = child.Start(cmd, syscall.SIGKILL)
 	require.NoError(p.t, err)
