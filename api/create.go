@@ -84,7 +84,7 @@ type creation struct {
 	// prepared is nil until the first choice that is not a repeat.
 	prepared *gateway.Prepared
 	// accepted has the responses so far, by choice, and feed reads their logs.
-	accepted []*gateway.Ticket
+	accepted []*gateway.Accepted
 	feed     feed
 }
 
@@ -92,7 +92,7 @@ type creation struct {
 func (c *creation) resumable() bool { return c.call.Stream && c.dialect.Resumable }
 
 // findOrAccept returns the response that the choice's idempotency key has made already, or else accepts a new one.
-func (c *creation) findOrAccept(choice int) (*gateway.Ticket, error) {
+func (c *creation) findOrAccept(choice int) (*gateway.Accepted, error) {
 	earlier, err := c.find(choice)
 	if earlier != nil || err != nil {
 		return earlier, err
@@ -110,11 +110,11 @@ func (c *creation) findOrAccept(choice int) (*gateway.Ticket, error) {
 	return nil, acceptErr
 }
 
-func (c *creation) find(choice int) (*gateway.Ticket, error) {
+func (c *creation) find(choice int) (*gateway.Accepted, error) {
 	return c.api.gateway.Repeat(c.r.Context(), tenantOf(c.r), c.keys[choice])
 }
 
-func (c *creation) accept(choice int) (*gateway.Ticket, error) {
+func (c *creation) accept(choice int) (*gateway.Accepted, error) {
 	if c.prepared == nil {
 		prepared, err := c.api.prepare(c.r, c.call)
 		if err != nil {
@@ -132,13 +132,13 @@ func (c *creation) accept(choice int) (*gateway.Ticket, error) {
 // reply answers the call, once all of its choices have been accepted.
 func (c *creation) reply(w http.ResponseWriter) error {
 	first := c.accepted[0]
-	isRepeat := first.Blank == nil
+	isRepeat := first.Initial == nil
 	if isRepeat {
 		w.Header().Set("Idempotent-Replayed", "true")
 	}
 	d := delivery{dialect: c.dialect, view: c.dialect.NewView(c.call), feed: &c.feed}
 	switch {
-	case c.resumable() && !first.Tied:
+	case c.resumable() && !first.CancelOnDisconnect:
 		ctx, cancel := c.api.untilDrain(c.r.Context())
 		defer cancel()
 		return d.serveSSE(ctx, dialect.NewStream(w), c.api.Heartbeat)
@@ -149,7 +149,7 @@ func (c *creation) reply(w http.ResponseWriter) error {
 	case isRepeat:
 		return c.api.writeResponse(w, c.r, first.ID)
 	}
-	dialect.WriteJSON(w, http.StatusOK, first.Blank)
+	dialect.WriteJSON(w, http.StatusOK, first.Initial)
 	return nil
 }
 
@@ -157,7 +157,7 @@ func (c *creation) reply(w http.ResponseWriter) error {
 func (c *creation) release() {
 	for choice, accepted := range c.accepted {
 		accepted.Reader.Close()
-		if !accepted.Tied || c.feed.hasEnded(choice) {
+		if !accepted.CancelOnDisconnect || c.feed.hasEnded(choice) {
 			continue
 		}
 		if err := c.api.gateway.Cancel(c.r.Context(), tenantOf(c.r), accepted.ID, events.CancelClientGone); err != nil {

@@ -14,8 +14,8 @@ import (
 	"respool/store"
 )
 
-// catalogAge is how stale the answer for a known model may be. An unknown one
-// is always looked up afresh.
+// catalogAge is how long the list of models is cached. A name that is not in the
+// cached list is always looked up again, so a new model can be used at once.
 const catalogAge = time.Second
 
 type catalog = atomic.Pointer[modelList]
@@ -59,6 +59,7 @@ func (g *Gateway) Model(ctx context.Context, name string) (store.KnownModel, err
 		known = "The known models are " + strings.Join(names, ", ") + "."
 	}
 	return store.KnownModel{}, &events.Problem{
-		Status: http.StatusNotFound, Code: "model_not_found", Param: "model", Message: fmt.Sprintf("The model %.200q does not exist. %s", name, known),
+		Status: http.StatusNotFound, Code: "model_not_found", Param: "model",
+		Message: fmt.Sprintf("The model %.200q does not exist. %s", name, known),
 	}
 }

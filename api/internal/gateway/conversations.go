@@ -12,34 +12,39 @@ import (
 	"respool/store"
 )
 
-// NoConversation is the problem of a conversation that cannot be found.
+// NoConversation returns the error for a conversation that cannot be found.
 func NoConversation(param, id string) *events.Problem {
-	return &events.Problem{Status: http.StatusNotFound, Code: "conversation_not_found", Param: param, Message: fmt.Sprintf("Conversation %.200q was not found.", id)}
+	return &events.Problem{
+		Status: http.StatusNotFound, Code: "conversation_not_found", Param: param,
+		Message: fmt.Sprintf("Conversation %.200q was not found.", id),
+	}
 }
 
-func conversationBusy(id, why string) *events.Problem {
+func conversationLocked(id, why string) *events.Problem {
 	return &events.Problem{
 		Status: http.StatusConflict, Code: "conversation_locked", Param: "conversation",
 		Message: fmt.Sprintf("Conversation %s %s. It takes one response at a time.", id, why),
 	}
 }
 
-// busy is the problem of a call whose conversation is held, or nil.
-func (p *Prepared) busy() error {
+// checkUnlocked returns a 409 if another response had locked the call's conversation when that was read.
+func (p *Prepared) checkUnlocked() error {
 	if c := p.conversation; c != nil && c.Running != "" {
-		return conversationBusy(c.ID, "is waiting for response "+c.Running+" to end")
+		return conversationLocked(c.ID, "is waiting for response "+c.Running+" to end")
 	}
 	return nil
 }
 
-// turnInput gives a response's identified input as it will join the
-// conversation, where an id of ours must name the same item as in the response.
-func (p *Prepared) turnInput(responseID string, input []events.Item) (joining []events.Item) {
+// turnInput returns the items that a response's input adds to its conversation.
+// It takes the input after assignIDs, so that an id that respool derived names
+// the same item in the conversation as in the response.
+func (p *Prepared) turnInput(responseID string, input []events.Item) []events.Item {
+	var joining []events.Item
 	taken, resolved := map[string]bool{}, map[string]events.Item{}
 	for _, item := range p.earlier {
 		taken[item.ID] = true
 	}
-	for _, item := range slices.Backward(p.joining) {
+	for _, item := range slices.Backward(p.resolvedInput) {
 		resolved[item.ID] = item
 	}
 	for i, item := range input {
@@ -51,12 +56,13 @@ func (p *Prepared) turnInput(responseID string, input []events.Item) (joining []
 		case taken[item.ID]:
 			item.ID = events.InputItemID(responseID, item.Type, i)
 		}
-		joining, taken[item.ID] = append(joining, item), true
+		joining = append(joining, item)
+		taken[item.ID] = true
 	}
 	return joining
 }
 
-// Conversation finds one of a tenant's, or gives store.ErrNoConversation.
+// Conversation finds a tenant's conversation, or returns store.ErrNoConversation.
 func (g *Gateway) Conversation(ctx context.Context, tenant, id string) (*store.Conversation, error) {
 	if !events.IsConversationID(id) {
 		return nil, store.ErrNoConversation
@@ -64,20 +70,25 @@ func (g *Gateway) Conversation(ctx context.Context, tenant, id string) (*store.C
 	return g.Store.Conversation(ctx, tenant, id)
 }
 
-// CreateConversation makes one, with its first items.
-func (g *Gateway) CreateConversation(ctx context.Context, tenant string, metadata map[string]string, items []events.Item) (*store.Conversation, error) {
+// CreateConversation makes a conversation, with its first items.
+func (g *Gateway) CreateConversation(
+	ctx context.Context, tenant string, metadata map[string]string, items []events.Item,
+) (*store.Conversation, error) {
 	now := time.Now()
-	c := &store.Conversation{ID: events.ConversationID(NewID(now)), CreatedAt: now, Metadata: metadata}
-	items, err := g.whole(ctx, tenant, items)
+	items, err := g.resolveItems(ctx, tenant, items)
 	if err != nil {
 		return nil, err
 	}
-	return c, g.Store.CreateConversation(ctx, tenant, c, distinct(NewID(now), items, nil))
+	c := &store.Conversation{ID: events.ConversationID(NewID(now)), CreatedAt: now, Metadata: metadata}
+	err = g.Store.CreateConversation(ctx, tenant, c, withDistinctIDs(NewID(now), items, nil))
+	return c, err
 }
 
-// AddItems appends items to a conversation that is the tenant's, and gives them as stored.
+// AddItems appends items to a conversation, and returns them as stored. The
+// caller must have checked that the conversation is the tenant's.
 func (g *Gateway) AddItems(ctx context.Context, tenant, conversation string, items []events.Item) ([]events.Item, error) {
-	items, err := g.whole(ctx, tenant, items)
+	const maxTries = 3
+	items, err := g.resolveItems(ctx, tenant, items)
 	if err != nil {
 		return nil, err
 	}
@@ -90,28 +101,25 @@ func (g *Gateway) AddItems(ctx context.Context, tenant, conversation string, ite
 		if err != nil {
 			return nil, err
 		}
-		added := distinct(NewID(time.Now()), items, present)
-		// Bad data is an id that another request has added in the meantime.
-		if err = g.Store.AddItems(ctx, conversation, added); !store.IsBadData(err) || tries == 3 {
+		added := withDistinctIDs(NewID(time.Now()), items, present)
+		err = g.Store.AddItems(ctx, conversation, added)
+		// Postgres refuses the data if another request has added one of the ids in the meantime.
+		if !store.IsBadData(err) || tries == maxTries {
 			return added, err
 		}
 	}
 }
 
-// whole gives a client's items with nothing left encrypted or referred to.
-func (g *Gateway) whole(ctx context.Context, tenant string, items []events.Item) ([]events.Item, error) {
-	if err := g.unseal(ctx, tenant, "items", items); err != nil {
+// resolveItems returns a client's items decrypted, and with every reference replaced by its item.
+func (g *Gateway) resolveItems(ctx context.Context, tenant string, items []events.Item) ([]events.Item, error) {
+	if err := g.decrypt(ctx, tenant, "items", items); err != nil {
 		return nil, err
 	}
-	items, missing, err := g.dereference(ctx, tenant, nil, items)
-	if len(missing) > 0 {
-		return nil, noItem("items", missing[0])
-	}
-	return items, err
+	return g.dereferenceAll(ctx, tenant, "items", nil, items)
 }
 
-// distinct gives items ids that differ from each other's and from those of the present ones.
-func distinct(responseID string, items, present []events.Item) []events.Item {
+// withDistinctIDs returns the items with ids that differ from each other and from those of the present items.
+func withDistinctIDs(responseID string, items, present []events.Item) []events.Item {
 	taken := make(map[string]bool, len(present))
 	for _, item := range present {
 		taken[item.ID] = true
@@ -122,16 +130,17 @@ func distinct(responseID string, items, present []events.Item) []events.Item {
 			items[i].ID = ""
 		}
 	}
-	items, _ = identify(responseID, items)
+	items, _ = assignIDs(responseID, items)
 	return items
 }
 
-// recall gives what a conversation held when it had this length, or holds now if that is nil.
-func (g *Gateway) recall(ctx context.Context, tenant, id string, length *int) (*store.Conversation, []events.Item, error) {
+// loadConversation returns a conversation and the items from when it had this length, or all of them if length is nil.
+func (g *Gateway) loadConversation(ctx context.Context, tenant, id string, length *int) (*store.Conversation, []events.Item, error) {
 	c, err := g.Conversation(ctx, tenant, id)
 	if errors.Is(err, store.ErrNoConversation) {
 		return nil, nil, NoConversation("conversation", id)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("read the conversation: %w", err)
 	}
 	if length == nil {
@@ -142,34 +151,4 @@ func (g *Gateway) recall(ctx context.Context, tenant, id string, length *int) (*
 		return nil, nil, fmt.Errorf("read the conversation: %w", err)
 	}
 	return c, items, nil
-}
-
-// usable leaves out of a conversation what would refuse every later turn: outputs
-// whose calls were cut or deleted, and calls that the user has gone on from
-// although their outputs are not there.
-func usable(items []events.Item) []events.Item {
-	var whole, cut, kept []events.Item
-	lastUser := -1
-	for _, item := range items {
-		if isUnfinishedCall(item) {
-			cut = append(cut, item)
-			continue
-		}
-		if item.Role == events.User {
-			lastUser = len(whole)
-		}
-		whole = append(whole, item)
-	}
-	_, unpaired := events.PairCalls(whole)
-	dropped := map[int]bool{}
-	for _, i := range unpaired {
-		dropped[i] = whole[i].Type.IsOutput() || i < lastUser
-	}
-	for i, item := range whole {
-		if !dropped[i] {
-			kept = append(kept, item)
-		}
-	}
-	// The cut calls stay, so that an output for one is refused as such.
-	return append(kept, cut...)
 }

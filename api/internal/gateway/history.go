@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"respool/api/internal/request"
 	"respool/events"
@@ -17,73 +16,89 @@ const (
 	maxItems = 100_000
 )
 
-// resolve fills in a prompt's items from its conversation or its ancestors, and its own input.
-func (g *Gateway) resolve(ctx context.Context, p *Prepared) error {
-	var (
-		prompt   = &p.Prompt
-		items    []events.Item
-		lastTurn events.Status
-		err      error
-	)
-	switch r := &prompt.Request; {
-	case r.Conversation != "":
-		p.conversation, p.earlier, err = g.recall(ctx, p.tenant, r.Conversation, nil)
-		items = usable(p.earlier)
-	case r.PreviousResponseID != "":
-		items, lastTurn, err = g.ancestry(ctx, p.tenant, r.PreviousResponseID)
-	}
+// buildPrompt fills in a prompt's items from its conversation or its ancestors, and its own input.
+func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared) error {
+	history, previousStatus, err := g.loadHistory(ctx, p)
 	if err != nil {
 		return err
 	}
-	if len(items)+len(p.input) > maxItems {
+	if len(history)+len(p.input) > maxItems {
 		return events.Invalid("input", fmt.Sprintf("A request and its history may have at most %d items.", maxItems))
 	}
-	var missing []string
-	if p.conversation != nil {
-		p.joining, missing, err = g.dereference(ctx, p.tenant, p.earlier, p.input)
-		items = append(items, p.joining...)
-	} else {
-		items, missing, err = g.dereference(ctx, p.tenant, nil, append(items, p.input...))
-	}
+	items, err := g.appendInput(ctx, p, history)
 	if err != nil {
 		return err
 	}
-	if len(missing) > 0 {
-		return noItem("input", missing[0])
-	}
-	if prompt.Items, err = dropUnfinishedCalls(items); err != nil {
+	items, err = dropUnfinishedCalls(items)
+	if err != nil {
 		return err
 	}
-	if len(prompt.Items) == 0 {
+	if len(items) == 0 {
 		return request.Missing("input")
 	}
-	for i := range prompt.Items {
-		prompt.Items[i].Encrypted = "" // a stored thought has its text too
+	for i := range items {
+		items[i].Encrypted = "" // a stored reasoning item has its plain text too
 	}
-	cut := len(p.input) == 0 && lastTurn == events.Incomplete
-	prompt.Continue = prompt.EndsUnfinished() || cut && prompt.Items[len(prompt.Items)-1].Continuable()
+	p.Prompt.Items = items
+	continuesPrevious := len(p.input) == 0 && previousStatus == events.Incomplete && items[len(items)-1].Continuable()
+	p.Prompt.Continue = continuesPrevious || p.Prompt.EndsUnfinished()
 	return nil
 }
 
-// ancestry gives all the items up to the end of a response, and that one's status.
-func (g *Gateway) ancestry(ctx context.Context, tenant, id string) (items []events.Item, status events.Status, err error) {
-	chain, err := g.chain(ctx, tenant, id)
+// loadHistory returns the items that come before a call's input, and the status
+// of its previous response if it names one. It notes the call's conversation in p.
+func (g *Gateway) loadHistory(ctx context.Context, p *Prepared) ([]events.Item, events.Status, error) {
+	switch r := &p.Prompt.Request; {
+	case r.Conversation != "":
+		conversation, items, err := g.loadConversation(ctx, p.tenant, r.Conversation, nil)
+		if err != nil {
+			return nil, "", err
+		}
+		p.conversation, p.earlier = conversation, items
+		return dropUnpairedCalls(items), "", nil
+	case r.PreviousResponseID != "":
+		return g.loadAncestors(ctx, p.tenant, r.PreviousResponseID)
+	}
+	return nil, "", nil
+}
+
+// appendInput returns the history and then the input, with every reference replaced by its item.
+func (g *Gateway) appendInput(ctx context.Context, p *Prepared, history []events.Item) ([]events.Item, error) {
+	if p.conversation == nil {
+		// Ancestors store their input as it was sent, so the history may contain references too.
+		return g.dereferenceAll(ctx, p.tenant, "input", nil, append(history, p.input...))
+	}
+	input, err := g.dereferenceAll(ctx, p.tenant, "input", p.earlier, p.input)
+	if err != nil {
+		return nil, err
+	}
+	p.resolvedInput = input
+	return append(history, input...), nil
+}
+
+// loadAncestors returns all the items up to the end of a response, and that response's status.
+func (g *Gateway) loadAncestors(ctx context.Context, tenant, id string) ([]events.Item, events.Status, error) {
+	chain, err := g.loadChain(ctx, tenant, id)
 	if err != nil {
 		return nil, "", err
 	}
+	var items []events.Item
 	if root := chain[0]; root.Conversation != "" {
-		if _, items, err = g.recall(ctx, tenant, root.Conversation, &root.ConversationLength); err != nil {
+		_, earlier, err := g.loadConversation(ctx, tenant, root.Conversation, &root.ConversationLength)
+		if err != nil {
 			return nil, "", err
 		}
-		items = usable(items)
+		items = dropUnpairedCalls(earlier)
 	}
 	for _, turn := range chain {
-		items = append(append(items, turn.Input...), turn.Output...)
+		items = append(items, turn.Input...)
+		items = append(items, turn.Output...)
 	}
 	return items, chain[len(chain)-1].Status, nil
 }
 
-func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
+// loadChain returns a response that has ended and all of its ancestors, oldest first.
+func (g *Gateway) loadChain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
 	const param = "previous_response_id"
 	notFound := func(message string) error {
 		return &events.Problem{Status: http.StatusNotFound, Code: "previous_response_not_found", Param: param, Message: message}
@@ -91,7 +106,8 @@ func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, e
 	var chain []store.Turn
 	if events.IsResponseID(id) {
 		var err error
-		if chain, err = g.Store.Chain(ctx, tenant, id, maxChain); err != nil {
+		chain, err = g.Store.Chain(ctx, tenant, id, maxChain)
+		if err != nil {
 			return nil, fmt.Errorf("read the history: %w", err)
 		}
 	}
@@ -106,33 +122,4 @@ func (g *Gateway) chain(ctx context.Context, tenant, id string) ([]store.Turn, e
 		return nil, notFound(fmt.Sprintf("Previous response %q builds on %q, which has been deleted.", id, chain[0].PreviousID))
 	}
 	return chain, nil
-}
-
-func isUnfinishedCall(item events.Item) bool {
-	return item.Type.IsCall() && item.Status != events.Completed
-}
-
-// dropUnfinishedCalls leaves out the calls that were cut, and checks that every
-// other call has one output and every output a call.
-func dropUnfinishedCalls(items []events.Item) ([]events.Item, error) {
-	unfinished := map[string]bool{}
-	items = slices.DeleteFunc(items, func(item events.Item) bool {
-		drop := isUnfinishedCall(item)
-		if drop {
-			unfinished[item.CallID] = true
-		}
-		return drop
-	})
-	_, unpaired := events.PairCalls(items)
-	if len(unpaired) == 0 {
-		return items, nil
-	}
-	format := "The output for tool call %.200q has no call before it, or repeats an output."
-	item := items[unpaired[0]]
-	if item.Type.IsCall() {
-		format = "No output was given for tool call %.200q."
-	} else if unfinished[item.CallID] {
-		format = "Tool call %.200q is incomplete, so it must not be run and can have no output."
-	}
-	return nil, events.Invalid("input", fmt.Sprintf(format, item.CallID))
 }

@@ -11,12 +11,12 @@ import (
 	"respool/store"
 )
 
-// Repeat gives the response that an idempotency key has made already, or nil.
-func (g *Gateway) Repeat(ctx context.Context, tenant string, key *store.IdempotencyKey) (*Ticket, error) {
+// Repeat returns the response that an idempotency key has made already, or nil.
+func (g *Gateway) Repeat(ctx context.Context, tenant string, key *store.IdempotencyKey) (*Accepted, error) {
 	if key == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	id, body, err := g.Store.KeyedResponse(ctx, key.Key)
 	switch {
@@ -27,7 +27,8 @@ func (g *Gateway) Repeat(ctx context.Context, tenant string, key *store.Idempote
 	case !bytes.Equal(body, key.Body):
 		// Not a 409, which SDKs would send again.
 		return nil, &events.Problem{
-			Status: http.StatusUnprocessableEntity, Code: "idempotency_key_reused", Message: "The Idempotency-Key was used before, with another request.",
+			Status: http.StatusUnprocessableEntity, Code: "idempotency_key_reused",
+			Message: "The Idempotency-Key was used before, with another request.",
 		}
 	}
 	reader, _, err := g.Hub.Open(ctx, tenant, id, 0)
@@ -36,8 +37,9 @@ func (g *Gateway) Repeat(ctx context.Context, tenant string, key *store.Idempote
 			Status: http.StatusGone, Code: "idempotency_key_spent", ResponseID: id,
 			Message: fmt.Sprintf("The Idempotency-Key made response %s, which has been deleted or was not stored.", id),
 		}
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	return &Ticket{ID: id, Reader: reader}, nil
+	return &Accepted{ID: id, Reader: reader}, nil
 }

@@ -13,11 +13,12 @@ import (
 // maxItemID keeps a client's own id small enough for an index.
 const maxItemID = 256
 
-// identify gives every input item an id that is unique within the response,
-// and lists those that the client chose.
-func identify(responseID string, input []events.Item) (items []events.Item, aliases []string) {
+// assignIDs returns the input with an id on every item that is unique within the
+// response. aliases are the ids that the client chose, which name no response.
+func assignIDs(responseID string, input []events.Item) (items []events.Item, aliases []string) {
 	items = append([]events.Item{}, input...)
-	seen := map[string]bool{"": true, "__fake_id__": true} // the Agents SDK's placeholder
+	// An id counts as missing if it is empty, or is the Agents SDK's placeholder.
+	seen := map[string]bool{"": true, "__fake_id__": true}
 	for i := range items {
 		item := &items[i]
 		if item.Type != events.ItemReference {
@@ -32,7 +33,7 @@ func identify(responseID string, input []events.Item) (items []events.Item, alia
 	return items, aliases
 }
 
-// InputItems gives a response's own input, less any references that no longer resolve.
+// InputItems returns a response's own input, without any references that no longer resolve.
 func (g *Gateway) InputItems(ctx context.Context, tenant, id string) ([]events.Item, error) {
 	turns, err := g.Store.Turns(ctx, tenant, []string{id})
 	if err != nil {
@@ -45,17 +46,25 @@ func (g *Gateway) InputItems(ctx context.Context, tenant, id string) ([]events.I
 	return items, err
 }
 
-func noItem(param, id string) *events.Problem {
-	return &events.Problem{
-		Status: http.StatusNotFound, Code: "item_not_found", Param: param,
-		Message: fmt.Sprintf("Item %.200q was not found. Items of a response that is unfinished, deleted or not stored cannot be referenced.", id),
+// dereferenceAll is dereference for a list in the field param, all of whose references must be found.
+func (g *Gateway) dereferenceAll(ctx context.Context, tenant, param string, earlier, items []events.Item) ([]events.Item, error) {
+	resolved, missing, err := g.dereference(ctx, tenant, earlier, items)
+	if len(missing) > 0 {
+		return nil, &events.Problem{
+			Status: http.StatusNotFound, Code: "item_not_found", Param: param,
+			Message: fmt.Sprintf("Item %.200q was not found. "+
+				"Items of a response that is unfinished, deleted or not stored cannot be referenced.", missing[0]),
+		}
 	}
+	return resolved, err
 }
 
 // dereference replaces references by their items, and lists those that it
 // cannot find. A reference to an item that is there already, or is among the
 // earlier ones, adds nothing.
-func (g *Gateway) dereference(ctx context.Context, tenant string, earlier, items []events.Item) (resolved []events.Item, missing []string, err error) {
+func (g *Gateway) dereference(
+	ctx context.Context, tenant string, earlier, items []events.Item,
+) (resolved []events.Item, missing []string, err error) {
 	var wanted []string
 	for _, item := range items {
 		if item.Type == events.ItemReference {
@@ -85,18 +94,26 @@ func (g *Gateway) dereference(ctx context.Context, tenant string, earlier, items
 			}
 			item = target
 		}
-		resolved, present[item.ID] = append(resolved, item), true
+		resolved = append(resolved, item)
+		present[item.ID] = true
 	}
 	return resolved, missing, nil
 }
 
+// findItems looks for each id in the response that the id names, then among the
+// ids that clients chose, and last in the tenant's conversations.
 func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (map[string]events.Item, error) {
 	found := map[string]events.Item{}
+	isFound := func(id string) bool { return found[id].ID != "" }
 	collect := func(turns []store.Turn) {
 		for _, turn := range turns {
 			for _, item := range slices.Concat(turn.Input, turn.Output) {
-				// A client may send an edited copy under an id of ours. The original wins.
-				if owner, _ := events.ResponseOfItem(item.ID); item.Type != events.ItemReference && (owner == turn.ID || found[item.ID].ID == "") {
+				if item.Type == events.ItemReference {
+					continue
+				}
+				// A client may have sent an edited copy under an id that respool derived. The original wins.
+				owner, _ := events.ResponseOfItem(item.ID)
+				if owner == turn.ID || !isFound(item.ID) {
 					found[item.ID] = item
 				}
 			}
@@ -113,15 +130,17 @@ func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (m
 		return nil, err
 	}
 	collect(turns)
-	isFound := func(id string) bool { return found[id].ID != "" }
-	if ids = slices.DeleteFunc(ids, isFound); len(ids) > 0 {
-		if turns, err = g.Store.TurnsWithAliases(ctx, tenant, ids); err != nil {
+	ids = slices.DeleteFunc(ids, isFound)
+	if len(ids) > 0 {
+		turns, err := g.Store.TurnsWithAliases(ctx, tenant, ids)
+		if err != nil {
 			return nil, err
 		}
-		slices.Reverse(turns)
+		slices.Reverse(turns) // newest first, so that the latest use of an id wins
 		collect(turns)
 	}
-	if ids = slices.DeleteFunc(ids, isFound); len(ids) > 0 {
+	ids = slices.DeleteFunc(ids, isFound)
+	if len(ids) > 0 {
 		items, err := g.Store.FindItems(ctx, tenant, ids)
 		if err != nil {
 			return nil, err

@@ -9,9 +9,9 @@ import (
 	"respool/events"
 )
 
-// serverKey gives the key behind encrypted_content, which every replica reads from the store.
+// serverKey returns the key behind encrypted_content, which every replica reads from the store.
 func (g *Gateway) serverKey(ctx context.Context) ([]byte, error) {
-	if key := g.sealKey.Load(); key != nil {
+	if key := g.encryptionKey.Load(); key != nil {
 		return *key, nil
 	}
 	fresh := make([]byte, 32)
@@ -20,11 +20,12 @@ func (g *Gateway) serverKey(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the key for encrypted reasoning: %w", err)
 	}
-	g.sealKey.Store(&key)
+	g.encryptionKey.Store(&key)
 	return key, nil
 }
 
-func (g *Gateway) newSeal(ctx context.Context, tenant string) (*events.Seal, error) {
+// newCipher returns the cipher for one response's reasoning.
+func (g *Gateway) newCipher(ctx context.Context, tenant string) (*events.Seal, error) {
 	key, err := g.serverKey(ctx)
 	if err != nil {
 		return nil, err
@@ -34,8 +35,8 @@ func (g *Gateway) newSeal(ctx context.Context, tenant string) (*events.Seal, err
 	return events.NewSeal(key, tenant, salt), nil
 }
 
-// unseal replaces the encrypted_content of a client's items by the thoughts that it holds.
-func (g *Gateway) unseal(ctx context.Context, tenant, path string, items []events.Item) error {
+// decrypt replaces the encrypted_content of a client's items by the text that it contains.
+func (g *Gateway) decrypt(ctx context.Context, tenant, path string, items []events.Item) error {
 	for i := range items {
 		item := &items[i]
 		if item.Encrypted == "" {
@@ -49,10 +50,12 @@ func (g *Gateway) unseal(ctx context.Context, tenant, path string, items []event
 		if err != nil {
 			param := fmt.Sprintf("%s[%d].encrypted_content", path, i)
 			return &events.Problem{
-				Status: http.StatusBadRequest, Code: "invalid_encrypted_content", Param: param, Message: fmt.Sprintf("'%s' cannot be decrypted: %v.", param, err),
+				Status: http.StatusBadRequest, Code: "invalid_encrypted_content", Param: param,
+				Message: fmt.Sprintf("'%s' cannot be decrypted: %v.", param, err),
 			}
 		}
-		item.Encrypted, item.Content = "", []events.Part{{Type: events.ReasoningText, Text: text}}
+		item.Encrypted = ""
+		item.Content = []events.Part{{Type: events.ReasoningText, Text: text}}
 	}
 	return nil
 }

@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"respool/api/internal/request"
+	"respool/events"
+	"respool/store"
+)
+
+// A Prepared is a call that has been checked against its history and its model.
+type Prepared struct {
+	// Prompt is what the engine will be given: the history, and then the input.
+	Prompt events.Prompt
+	tenant string
+	// input is the call's own items, decrypted, with references still unresolved.
+	input []events.Item
+
+	// The other fields are set only for a call in a conversation.
+	conversation *store.Conversation
+	// earlier is the conversation's items before this call.
+	earlier []events.Item
+	// resolvedInput is input with its references replaced by their items.
+	resolvedInput []events.Item
+}
+
+// Prepare resolves a call's history and checks that its model can serve it.
+func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call) (*Prepared, error) {
+	model, err := g.Model(ctx, call.Request.Model)
+	if err != nil {
+		return nil, err
+	}
+	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
+	if call.Encrypt {
+		p.Prompt.Request.Seal, err = g.newCipher(ctx, tenant)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := g.decrypt(ctx, tenant, "input", p.input); err != nil {
+		return nil, err
+	}
+	err = g.buildPrompt(ctx, p)
+	if errors.Is(err, store.ErrHistoryTooLarge) {
+		return nil, events.Invalid("input", "The request cannot be served: "+store.ErrHistoryTooLarge.Error()+".")
+	}
+	if err != nil {
+		// In a locked conversation, the input may only seem wrong because it builds
+		// on the turn that is still running. So report the lock (409), and not a 400.
+		return nil, cmp.Or(p.checkUnlocked(), err)
+	}
+	if problem := model.Refusal(&p.Prompt); problem != nil {
+		return nil, problem
+	}
+	return p, nil
+}
