@@ -20,107 +20,60 @@ type Event struct {
 	Data []byte
 }
 
-// A Reader takes any line ending and a byte-order mark. Beyond the standard it
-// takes a missing blank line between whole JSON values, a last event that is
-// whole but unterminated, bare lines of JSON, and an "error" field for data.
+// A Reader takes UTF-8 with any line ending. A caller whose input may have a byte-order
+// mark decodes it first. Beyond the standard, a Reader takes a missing blank line between
+// whole JSON values, a last event that is whole but unterminated, bare lines of JSON,
+// and an "error" field for data.
 type Reader struct {
-	lines   *bufio.Scanner
-	afterCR bool
-	scanned int
-	// again makes the current line be read once more.
-	again bool
-	data  []byte
+	lines *bufio.Scanner
+	// unread is set if the scanner's current line belongs to the next event.
+	unread bool
+	data   []byte
 }
 
 // NewReader reads events from r.
-func NewReader(r io.Reader) *Reader {
-	reader := &Reader{lines: bufio.NewScanner(r)}
-	reader.lines.Buffer(nil, MaxEvent)
-	reader.lines.Split(reader.splitLine)
-	return reader
-}
+func NewReader(r io.Reader) *Reader { return &Reader{lines: NewLineScanner(r, MaxEvent)} }
 
-// splitLine ends a line at a CR without waiting to see whether an LF follows.
-func (r *Reader) splitLine(data []byte, atEOF bool) (int, []byte, error) {
-	start := 0
-	if r.afterCR && len(data) > 0 && data[0] == '\n' {
-		start = 1
-	}
-	from := max(start, r.scanned)
-	if i := lineEnd(data[from:]); i >= 0 {
-		end := from + i
-		r.afterCR, r.scanned = data[end] == '\r', 0
-		return end + 1, data[start:end], nil
-	}
-	if atEOF && len(data) > start {
-		r.scanned = 0
-		return len(data), data[start:], nil
-	}
-	if r.scanned = len(data); atEOF {
-		r.scanned = 0 // the scanner drops what is left
-	}
-	return 0, nil, nil
-}
-
-// lineEnd is bytes.IndexAny for CR and LF, several times faster.
-func lineEnd(data []byte) int {
-	lf := bytes.IndexByte(data, '\n')
-	if lf >= 0 {
-		data = data[:lf]
-	}
-	if cr := bytes.IndexByte(data, '\r'); cr >= 0 {
-		return cr
-	}
-	return lf
-}
-
-func isWhole(data []byte) bool {
-	return string(bytes.TrimSpace(data)) == Done || json.Valid(data)
-}
-
-// Next gives the next event that has data, or io.EOF after the last. An event
+// Next returns the next event that has data, or io.EOF after the last. An event
 // that the end of the input cuts off is dropped.
 func (r *Reader) Next() (Event, error) {
-	var name string
+	name, dataLines := "", 0
 	r.data = r.data[:0]
-	count := 0
-	for r.again || r.lines.Scan() {
-		r.again = false
-		line := bytes.TrimPrefix(r.lines.Bytes(), []byte("\xef\xbb\xbf"))
+	for r.unread || r.lines.Scan() {
+		r.unread = false
+		line := r.lines.Bytes()
 		if len(line) == 0 {
 			if len(bytes.TrimSpace(r.data)) > 0 {
 				return Event{name, r.data}, nil
 			}
-			name, r.data, count = "", r.data[:0], 0
+			name, dataLines = "", 0
+			r.data = r.data[:0]
 			continue
 		}
-		field, value, _ := bytes.Cut(line, []byte{':'})
-		value = bytes.TrimPrefix(value, []byte{' '})
-		if line[0] == '{' {
-			field, value = []byte("data"), line
-		}
-		if f := string(field); f != "data" && f != "event" && f != "error" {
+		field, value := parseLine(line)
+		if field == otherField {
 			continue
 		}
-		if count == 1 && string(field) != "event" && isWhole(r.data) {
-			r.again = true
+
+		// After one whole line of data, more data or a second name means that a blank line is missing.
+		startsNextEvent := field != eventField || name != ""
+		if dataLines == 1 && startsNextEvent && isWhole(r.data) {
+			r.unread = true
 			return Event{name, r.data}, nil
 		}
-		switch string(field) {
-		case "event":
-			if count == 1 && name != "" && isWhole(r.data) {
-				r.again = true
-				return Event{name, r.data}, nil
-			}
+		switch field {
+		case eventField:
 			name = string(value)
 			continue
-		case "error":
+		case errorField:
 			name = "error"
 		}
-		if count++; count > 1 {
+		if dataLines > 0 {
 			r.data = append(r.data, '\n')
 		}
-		if r.data = append(r.data, value...); len(r.data) > MaxEvent {
+		dataLines++
+		r.data = append(r.data, value...)
+		if len(r.data) > MaxEvent {
 			return Event{}, bufio.ErrTooLong
 		}
 	}
@@ -131,4 +84,38 @@ func (r *Reader) Next() (Event, error) {
 		return Event{}, err
 	}
 	return Event{}, io.EOF
+}
+
+// A fieldKind is what a line of an event sets.
+type fieldKind int
+
+const (
+	otherField fieldKind = iota
+	dataField
+	eventField
+	errorField
+)
+
+// parseLine splits a line that is not empty. A bare JSON object counts as data.
+func parseLine(line []byte) (fieldKind, []byte) {
+	if line[0] == '{' {
+		return dataField, line
+	}
+	name, value, _ := bytes.Cut(line, []byte{':'})
+	value = bytes.TrimPrefix(value, []byte{' '})
+	switch string(name) {
+	case "data":
+		return dataField, value
+	case "event":
+		return eventField, value
+	case "error":
+		return errorField, value
+	default:
+		return otherField, nil
+	}
+}
+
+// isWhole reports whether data is a whole JSON value, or Done.
+func isWhole(data []byte) bool {
+	return string(bytes.TrimSpace(data)) == Done || json.Valid(data)
 }

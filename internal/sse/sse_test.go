@@ -23,16 +23,16 @@ func readAll(t *testing.T, r io.Reader) (got []string) {
 }
 
 var streams = map[string][]string{
-	"data: 1\n\ndata: 2\n\n":                            {"|1", "|2"},
-	"\xef\xbb\xbfdata:1\r\n\r\n: hi\r\n\r\ndata: 2\r\r": {"|1", "|2"},
-	"id: 3\nevent: a\ndata: [1,\ndata: 2]\n\n":          {"a|[1,\n2]"},
-	"data: 1\nevent: late\n\n":                          {"late|1"},
-	"data: {}\ndata: {}\ndata: [DONE]":                  {"|{}", "|{}", "|[DONE]"},
-	"event: a\ndata: 1\nevent: b\ndata: 2\n":            {"a|1", "b|2"},
-	"data: {}\n\ndata: {\"cut":                          {"|{}"},
-	"data: {}\n\n{\"error\":1}\n":                       {"|{}", `|{"error":1}`},
-	"error: {}\n\n":                                     {"error|{}"},
-	"HTTP/1.1 200 OK\r\nDate: now\r\n\r\ndata:\n\n":     nil,
+	"data: 1\n\ndata: 2\n\n":                        {"|1", "|2"},
+	"data:1\r\n\r\n: hi\r\n\r\ndata: 2\r\r":         {"|1", "|2"},
+	"id: 3\nevent: a\ndata: [1,\ndata: 2]\n\n":      {"a|[1,\n2]"},
+	"data: 1\nevent: late\n\n":                      {"late|1"},
+	"data: {}\ndata: {}\ndata: [DONE]":              {"|{}", "|{}", "|[DONE]"},
+	"event: a\ndata: 1\nevent: b\ndata: 2\n":        {"a|1", "b|2"},
+	"data: {}\n\ndata: {\"cut":                      {"|{}"},
+	"data: {}\n\n{\"error\":1}\n":                   {"|{}", `|{"error":1}`},
+	"error: {}\n\n":                                 {"error|{}"},
+	"HTTP/1.1 200 OK\r\nDate: now\r\n\r\ndata:\n\n": nil,
 }
 
 func TestStreams(t *testing.T) {
@@ -41,7 +41,7 @@ func TestStreams(t *testing.T) {
 	}
 }
 
-func TestAnEventIsGivenBeforeTheNextByteComes(t *testing.T) {
+func TestAnEventIsReturnedBeforeTheNextByteComes(t *testing.T) {
 	for _, stream := range []string{"data: a\n\n", "data: a\r\r", "data: a\r\n\r\n"} {
 		event, err := NewReader(io.MultiReader(strings.NewReader(stream), iotest.ErrReader(io.ErrClosedPipe))).Next()
 		require.NoError(t, err)

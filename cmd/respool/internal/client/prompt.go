@@ -8,6 +8,9 @@ import (
 	"os"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxRequest is the API's limit. A server may hang up on a longer upload, which
@@ -27,11 +30,12 @@ func prompt(ctx context.Context, words []string, input io.Reader, note func(stri
 	}
 	text := strings.Join(words, " ")
 	if last := len(words) - 1; last < 0 || words[last] == "-" {
-		read, err := readAll(ctx, input)
+		var err error
+		text, err = readAll(ctx, transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 		if err != nil {
 			return "", err
 		}
-		if text = strings.TrimPrefix(read, "\ufeff"); last > 0 {
+		if last > 0 {
 			text = strings.Join(words[:last], " ") + "\n\n" + text
 		}
 	} else if isRedirected(input) {

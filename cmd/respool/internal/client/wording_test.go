@@ -41,13 +41,15 @@ func TestPrompt(t *testing.T) {
 	for _, c := range []struct{ words, input, want, refusal string }{
 		{words: "what is 5 - 3", input: "unread", want: "what is 5 - 3"},
 		{input: "\ufeffline\n", want: "line\n"},
+		{input: "\xff\xfeh\x00\xe9\x00", want: "hé"},
 		{words: "-", input: "text", want: "text"},
 		{words: "Review: -", input: "text", want: "Review:\n\ntext"},
 		{input: " \n", refusal: "give a prompt"},
 		{input: "caf\xe9", refusal: "not UTF-8"},
 	} {
 		got, err := prompt(t.Context(), strings.Fields(c.words), strings.NewReader(c.input), nil)
-		if require.Equal(t, c.want, got); c.refusal != "" {
+		require.Equal(t, c.want, got)
+		if c.refusal != "" {
 			require.ErrorContains(t, err, c.refusal)
 		}
 	}
