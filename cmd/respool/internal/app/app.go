@@ -55,7 +55,8 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	}
 	life, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	go tendHeap(life)
+	tuneGC(life)
+	go trimHeap(life)
 	host, _ := os.Hostname() // only a label
 	p := &process{Config: config, log: log, fail: fail, name: host + "-" + strings.ToLower(rand.Text()[:8]), metrics: prometheus.NewRegistry()}
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

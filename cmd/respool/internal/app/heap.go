@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -11,32 +12,70 @@ import (
 )
 
 const (
-	// slack is garbage that a busy process may keep. Without it a small live heap
-	// is collected dozens of times a second.
-	slack = 64 << 20
+	// heapSlack is how much garbage may gather between two collections, beyond Go's default.
+	heapSlack = 64 << 20
+	// minHeap is Go's least heap goal at GOGC=100. The runtime scales it with GOGC too.
+	minHeap = 4 << 20
+
 	// A process that allocates less than quietBytes in quietFor is quiet.
 	quietBytes = 32 << 20
 	quietFor   = 5 * time.Second
 )
 
-// tendHeap trades memory for fewer collections under load, and gives that memory
-// back once the process is quiet, which Go alone takes minutes to do.
-func tendHeap(ctx context.Context) {
-	// Never touched, so it counts as live and takes no memory.
-	ballast := make([]byte, slack)
-	defer runtime.KeepAlive(ballast)
-	allocated := func() uint64 {
-		sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-		metrics.Read(sample)
-		return sample[0].Value.Uint64()
+// tuneGC lets the heap grow by heapSlack more than Go's default, until ctx ends.
+//
+// A busy server has a small live heap and much garbage, so by default it collects dozens
+// of times a second. No fixed setting cures that. A high GOGC also multiplies a large
+// live heap, and a memory limit in place of GOGC makes the collector run without pause
+// once the live heap nears it. So GOGC is set again after each collection: high while
+// the live heap is small, and falling towards 100 as it grows.
+//
+// A user's GOGC turns this off. A user's GOMEMLIMIT is never changed, and the runtime
+// collects at whichever of the two goals is lower.
+func tuneGC(ctx context.Context) {
+	if os.Getenv("GOGC") == "" {
+		adjustGCPercent(ctx)
 	}
-	last := allocated()
-	for released := last; wait.For(ctx, quietFor); {
-		now := allocated()
-		if now-last < quietBytes && now-released > slack {
+}
+
+// adjustGCPercent sets GOGC for the current live heap, and runs again after the next collection.
+func adjustGCPercent(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	// GOGC is a percentage of these three.
+	live := readMetric("/gc/heap/live:bytes") + readMetric("/gc/scan/stack:bytes") + readMetric("/gc/scan/globals:bytes")
+	debug.SetGCPercent(gcPercentFor(live))
+
+	// The next collection finds this object unreachable. It is large enough to have pages
+	// of its own, which the runtime frees before it lets the heap grow any further.
+	runtime.AddCleanup(new([64 << 10]byte), adjustGCPercent, ctx)
+}
+
+// gcPercentFor returns the GOGC at which a heap is collected after growing by live + heapSlack bytes.
+func gcPercentFor(live uint64) int {
+	return 100 + int(100*heapSlack/max(live, minHeap))
+}
+
+// trimHeap returns free memory to the system when the process falls quiet after a load,
+// which Go alone takes minutes to do. It runs until ctx ends.
+func trimHeap(ctx context.Context) {
+	const allocatedBytes = "/gc/heap/allocs:bytes"
+	atLastCheck := readMetric(allocatedBytes)
+	atLastTrim := atLastCheck
+	for wait.For(ctx, quietFor) {
+		allocated := readMetric(allocatedBytes)
+		quiet := allocated-atLastCheck < quietBytes
+		if quiet && allocated-atLastTrim > heapSlack {
 			debug.FreeOSMemory()
-			released = now
+			atLastTrim = allocated
 		}
-		last = now
+		atLastCheck = allocated
 	}
+}
+
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
 }
