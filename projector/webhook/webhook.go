@@ -128,12 +128,20 @@ func (s *Sender) try(ctx context.Context, w store.Webhook) {
 	default:
 		s.results.WithLabelValues("failed").Inc()
 		s.log.Warn("could not send a webhook", "response", w.ResponseID, "for", whom(w.Endpoint), "tries", w.Tries, "error", failure)
-		delay := min(time.Second<<min(w.Tries-1, 20), maxDelay)
-		err = s.store.PutOffWebhook(ctx, w.ResponseID, delay-rand.N(delay/4))
+		err = s.store.PutOffWebhook(ctx, w.ResponseID, retryDelay(w.Tries))
 	}
 	if err != nil {
 		s.log.Warn("could not record a webhook's try, so it will be sent again", "response", w.ResponseID, "error", err)
 	}
+}
+
+// retryDelay returns the wait after a webhook has failed that many tries: a second, doubling
+// up to maxDelay, less up to a quarter of jitter. It depends only on the stored count, and
+// keeps no backoff state, because another projector may make the next try.
+func retryDelay(tries int) time.Duration {
+	doublings := min(tries-1, 20) // far past maxDelay, and short of an overflow
+	delay := min(time.Second<<doublings, maxDelay)
+	return delay - rand.N(delay/4)
 }
 
 func (s *Sender) send(ctx context.Context, w store.Webhook) error {

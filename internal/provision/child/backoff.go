@@ -3,6 +3,10 @@ package child
 import (
 	"context"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
+
+	"respool/internal/wait"
 )
 
 const (
@@ -14,25 +18,22 @@ const (
 
 // Backoff paces the restarts of one program. The zero value is ready.
 type Backoff struct {
-	delay   time.Duration
-	resumed time.Time
+	delays      *backoff.ExponentialBackOff
+	restartedAt time.Time
 }
 
-// Wait pauses before a restart, for longer each time that failures follow
-// closely. It returns false if ctx has ended.
+// Wait pauses before a restart, for twice as long each time that the program fails
+// again soon. It returns false if ctx has ended.
 func (b *Backoff) Wait(ctx context.Context) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(b.next(time.Now())):
-	}
+	wait.For(ctx, b.next(time.Now()))
 	return ctx.Err() == nil
 }
 
 func (b *Backoff) next(now time.Time) time.Duration {
-	if now.Sub(b.resumed) > stableAfter {
-		b.delay = 0
+	if b.delays == nil || now.Sub(b.restartedAt) > stableAfter {
+		b.delays = &backoff.ExponentialBackOff{InitialInterval: firstDelay, Multiplier: 2, MaxInterval: lastDelay}
 	}
-	b.delay = min(max(2*b.delay, firstDelay), lastDelay)
-	b.resumed = now.Add(b.delay)
-	return b.delay
+	delay := b.delays.NextBackOff()
+	b.restartedAt = now.Add(delay)
+	return delay
 }

@@ -14,12 +14,16 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
+
+	"respool/internal/wait"
 )
 
 const (
-	// Tries in a row that add nothing to the file, before giving up.
-	maxTries   = 3
-	retryDelay = 200 * time.Millisecond
+	// maxFailures is how many requests may fail, counted from the last one that added to the file.
+	maxFailures = 3
+	firstDelay  = 200 * time.Millisecond
 	// A caching proxy may fetch a whole file before it answers.
 	headerTimeout = 5 * time.Minute
 	stallTimeout  = time.Minute
@@ -45,7 +49,7 @@ func (e *StatusError) Error() string {
 }
 
 // File makes r.Path exist, and uses no network if it does already. It continues
-// an earlier partial download, and gives the file its name only once the
+// an earlier partial download, and renames the file into place only once the
 // checksum matches.
 func File(ctx context.Context, r Request) error {
 	if !r.Checksum.valid() {
@@ -92,22 +96,24 @@ func (r Request) fetch(ctx context.Context) error {
 
 // complete extends part until the server has no more, and returns its size.
 func (r Request) complete(ctx context.Context, part *os.File, size int64) (int64, error) {
-	furthest, tries := size, 0
+	delays := backoff.ExponentialBackOff{InitialInterval: firstDelay, Multiplier: 2, MaxInterval: backoff.DefaultMaxInterval}
+	furthest, failures := size, 0
 	for {
 		var err error
-		if size, err = r.extend(ctx, part, size); err == nil {
+		size, err = r.extend(ctx, part, size)
+		if err == nil {
 			return size, nil
 		}
 		if size > furthest {
-			furthest, tries = size, 0
+			furthest, failures = size, 0
+			delays.Reset()
 		}
-		if tries++; tries == maxTries || permanent(err) {
+		failures++
+		if failures == maxFailures || permanent(err) {
 			return 0, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, delays.NextBackOff()) {
 			return 0, ctx.Err()
-		case <-time.After(time.Duration(tries) * retryDelay):
 		}
 	}
 }
@@ -125,8 +131,8 @@ func permanent(err error) bool {
 func (r Request) extend(ctx context.Context, part *os.File, size int64) (int64, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(headerTimeout, func() { cancel(errStalled) })
-	defer watchdog.Stop()
+	stallTimer := time.AfterFunc(headerTimeout, func() { cancel(errStalled) })
+	defer stallTimer.Stop()
 
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL, nil)
 	if err != nil {
@@ -163,17 +169,17 @@ func (r Request) extend(ctx context.Context, part *os.File, size int64) (int64, 
 	}
 	meter := newMeter(r.Progress, filepath.Base(r.Path), size, total)
 	defer meter.Close()
-	n, err := io.Copy(io.MultiWriter(part, meter), watched{resp.Body, watchdog})
+	n, err := io.Copy(io.MultiWriter(part, meter), stallReader{resp.Body, stallTimer})
 	return size + n, err
 }
 
-// watched holds off a watchdog for as long as reads return.
-type watched struct {
+// A stallReader restarts its timer with each read, so the timer fires only if one read hangs.
+type stallReader struct {
 	io.Reader
-	watchdog *time.Timer
+	stallTimer *time.Timer
 }
 
-func (w watched) Read(p []byte) (int, error) {
-	w.watchdog.Reset(stallTimeout)
-	return w.Reader.Read(p)
+func (r stallReader) Read(p []byte) (int, error) {
+	r.stallTimer.Reset(stallTimeout)
+	return r.Reader.Read(p)
 }

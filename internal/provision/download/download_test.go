@@ -149,7 +149,7 @@ func TestWrongContentIsNotKept(t *testing.T) {
 }
 
 func TestRetriesOnlyWhatMayPass(t *testing.T) {
-	for code, tries := range map[int]int{http.StatusNotFound: 1, http.StatusServiceUnavailable: maxTries} {
+	for code, tries := range map[int]int{http.StatusNotFound: 1, http.StatusServiceUnavailable: maxFailures} {
 		r, ranges := origin(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(code) })
 		var status *StatusError
 		require.ErrorAs(t, File(t.Context(), r), &status)

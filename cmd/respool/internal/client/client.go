@@ -16,6 +16,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/cenkalti/backoff/v7"
+
 	"respool/events"
 )
 
@@ -37,6 +39,9 @@ type connection struct {
 	// likely means a wrong address than an outage.
 	reached bool
 	outage  outage
+	// delays starts over only when an event arrives, so that a server which answers
+	// and then hangs up is not called again at once.
+	delays *backoff.ExponentialBackOff
 }
 
 func connect(config Config, note func(string, ...any)) (_ *connection, err error) {
@@ -50,7 +55,7 @@ func connect(config Config, note func(string, ...any)) (_ *connection, err error
 	case config.IdleTimeout <= 0:
 		return nil, errors.New("--idle-timeout must be positive")
 	}
-	return &connection{Config: config, note: note, http: &http.Client{
+	return &connection{Config: config, note: note, delays: newRetryDelays(), http: &http.Client{
 		// A kept connection may be as dead as the one that is being replaced.
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, DisableCompression: true},
 		// A redirect would turn a POST into a GET.
@@ -101,7 +106,7 @@ func (c *connection) open(ctx context.Context, call call) (io.ReadCloser, error)
 		defer body.Close()
 		return nil, c.refusal(reply, body)
 	}
-	c.recovered()
+	c.endOutage()
 	return body, nil
 }
 
@@ -129,7 +134,7 @@ func (c *connection) models(ctx context.Context) ([]string, error) {
 			ID string `json:"id"`
 		} `json:"data"`
 	}
-	if err := c.persist(ctx, func() error { return c.decode(ctx, call{path: "/models"}, &list) }); err != nil {
+	if err := c.retry(ctx, func() error { return c.decode(ctx, call{path: "/models"}, &list) }); err != nil {
 		return nil, err
 	}
 	names := make([]string, len(list.Data))
@@ -162,7 +167,7 @@ func (c *connection) create(ctx context.Context, question Question, prompt strin
 	var created struct {
 		ID string `json:"id"`
 	}
-	if err := c.persist(ctx, func() error { return c.decode(lingering, post, &created) }); err != nil {
+	if err := c.retry(ctx, func() error { return c.decode(lingering, post, &created) }); err != nil {
 		return "", err
 	}
 	// The id goes into a URL, and into a line for the user's shell.

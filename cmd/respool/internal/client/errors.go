@@ -21,7 +21,7 @@ func (c *connection) unanswered(err error) error {
 	switch {
 	case errors.Is(err, errSilent):
 		// serve takes connections while it is still fetching its model.
-		return setback{error: err}
+		return retryableError{error: err}
 	case c.reached:
 		return lost(err)
 	case errors.Is(err, syscall.ECONNREFUSED):
@@ -32,9 +32,9 @@ func (c *connection) unanswered(err error) error {
 
 func lost(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return setback{error: errors.New("lost the connection")}
+		return retryableError{error: errors.New("lost the connection")}
 	}
-	return setback{error: fmt.Errorf("lost the connection: %w", gist(err))}
+	return retryableError{error: fmt.Errorf("lost the connection: %w", gist(err))}
 }
 
 // gist drops the addresses from a network error. They differ with every try.
@@ -66,7 +66,7 @@ func (c *connection) refusal(reply *http.Response, body io.Reader) error {
 	case status >= http.StatusInternalServerError && status != http.StatusNotImplemented,
 		status == http.StatusTooManyRequests, status == http.StatusRequestTimeout:
 		seconds, _ := strconv.Atoi(reply.Header.Get("Retry-After")) // a date is left to the backoff
-		return setback{errors.New("the server answered " + said), time.Duration(seconds) * time.Second}
+		return retryableError{errors.New("the server answered " + said), time.Duration(seconds) * time.Second}
 	case status == http.StatusUnauthorized && c.APIKey == "":
 		return fmt.Errorf("%s needs an API key; give it with --api-key or RESPOOL_API_KEY, or make one with `respool keys create --tenant NAME`", c.URL)
 	case status == http.StatusUnauthorized:

@@ -19,7 +19,7 @@ type cursor struct {
 // follow shows each event after the cursor exactly once, moves the cursor along,
 // and gives the response as it ended.
 func (c *connection) follow(ctx context.Context, at *cursor, show func(*events.Payload) error) (ended *events.Response, err error) {
-	err = c.persist(ctx, func() (err error) {
+	err = c.retry(ctx, func() (err error) {
 		ended, err = c.read(ctx, at, show)
 		return err
 	})
@@ -54,7 +54,7 @@ func (c *connection) read(ctx context.Context, at *cursor, show func(*events.Pay
 			return nil, err
 		}
 		at.after++
-		c.progressed()
+		c.delays.Reset()
 		if event.Type.Terminal() && event.Response != nil {
 			return event.Response, nil
 		}
@@ -69,7 +69,7 @@ func (c *connection) ending(ctx context.Context, id string) (*events.Response, e
 		return nil, err
 	}
 	if !response.Status.Ended() {
-		return nil, setback{error: fmt.Errorf("the stream closed while the response was %s", response.Status)}
+		return nil, retryableError{error: fmt.Errorf("the stream closed while the response was %s", response.Status)}
 	}
 	return &response, nil
 }

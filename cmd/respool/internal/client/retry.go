@@ -4,72 +4,74 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v7"
 
 	"respool/internal/wait"
 )
 
-const (
-	firstDelay = 100 * time.Millisecond
-	lastDelay  = 5 * time.Second
-)
-
 var errGaveUp = errors.New("gave up")
 
-// A setback is a failure that another try may not meet.
-type setback struct {
+// A retryableError is a failure that another try may not meet.
+type retryableError struct {
 	error
-	// wait is the least that the server asked to be left alone for.
-	wait time.Duration
+	// retryAfter is the least wait that the server asked for.
+	retryAfter time.Duration
 }
 
-// An outage is a run of setbacks.
+// An outage is an unbroken series of retryable errors. The zero value means that the server answers.
 type outage struct {
-	// since is zero while the server answers.
 	since time.Time
-	// told is the last setback that the user heard of.
-	told string
-	// delay starts over only with progress, so that a server which answers and
-	// then hangs up is not hammered.
-	delay time.Duration
+	// lastNote is the last error that the user was told of.
+	lastNote string
 }
 
-// persist repeats a try for as long as it meets setbacks, up to RetryFor in a row.
-func (c *connection) persist(ctx context.Context, try func() error) error {
-	for o := &c.outage; ; {
+// newRetryDelays returns the waits between tries: 50 to 100 ms at first, doubling up to 2.5
+// to 5 s. The jitter keeps a restarted server's clients from all coming back at once.
+func newRetryDelays() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{
+		InitialInterval:     75 * time.Millisecond,
+		MaxInterval:         3750 * time.Millisecond,
+		Multiplier:          2,
+		RandomizationFactor: 1.0 / 3,
+	}
+}
+
+// retry calls try until it returns anything but a retryableError, or one outage has lasted
+// for RetryFor. One try may follow a stream for hours, so the limit is not on the total time.
+func (c *connection) retry(ctx context.Context, try func() error) error {
+	for {
 		err := try()
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		failure, passing := errors.AsType[setback](err)
-		if !passing {
+		failure, retryable := errors.AsType[retryableError](err)
+		if !retryable {
 			return err
 		}
-		if o.since.IsZero() {
-			o.since = time.Now()
+		if c.outage.since.IsZero() {
+			c.outage.since = time.Now()
 		}
-		left := c.RetryFor - time.Since(o.since)
+		left := c.RetryFor - time.Since(c.outage.since)
 		if left <= 0 {
 			return fmt.Errorf("%w on %s after %s (--retry-for): %w", errGaveUp, c.URL, c.RetryFor, failure.error)
 		}
-		if o.told != err.Error() {
-			o.told = err.Error()
-			c.note("%s; trying again", o.told)
+		if c.outage.lastNote != err.Error() {
+			c.outage.lastNote = err.Error()
+			c.note("%s; trying again", err)
 		}
-		o.delay = min(max(2*o.delay, firstDelay), lastDelay)
-		// The jitter keeps a restarted server's clients from all coming back at once.
-		if !wait.For(ctx, min(max(o.delay/2+rand.N(o.delay/2), failure.wait), left)) {
+		delay := max(c.delays.NextBackOff(), failure.retryAfter)
+		if !wait.For(ctx, min(delay, left)) {
 			return ctx.Err()
 		}
 	}
 }
 
-func (c *connection) recovered() {
+// endOutage records that the server has answered.
+func (c *connection) endOutage() {
 	if !c.outage.since.IsZero() {
 		c.note("reconnected")
 	}
-	c.outage = outage{delay: c.outage.delay}
+	c.outage = outage{}
 }
-
-func (c *connection) progressed() { c.outage.delay = 0 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/x448/float16"
 )
 
 // tinyModel writes a one-layer model, with one replacement made in its JSON.
@@ -98,17 +99,6 @@ func TestRotaryRowsAreInterleavedWithinEachHead(t *testing.T) {
 	require.Equal(t, []int{0, 2, 1, 3, 4, 6, 5, 7}, rows)
 }
 
-func TestHalfPrecision(t *testing.T) {
-	for half, value := range map[uint16]float32{0x3c00: 1, 0xc000: -2, 0x7bff: 65504, 1: 0x1p-24, 0x7c00: float32(math.Inf(1))} {
-		require.Equal(t, value, fromHalf(half))
-	}
-	for half := range uint16(halfInfinity - 1) {
-		require.Equal(t, half, toHalf(fromHalf(half)))
-		require.Equal(t, half+half&1, toHalf((fromHalf(half)+fromHalf(half+1))/2), "ties go to even")
-	}
-	require.EqualValues(t, halfInfinity, toHalf(1e9))
-}
-
 func TestQ8IsWithinAStep(t *testing.T) {
 	values := make([]float32, 2*blockValues)
 	for i := range blockValues {
@@ -118,7 +108,8 @@ func TestQ8IsWithinAStep(t *testing.T) {
 	require.Len(t, encoded, 2*blockBytes)
 	for i, want := range values {
 		block := encoded[i/blockValues*blockBytes:]
-		require.InDelta(t, want, fromHalf(le.Uint16(block))*float32(int8(block[2+i%blockValues])), 0.6/127)
+		scale := float16.Frombits(le.Uint16(block)).Float32()
+		require.InDelta(t, want, scale*float32(int8(block[2+i%blockValues])), 0.6/127)
 	}
 }
 

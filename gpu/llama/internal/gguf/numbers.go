@@ -1,6 +1,10 @@
 package gguf
 
-import "math"
+import (
+	"math"
+
+	"github.com/x448/float16"
+)
 
 // A Q8_0 block is a half-precision scale and 32 signed bytes.
 const (
@@ -18,7 +22,7 @@ func appendQ8(b []byte, values []float32) []byte {
 		if largest > 0 {
 			inverse = 127 / largest
 		}
-		b = le.AppendUint16(b, toHalf(largest/127))
+		b = le.AppendUint16(b, float16.Fromfloat32(largest/127).Bits())
 		for _, v := range block {
 			b = append(b, byte(int8(math.Round(float64(v*inverse)))))
 		}
@@ -31,29 +35,4 @@ func appendF32(b []byte, values []float32) []byte {
 		b = le.AppendUint32(b, math.Float32bits(v))
 	}
 	return b
-}
-
-const (
-	halfSign     = 0x8000
-	halfInfinity = 0x7c00
-)
-
-// toHalf rounds a number that is not negative to IEEE half precision.
-func toHalf(f float32) uint16 {
-	if f < 0x1p-14 {
-		return uint16(math.RoundToEven(float64(f) * 0x1p24))
-	}
-	// Move the exponent's bias from 127 to 15 and drop 13 bits, rounding to
-	// even. A carry into the exponent is correct.
-	bits := math.Float32bits(f) - (127-15)<<23
-	return uint16(min((bits+0xfff+bits>>13&1)>>13, halfInfinity))
-}
-
-func fromHalf(h uint16) float32 {
-	sign, magnitude := uint32(h&halfSign)<<16, uint32(h&^halfSign)<<13
-	if h&halfInfinity == halfInfinity {
-		return math.Float32frombits(sign | 0xff<<23 | magnitude)
-	}
-	// Multiplying moves the bias, and normalises subnormal numbers too.
-	return math.Float32frombits(sign|magnitude) * 0x1p112
 }

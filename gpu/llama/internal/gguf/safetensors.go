@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/x448/float16"
 )
 
 // maxHeader is the format's own limit.
@@ -63,7 +65,7 @@ func (t safetensor) rowReader() func(row int) ([]float32, error) {
 			}
 		case "F16":
 			for i := range values {
-				values[i] = fromHalf(le.Uint16(raw[2*i:]))
+				values[i] = float16.Frombits(le.Uint16(raw[2*i:])).Float32()
 			}
 		case "BF16":
 			for i := range values {
