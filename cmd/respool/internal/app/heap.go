@@ -47,10 +47,15 @@ func adjustGCPercent(ctx context.Context) {
 	live := readMetric("/gc/heap/live:bytes") + readMetric("/gc/scan/stack:bytes") + readMetric("/gc/scan/globals:bytes")
 	debug.SetGCPercent(gcPercentFor(live))
 
-	// The next collection finds this object unreachable. It is large enough to have pages
-	// of its own, which the runtime frees before it lets the heap grow any further.
-	runtime.AddCleanup(new([64 << 10]byte), adjustGCPercent, ctx)
+	// This must run soon after the next collection, or a stale high GOGC lets a grown heap
+	// balloon. A finalizer does. With runtime.AddCleanup it would wait for the end of the
+	// sweep, which a busy process puts off until just before the collection after that.
+	runtime.SetFinalizer(new(gcMarker), func(*gcMarker) { adjustGCPercent(ctx) })
 }
+
+// A gcMarker is garbage whose finalizer signals a collection. It is large enough to have
+// pages of its own, which the runtime sweeps before it lets the heap grow any further.
+type gcMarker [64 << 10]byte
 
 // gcPercentFor returns the GOGC at which a heap is collected after growing by live + heapSlack bytes.
 func gcPercentFor(live uint64) int {
