@@ -164,7 +164,7 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 	if err := a.gateway.Cancel(ctx, tenantOf(r), id, events.CancelDeleted); err != nil {
 		return err
 	}
-	if err := a.Store.Hide(ctx, tenantOf(r), id); err != nil {
+	if err := a.Store.SoftDelete(ctx, tenantOf(r), id); err != nil {
 		return err
 	}
 	dialect.WriteJSON(w, http.StatusOK, deletion{id, "response", true})

@@ -200,5 +200,5 @@ func (h *Hub) poll(ctx context.Context) error {
 	if len(hidden) == 0 {
 		return nil
 	}
-	return h.store.Hold(ctx, hidden)
+	return h.store.PostponeErasure(ctx, hidden)
 }

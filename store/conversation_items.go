@@ -8,51 +8,45 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"respool/events"
+	"respool/store/internal/codec"
 )
 
 // ErrNoItem is for an item that its conversation does not have.
 var ErrNoItem = errors.New("no such item")
 
-// The methods in this file that take no tenant are for a conversation that has
-// been found to be the caller's.
+// Most methods in this file take no tenant. Their caller must first check, with
+// Store.Conversation, that the conversation is the tenant's.
 
 func packItems(items []events.Item) (ids, bodies [][]byte) {
 	ids, bodies = make([][]byte, len(items)), make([][]byte, len(items))
 	for i, item := range items {
-		ids[i], bodies[i] = []byte(item.ID), packDocument(item)
+		ids[i], bodies[i] = []byte(item.ID), codec.PackDocument(item)
 	}
 	return ids, bodies
-}
-
-func asBytes(texts []string) [][]byte {
-	list := make([][]byte, len(texts))
-	for i, text := range texts {
-		list[i] = []byte(text)
-	}
-	return list
 }
 
 func (s *Store) items(ctx context.Context, sql string, args ...any) ([]events.Item, error) {
 	var (
 		items  = []events.Item{}
 		packed []byte
-		room   = budget(maxHistoryBytes)
+		budget = historyBudget(maxHistoryBytes)
 	)
 	err := s.each(ctx, sql, args, []any{&packed}, func() error {
 		items = append(items, events.Item{})
-		return room.decode(packed, &items[len(items)-1])
+		return budget.decode(packed, &items[len(items)-1])
 	})
 	return items, err
 }
 
-// AddItems appends items to a conversation. An id that it has already is bad data.
+// AddItems appends items to a conversation. If it already has one of the ids, IsBadData is true of the error.
 func (s *Store) AddItems(ctx context.Context, conversation string, items []events.Item) error {
 	ids, bodies := packItems(items)
 	tag, err := s.pool.Exec(ctx, `
 		WITH grown AS (
 			UPDATE conversations SET length = length + cardinality($2::bytea[]), changed_at = now() WHERE id = $1 RETURNING length
 		)
-		INSERT INTO conversation_items SELECT $1, length - cardinality($2) + n - 1, id, NULL, item
+		INSERT INTO conversation_items (conversation_id, position, item_id, response_id, item)
+		SELECT $1, length - cardinality($2) + n - 1, id, NULL, item
 		FROM grown, unnest($2, $3::bytea[]) WITH ORDINALITY AS i (id, item, n)`, conversation, ids, bodies)
 	if err == nil && tag.RowsAffected() < int64(len(items)) {
 		return ErrNoConversation
@@ -68,7 +62,7 @@ type ItemRange struct {
 	NewestFirst bool
 }
 
-// Items gives a range of a conversation's items.
+// Items returns a range of a conversation's items.
 func (s *Store) Items(ctx context.Context, conversation string, r ItemRange) ([]events.Item, error) {
 	order := "position"
 	if r.NewestFirst {
@@ -79,7 +73,7 @@ func (s *Store) Items(ctx context.Context, conversation string, r ItemRange) ([]
 		conversation, r.From, min(r.To, math.MaxInt32), r.Limit)
 }
 
-// Position gives the place of an item in its conversation.
+// Position returns the place of an item in its conversation.
 func (s *Store) Position(ctx context.Context, conversation, itemID string) (position int, err error) {
 	err = s.pool.QueryRow(ctx, `
 		SELECT position FROM conversation_items WHERE conversation_id = $1 AND item_id = $2`, conversation, []byte(itemID)).Scan(&position)
@@ -89,12 +83,12 @@ func (s *Store) Position(ctx context.Context, conversation, itemID string) (posi
 	return position, err
 }
 
-// ItemsByID gives those of the items that a conversation has, in no order.
+// ItemsByID returns the conversation's items that have these ids, in no order.
 func (s *Store) ItemsByID(ctx context.Context, conversation string, itemIDs []string) ([]events.Item, error) {
 	return s.items(ctx, `SELECT item FROM conversation_items WHERE conversation_id = $1 AND item_id = ANY($2)`, conversation, asBytes(itemIDs))
 }
 
-// FindItems looks for each item in all of a tenant's conversations, newest first.
+// FindItems returns, for each id, the item from the newest of the tenant's conversations that has one.
 func (s *Store) FindItems(ctx context.Context, tenant string, itemIDs []string) ([]events.Item, error) {
 	return s.items(ctx, `
 		SELECT item FROM unnest($2::bytea[]) AS wanted, LATERAL (

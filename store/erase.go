@@ -5,46 +5,52 @@ import (
 	"time"
 )
 
-// Linger is how long a hidden response outlives its end, or its last Hold.
-const Linger = 4 * time.Second
+// A response is removed in two steps. First it is hidden (hidden_at): new requests
+// cannot see it, but clients that are already reading it can finish. Later it is erased (erase_at).
 
-// Hide makes a response invisible at once, and takes its items out of its
-// conversation. It is erased when it has ended and nobody holds it.
-func (s *Store) Hide(ctx context.Context, tenant, id string) error {
+// EraseDelay is how long a hidden response is kept after its end, or after the last PostponeErasure.
+const EraseDelay = 4 * time.Second
+
+// SoftDelete hides a response at once, and removes its items from its
+// conversation. The response is erased once it has ended and nobody is reading it.
+func (s *Store) SoftDelete(ctx context.Context, tenant, id string) error {
 	var inConversation bool
-	err := s.pool.QueryRow(ctx, `SELECT conversation_id IS NOT NULL FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(&inConversation)
-	if err == nil && inConversation {
-		err = s.withdraw(ctx, id)
-	}
+	err := s.pool.QueryRow(ctx, `SELECT conversation_id IS NOT NULL FROM responses WHERE id = $2 AND `+visible, tenant, id).
+		Scan(&inConversation)
 	if err != nil {
 		return notFound(err)
 	}
+	if inConversation {
+		if err := s.removeFromConversation(ctx, id); err != nil {
+			return err
+		}
+	}
 	return s.exec(ctx, `
 		UPDATE responses SET hidden_at = now(), erase_at = CASE WHEN ended_at IS NOT NULL THEN now() + $3 END
-		WHERE id = $2 AND `+visible, tenant, id, Linger)
+		WHERE id = $2 AND `+visible, tenant, id, EraseDelay)
 }
 
 // Expire hides up to limit responses that ended longer ago than retention, and
-// reports how many. Ids sort by time, so the primary key finds them.
+// returns how many. Ids sort by time, so the primary key finds them.
 func (s *Store) Expire(ctx context.Context, retention time.Duration, limit int) (int, error) {
 	tag, err := s.pool.Exec(ctx, `
 		UPDATE responses SET hidden_at = now(), erase_at = now() + $4 WHERE id IN (
 			SELECT id FROM responses WHERE id < $1 AND ended_at < now() - $2::interval AND `+shown+`
 			ORDER BY id LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED
-		)`, firstIDAt(time.Now().Add(-retention)), retention, limit, Linger)
+		)`, firstIDAt(time.Now().Add(-retention)), retention, limit, EraseDelay)
 	return int(tag.RowsAffected()), err
 }
 
-// Hold puts off the erasure of responses that are still being read.
-func (s *Store) Hold(ctx context.Context, ids []string) error {
+// PostponeErasure delays the erasure of responses that are still being read.
+func (s *Store) PostponeErasure(ctx context.Context, ids []string) error {
 	return s.exec(ctx, `
 		UPDATE responses SET erase_at = now() + $2 WHERE id IN (
 			SELECT id FROM responses WHERE id = ANY($1) AND erase_at < now() + $2 FOR NO KEY UPDATE SKIP LOCKED
-		)`, ids, Linger)
+		)`, ids, EraseDelay)
 }
 
-// Erase removes all trace of up to limit responses whose time has come, and
-// reports how many.
+// Erase deletes up to limit responses whose erase_at has passed, with their logs, and
+// returns how many.
 func (s *Store) Erase(ctx context.Context, limit int) (int, error) {
 	tag, err := s.pool.Exec(ctx, `
 		WITH due AS (

@@ -1,14 +1,13 @@
 package store
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"respool/events"
+	"respool/store/internal/codec"
 )
 
 // A Filter selects among the responses that are not hidden. A zero field selects all.
@@ -21,33 +20,24 @@ type Filter struct {
 	// ItemStatus and one of ItemTypes must be true of one and the same output item.
 	ItemStatus events.Status
 	ItemTypes  []events.ItemType
-	// Since and Until bound the time of creation. Since is inside the bounds.
+	// Since and Until bound the time of creation. Since is inclusive, and Until is not.
 	Since, Until time.Time
 	Metadata     map[string]string
 	// Stored leaves out responses made with store:false.
 	Stored bool
-	// Above and Below bound the id, and are outside the bounds.
+	// Above and Below bound the id, and are exclusive.
 	Above, Below string
 }
 
-// MetadataDigests gives the metadata_digests column.
-func MetadataDigests(metadata map[string]string) [][]byte {
-	var digests [][]byte
-	for key, value := range metadata {
-		name := sha256.Sum256([]byte(key))
-		pair := sha256.Sum256(append(name[:], value...))
-		digests = append(digests, pair[:])
-	}
-	slices.SortFunc(digests, bytes.Compare)
-	return digests
-}
+// MetadataDigests returns the metadata_digests column for a response's metadata.
+func MetadataDigests(metadata map[string]string) [][]byte { return codec.MetadataDigests(metadata) }
 
-// firstIDAt sorts before every id made at or after a time.
+// firstIDAt returns the lowest id that a response made at this time can have.
 func firstIDAt(t time.Time) string {
 	return events.ResponseID(min(max(t.UnixMilli(), 0), 1<<48-1), [12]byte{})
 }
 
-// where gives a condition on the responses table. It spells out only the
+// where returns a condition on the responses table. It spells out only the
 // filters in use, so that each combination is planned for its own index.
 func (f Filter) where() (sql string, args []any) {
 	conditions := []string{shown}
@@ -69,7 +59,7 @@ func (f Filter) where() (sql string, args []any) {
 	add(f.Below != "", "id < %s", f.Below)
 	add(len(f.Metadata) > 0, "metadata_digests @> %s", MetadataDigests(f.Metadata))
 	add(f.Stored, "store = %s", true)
-	// An index gives its rows in order for =, and not for ANY.
+	// An index returns its rows in order for =, but not for ANY.
 	if len(f.Statuses) == 1 {
 		add(true, "status = %s", f.Statuses[0])
 	}
@@ -80,8 +70,16 @@ func (f Filter) where() (sql string, args []any) {
 			`EXISTS (SELECT FROM response_items i WHERE response_id = id AND %s IN ('', i.status) AND coalesce(i.type = ANY(%s), true))`,
 			param(f.ItemStatus), param(f.ItemTypes)))
 	}
-	if len(f.Statuses) > 0 && !slices.Contains(f.Statuses, events.Completed) || f.ItemStatus != "" && f.ItemStatus != events.Completed {
-		conditions = append(conditions, `status <> 'completed'`) // what responses_not_completed asks for
+	if f.excludesCompleted() {
+		// This selects nothing different, but lets Postgres use the partial index responses_not_completed.
+		conditions = append(conditions, `status <> 'completed'`)
 	}
 	return strings.Join(conditions, " AND "), args
+}
+
+// excludesCompleted reports whether no completed response can match. All items of a completed response are completed.
+func (f Filter) excludesCompleted() bool {
+	byStatus := len(f.Statuses) > 0 && !slices.Contains(f.Statuses, events.Completed)
+	byItem := f.ItemStatus != "" && f.ItemStatus != events.Completed
+	return byStatus || byItem
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"hash/crc32"
 	"time"
 
@@ -17,8 +16,8 @@ func PartitionOf(responseID string) int {
 	return int(crc32.ChecksumIEEE([]byte(responseID)) % Partitions)
 }
 
-// A Lease is the right to write a partition's responses. The epoch rises with
-// every change of hands.
+// A Lease is the right to write a partition's responses. The epoch rises
+// whenever the partition changes its owner.
 type Lease struct {
 	Partition int
 	Epoch     int64
@@ -78,8 +77,8 @@ func (s *Store) CommonFoldVersion(ctx context.Context, limit int) (int, error) {
 	return version, err
 }
 
-// AdvanceEpochs gives a projector its leases anew. Once it returns, each commit
-// under the old ones has either landed or never will.
+// AdvanceEpochs raises the epochs of a projector's leases, and returns them. From
+// then on, each commit under the old epochs has either landed or never will.
 func (s *Store) AdvanceEpochs(ctx context.Context, owner string) ([]Lease, error) {
 	return collect[Lease](ctx, s, `UPDATE partitions SET epoch = epoch + 1 WHERE owner = $1 RETURNING id, epoch`, owner)
 }
@@ -91,54 +90,15 @@ func (s *Store) ReleaseLeases(ctx context.Context, owner string) error {
 		UPDATE partitions SET owner = NULL, epoch = epoch + 1, expires_at = '-infinity' WHERE owner = $1`, owner)
 }
 
-// ErrShared is for a database that a process on another NATS is using.
-var ErrShared = errors.New("another respool is using this database; to share one, give every process the same --nats-url")
-
-// busLock is an advisory lock: exclusive for a process that has its own NATS,
-// and shared for a projector on an outside one.
-const busLock = 0x726573706f6f6c
-
-// JoinFleet claims the database for projectors that share an outside NATS,
-// until release is called.
-func (s *Store) JoinFleet(ctx context.Context) (release func(), err error) {
-	return s.lockBus(ctx, `SELECT pg_try_advisory_lock_shared($1)`)
+// A Holding is the partitions of one projector. The one with an empty
+// Projector lists those that nobody holds.
+type Holding struct {
+	Projector  string `json:"projector"`
+	Partitions []int  `json:"partitions"`
 }
 
-// TakeSoleCharge claims the database for a process that has its own NATS, until
-// release is called. Whoever held a lease before is gone, so all are freed.
-func (s *Store) TakeSoleCharge(ctx context.Context) (release func(), err error) {
-	if release, err = s.lockBus(ctx, `SELECT pg_try_advisory_lock($1)`); err != nil {
-		return nil, err
-	}
-	err = s.exec(ctx, `
-		WITH gone AS (DELETE FROM projectors)
-		UPDATE partitions SET owner = NULL, epoch = epoch + 1, expires_at = '-infinity'`)
-	if err != nil {
-		release()
-		return nil, err
-	}
-	return release, nil
-}
-
-func (s *Store) lockBus(ctx context.Context, sql string) (func(), error) {
-	pooled, err := s.pool.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	conn := pooled.Hijack()
-	release := func() { _ = conn.Close(context.WithoutCancel(ctx)) }
-	// Postgres takes a moment to notice that the last holder was killed.
-	for range 20 {
-		var locked bool
-		if err := conn.QueryRow(ctx, sql, busLock).Scan(&locked); err != nil {
-			release()
-			return nil, err
-		}
-		if locked {
-			return release, nil
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-	release()
-	return nil, ErrShared
+// Holdings lists who holds which partitions.
+func (s *Store) Holdings(ctx context.Context) ([]Holding, error) {
+	return collect[Holding](ctx, s, `
+		SELECT CASE WHEN expires_at >= now() THEN owner ELSE '' END, array_agg(id ORDER BY id) FROM partitions GROUP BY 1 ORDER BY 1`)
 }

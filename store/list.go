@@ -2,9 +2,7 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"time"
 
 	"respool/events"
 )
@@ -21,57 +19,40 @@ const (
 // maxPageBytes ends a page of large responses early.
 const maxPageBytes = 16 << 20
 
-// List gives up to limit responses, each as Response would, and reports whether more follow.
+// List returns up to limit responses, each as Response would, and reports whether more follow.
 func (s *Store) List(ctx context.Context, f Filter, order Order, limit int) (page []*events.Response, more bool, err error) {
 	var (
-		id             string
-		final, request []byte
-		items          [][]byte
-		status         events.Status
-		createdAt      time.Time
-		size           int
+		row       responseRow
+		pageBytes int
 	)
 	where, args := f.where()
-	err = s.each(ctx, fmt.Sprintf(`
-		SELECT id, response, status, created_at, CASE WHEN response IS NULL THEN request END,
-			ARRAY(SELECT item FROM response_items WHERE response IS NULL AND response_id = id ORDER BY output_index)
-		FROM responses WHERE %s ORDER BY id %s LIMIT %d`, where, order, limit+1),
-		args, []any{&id, &final, &status, &createdAt, &request, &items}, func() error {
-			if more = len(page) == limit || size > maxPageBytes; more {
-				return nil
-			}
-			response, unpacked, err := listed(id, final, request, createdAt)
-			if final == nil {
-				response.Status, response.Output = status, make([]events.Item, len(items))
-			}
-			for i := 0; err == nil && i < len(items); i++ {
-				unpacked += len(items[i])
-				err = json.Unmarshal(items[i], &response.Output[i])
-			}
-			// A damaged response must not hide the others.
-			if err != nil {
-				response = events.NewResponse(id, createdAt.Unix(), &events.Request{})
-				response.Status = status
-				response.Error = &events.ResponseError{Code: events.CodeServerError, Message: "What is stored of this response cannot be decoded; see its audit."}
-			}
-			page, size = append(page, &response), size+unpacked
+	// It reads one row more than the limit, to learn whether more follow.
+	sql := fmt.Sprintf(`SELECT %s FROM responses WHERE %s ORDER BY id %s LIMIT %d`, responseColumns, where, order, limit+1)
+	err = s.each(ctx, sql, args, row.targets(), func() error {
+		if len(page) == limit || pageBytes > maxPageBytes {
+			more = true
 			return nil
-		})
+		}
+		response, size, err := row.decode()
+		if err != nil {
+			response = row.placeholder()
+		}
+		page = append(page, response)
+		pageBytes += size
+		return nil
+	})
 	return page, more, err
 }
 
-// listed decodes the final response, or failing one the response as it was accepted.
-func listed(id string, final, request []byte, createdAt time.Time) (response events.Response, size int, err error) {
-	if final == nil {
-		var settings events.Request
-		err = unpackDocument(request, &settings)
-		return events.NewResponse(id, createdAt.Unix(), &settings), len(request), err
+// placeholder stands in a list for a response that cannot be decoded, so that one damaged row does not fail the page.
+func (r *responseRow) placeholder() *events.Response {
+	response := events.NewResponse(r.id, r.createdAt.Unix(), &events.Request{})
+	response.Status = r.status
+	response.Error = &events.ResponseError{
+		Code:    events.CodeServerError,
+		Message: "What is stored of this response cannot be decoded; see its audit.",
 	}
-	data, err := unpack(final)
-	if err == nil {
-		err = events.Decode(data, &response)
-	}
-	return response, len(data), err
+	return &response
 }
 
 // An Outcome is how many responses have one status.
@@ -83,8 +64,10 @@ type Outcome struct {
 // Outcomes counts the newest responses, up to limit of them, by status.
 func (s *Store) Outcomes(ctx context.Context, f Filter, limit int) ([]Outcome, error) {
 	where, args := f.where()
-	return collect[Outcome](ctx, s, fmt.Sprintf(`
-		SELECT status, count(*) FROM (SELECT status FROM responses WHERE %s ORDER BY id DESC LIMIT %d) r GROUP BY 1 ORDER BY 1`, where, limit), args...)
+	sql := fmt.Sprintf(`
+		SELECT status, count(*) FROM (SELECT status FROM responses WHERE %s ORDER BY id DESC LIMIT %d) r
+		GROUP BY 1 ORDER BY 1`, where, limit)
+	return collect[Outcome](ctx, s, sql, args...)
 }
 
 // Count counts responses.
@@ -100,8 +83,9 @@ type Entry struct {
 	Events *int
 }
 
-// Entries gives the newest responses, up to limit of them.
+// Entries returns the newest responses, up to limit of them.
 func (s *Store) Entries(ctx context.Context, f Filter, limit int) ([]Entry, error) {
 	where, args := f.where()
-	return collect[Entry](ctx, s, fmt.Sprintf(`SELECT id, event_count FROM responses WHERE %s ORDER BY id DESC LIMIT %d`, where, limit), args...)
+	sql := fmt.Sprintf(`SELECT id, event_count FROM responses WHERE %s ORDER BY id DESC LIMIT %d`, where, limit)
+	return collect[Entry](ctx, s, sql, args...)
 }

@@ -30,7 +30,8 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS, goose.WithSessionLocker(locker), goose.WithTableName(versionTable))
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS,
+		goose.WithSessionLocker(locker), goose.WithTableName(versionTable))
 	if err == nil {
 		_, err = provider.Up(ctx)
 	}
@@ -40,7 +41,7 @@ func (s *Store) Migrate(ctx context.Context) error {
 	return nil
 }
 
-// CheckSchema reports a schema that is missing or is not this release's, and changes nothing.
+// CheckSchema returns an error if the schema is missing or is not this release's. It changes nothing.
 func (s *Store) CheckSchema(ctx context.Context) error {
 	files, err := fs.Glob(migrations.FS, "*.sql")
 	if err != nil {
@@ -56,11 +57,13 @@ func (s *Store) CheckSchema(ctx context.Context) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == undefinedTable {
 		return errors.New("the database has no respool schema; check the URL, or run `respool migrate`")
 	}
-	if err == nil && have < want {
+	switch {
+	case err != nil:
+		return err
+	case have < want:
 		return errors.New("the database's schema is older than this respool; run `respool migrate`")
-	}
-	if err == nil && have > want {
+	case have > want:
 		return ErrNewerSchema
 	}
-	return err
+	return nil
 }

@@ -4,12 +4,16 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/jackc/pgx/v5"
+
 	"respool/events"
+	"respool/store/internal/codec"
+	"respool/store/internal/query"
 )
 
 // A Record is all that is stored about one response's output, as of one
-// moment. Nothing in it has been checked, and what cannot be decoded is named
-// rather than refused.
+// moment. Nothing in it has been checked, and a column that cannot be decoded
+// sets a Damage field instead of failing the read.
 type Record struct {
 	ID          string
 	Tenant      string
@@ -56,7 +60,7 @@ type LogRow struct {
 	DeltasDamage, EventsDamage error
 }
 
-// Records gives the responses that a filter selects, newest first. It is one
+// Records returns the responses that a filter selects, newest first. It is one
 // statement, so a commit, a seal or an erasure shows wholly or not at all.
 func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 	var (
@@ -64,7 +68,7 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 		row                                   Record
 		request, final                        []byte
 		sequences, positions, counts, indexes []int
-		deltas, written, items                [][]byte
+		packedDeltas, packedEvents, items     [][]byte
 		types, statuses                       []string
 	)
 	where, args := f.where()
@@ -82,21 +86,22 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 		) i ORDER BY id DESC`, args, []any{
 		&row.ID, &row.Tenant, &row.FoldVersion, &row.Model, &row.Background, &row.Store, &row.PreviousID, &row.CreatedAt,
 		&row.MetadataDigests, &row.Status, &row.Live, &row.Ended, &row.Rule, &row.EventCount, &request, &final,
-		&sequences, &positions, &counts, &deltas, &written, &indexes, &types, &statuses, &items,
+		&sequences, &positions, &counts, &packedDeltas, &packedEvents, &indexes, &types, &statuses, &items,
 	}, func() error {
 		record := row
-		record.RequestDamage = unpackDocument(request, &record.Request)
+		record.RequestDamage = codec.UnpackDocument(request, &record.Request)
 		if final != nil {
-			record.ResponseDamage = unpackDocument(final, &record.Response)
+			record.ResponseDamage = codec.UnpackDocument(final, &record.Response)
 		}
 		for i := range sequences {
 			part := LogRow{FirstSequence: sequences[i], FirstDelta: positions[i], EventCount: counts[i]}
-			part.Deltas, part.DeltasDamage = unpackDeltas(deltas[i])
-			part.Events, part.EventsDamage = unpackEvents(written[i])
+			part.Deltas, part.DeltasDamage = codec.UnpackDeltas(packedDeltas[i])
+			part.Events, part.EventsDamage = codec.UnpackEvents(packedEvents[i])
 			record.Log = append(record.Log, part)
 		}
 		for i := range indexes {
-			record.Items = append(record.Items, ItemRow{indexes[i], events.ItemType(types[i]), events.Status(statuses[i]), items[i]})
+			item := ItemRow{Index: indexes[i], Type: events.ItemType(types[i]), Status: events.Status(statuses[i]), Item: items[i]}
+			record.Items = append(record.Items, item)
 		}
 		all = append(all, &record)
 		return nil
@@ -107,30 +112,38 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 // Restore replaces the projection of a response whose log has ended, and which
 // no projector will therefore write again. It does not touch the log.
 func (s *Store) Restore(ctx context.Context, id string, p *Projection) error {
-	indexes := []int32{}
-	var (
-		types, statuses []string
-		bodies          [][]byte
-	)
-	for _, item := range p.Items {
-		push(&indexes, int32(item.Index))
-		push(&types, string(item.Type))
-		push(&statuses, string(item.Status))
-		push(&bodies, item.Item)
-	}
 	return s.exec(ctx, `
 		WITH restored AS (
-			UPDATE responses SET model = $2, background = $3, store = $4, previous_id = nullif($5, ''), metadata_digests = $7,
-				created_at = CASE WHEN date_trunc('second', created_at) = to_timestamp($6::bigint) THEN created_at ELSE to_timestamp($6::bigint) END,
-				status = $8, rule = nullif($9, ''), event_count = $10, response = $11, ended_at = coalesce(ended_at, now())
-			WHERE id = $1 RETURNING id
+			UPDATE responses SET model = @model, background = @background, store = @store, previous_id = nullif(@previous_id, ''),
+				metadata_digests = @metadata_digests,
+				-- The log has only whole seconds, so a time within the right second is kept.
+				created_at = CASE WHEN date_trunc('second', created_at) = to_timestamp(@created_at::bigint) THEN created_at
+					ELSE to_timestamp(@created_at::bigint) END,
+				status = @status, rule = nullif(@rule, ''), event_count = @event_count, response = @response, ended_at = coalesce(ended_at, now())
+			WHERE id = @id RETURNING id
 		), finished AS (
-			DELETE FROM live WHERE response_id = $1
+			DELETE FROM live WHERE response_id = @id
 		), extra AS (
-			DELETE FROM response_items WHERE response_id = (SELECT id FROM restored) AND output_index <> ALL($12)
+			DELETE FROM response_items WHERE response_id = (SELECT id FROM restored) AND output_index <> ALL(@item_index::int[])
 		)
-		INSERT INTO response_items SELECT id, i.* FROM restored, unnest($12::int[], $13::text[], $14::text[], $15::bytea[]) i
+		INSERT INTO response_items (response_id, output_index, type, status, item)
+		SELECT id, i.* FROM restored, unnest(@item_index::int[], @item_type::text[], @item_status::text[], @item::bytea[]) i
 		ON CONFLICT (response_id, output_index) DO UPDATE SET type = excluded.type, status = excluded.status, item = excluded.item`,
-		id, p.Model, p.Background, p.Store, p.PreviousID, p.CreatedAt, p.MetadataDigests,
-		p.Status, p.Rule, p.EventCount, packDocument(p.Response), indexes, types, statuses, bodies)
+		pgx.StrictNamedArgs{
+			"id":               id,
+			"model":            p.Model,
+			"background":       p.Background,
+			"store":            p.Store,
+			"previous_id":      p.PreviousID,
+			"metadata_digests": p.MetadataDigests,
+			"created_at":       p.CreatedAt,
+			"status":           p.Status,
+			"rule":             p.Rule,
+			"event_count":      p.EventCount,
+			"response":         codec.PackDocument(p.Response),
+			"item_index":       query.Column(p.Items, func(r ItemRow) int32 { return int32(r.Index) }),
+			"item_type":        query.Column(p.Items, func(r ItemRow) string { return string(r.Type) }),
+			"item_status":      query.Column(p.Items, func(r ItemRow) string { return string(r.Status) }),
+			"item":             query.Column(p.Items, func(r ItemRow) []byte { return r.Item }),
+		})
 }

@@ -4,156 +4,133 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"respool/events"
+	"respool/store/internal/codec"
+	"respool/store/internal/query"
 )
 
-const (
-	// segmentBytes is the size, before compression, at which a segment is full.
-	// It bounds what a reader unpacks to reach one event.
-	segmentBytes = 256 << 10
-	// largeEvent is the size from which an event starts a segment.
-	largeEvent = 32 << 10
-	// sealRows bounds the hot rows of one response that one step reads.
-	sealRows = 2048
-)
+// maxSealRows bounds the hot rows of one log that one call of Seal reads.
+const maxSealRows = 2048
 
-// A segment is consecutive hot rows of one log.
-type segment struct {
-	id                        string
-	firstSequence, firstDelta int32
-	// lastDelta is the first_delta of the last row.
-	lastDelta  int32
-	eventCount int32
-	// deltas and events are encoded, and not packed.
-	deltas, events []byte
+// A logToSeal is the part of one log that one call of Seal has read.
+type logToSeal struct {
+	id       string
+	segments codec.Segments
+	rowsRead int
+	// lastDelta is the first_delta of the last row read.
+	lastDelta int32
+	// moreRows says that the log has hot rows beyond those read.
+	moreRows bool
+	// damage is set if a row could not be decoded.
+	damage error
+}
+
+// A logRow is a row of log_hot or log_sealed.
+type logRow struct {
+	id string
+	codec.Row
 }
 
 // Seal merges hot rows of up to limit finished logs into compressed segments,
-// and reports how many logs it worked on. A long log takes several steps, each
-// of which leaves it whole. A log that cannot be decoded is left as it is.
+// and returns how many logs it worked on. A long log takes several calls, and
+// is complete and readable after each. A log that cannot be decoded is left as it is.
 func (s *Store) Seal(ctx context.Context, partitions []int, limit int) (int, error) {
-	var (
-		segments        segments
-		rowsOf          = map[string]int{}
-		damage          = map[string]error{}
-		row             segment
-		deltas, written pgtype.DriverBytes
-	)
-	err := s.each(ctx, `
+	logs, err := s.readLogsToSeal(ctx, partitions, limit)
+	if err != nil || len(logs) == 0 {
+		return 0, err
+	}
+	err = s.replaceHotRows(ctx, logs)
+	for _, log := range logs {
+		err = errors.Join(err, log.damage)
+	}
+	return len(logs), err
+}
+
+func (s *Store) readLogsToSeal(ctx context.Context, partitions []int, limit int) ([]*logToSeal, error) {
+	// It reads one row more than it seals, to learn whether any remain.
+	const sql = `
 		SELECT id, h.* FROM (
 			SELECT id FROM responses WHERE ended_at IS NOT NULL AND NOT sealed AND erase_at IS NULL AND partition = ANY($1)
 			ORDER BY ended_at LIMIT $2
 		) r, LATERAL (
 			SELECT first_sequence, first_delta, event_count, deltas, events FROM log_hot WHERE response_id = id ORDER BY 1, 2 LIMIT $3
-		) h`, []any{partitions, limit, sealRows + 1},
-		[]any{&row.id, &row.firstSequence, &row.firstDelta, &row.eventCount, &deltas, &written}, func() error {
-			if rowsOf[row.id]++; rowsOf[row.id] > sealRows {
-				return nil // read only to learn that more remain
-			}
-			if err := segments.add(row, deltas, written); err != nil {
-				damage[row.id] = fmt.Errorf("seal %s: %w", row.id, err)
-			}
-			return nil
-		})
-	if err != nil || len(rowsOf) == 0 {
-		return 0, err
-	}
-
-	var finished []string
-	var problems error
-	for id, rows := range rowsOf {
-		if rows <= sealRows || damage[id] != nil {
-			finished, problems = append(finished, id), errors.Join(problems, damage[id])
-		}
-	}
-	var whole []*segment
-	for _, segment := range segments {
-		if damage[segment.id] == nil {
-			whole = append(whole, segment)
-		}
-	}
-	return len(rowsOf), errors.Join(s.replaceHot(ctx, whole, finished), problems)
-}
-
-type segments []*segment
-
-// add takes a hot row's place and its packed columns.
-func (all *segments) add(row segment, packedDeltas, packedEvents []byte) error {
-	deltas, deltasErr := unpack(packedDeltas)
-	written, eventsErr := unpack(packedEvents)
-	if err := errors.Join(deltasErr, eventsErr); err != nil {
-		return err
-	}
-	if len(written) < largeEvent {
-		return all.join(row, deltas, written, false)
-	}
-	// The last row holds the last deltas, and then the whole text several times
-	// over. A resume near the end must not wait for that to be unpacked.
-	_, list, err := events.DecodeEvents(written)
-	at := slices.IndexFunc(list, func(e events.Event) bool { return len(e.Data) >= largeEvent })
-	if at > 0 {
-		head := row
-		head.eventCount = int32(at)
-		err = all.join(head, events.EncodeDeltas(nil), events.EncodeEvents(int(row.firstSequence), list[:at]), false)
-		row.firstSequence, row.eventCount = row.firstSequence+int32(at), row.eventCount-int32(at)
-		written = events.EncodeEvents(int(row.firstSequence), list[at:])
-	}
-	return errors.Join(err, all.join(row, deltas, written, at >= 0))
-}
-
-// join adds to the last segment, or to a new one if that is full or apart is set.
-func (all *segments) join(row segment, deltas, written []byte, apart bool) error {
-	if last := len(*all) - 1; apart || last < 0 || (*all)[last].id != row.id || len((*all)[last].events) >= segmentBytes {
-		*all = append(*all, &segment{id: row.id, firstSequence: row.firstSequence, firstDelta: row.firstDelta})
-	}
-	g := (*all)[len(*all)-1]
-	g.lastDelta, g.eventCount = row.firstDelta, g.eventCount+row.eventCount
-	var deltasErr, eventsErr error
-	g.deltas, deltasErr = events.JoinDeltas(g.deltas, deltas)
-	g.events, eventsErr = events.JoinEvents(g.events, written)
-	return errors.Join(deltasErr, eventsErr)
-}
-
-// replaceHot swaps hot rows for segments. If two projectors race to do it, the
-// segments' key fails the second.
-func (s *Store) replaceHot(ctx context.Context, segments []*segment, finished []string) error {
+		) h`
 	var (
-		ids                                 []string
-		sequences, positions, counts, lasts []int32
-		deltas, written                     [][]byte
+		logs                       []*logToSeal
+		row                        logRow
+		packedDeltas, packedEvents pgtype.DriverBytes
 	)
-	for _, g := range segments {
-		push(&ids, g.id)
-		push(&sequences, g.firstSequence)
-		push(&positions, g.firstDelta)
-		push(&counts, g.eventCount)
-		push(&lasts, g.lastDelta)
-		push(&deltas, smallest(g.deltas))
-		thin, err := events.ThinEvents(g.events)
+	targets := []any{&row.id, &row.FirstSequence, &row.FirstDelta, &row.EventCount, &packedDeltas, &packedEvents}
+	err := s.each(ctx, sql, []any{partitions, limit, maxSealRows + 1}, targets, func() error {
+		// The lateral join returns each log's rows together.
+		if len(logs) == 0 || logs[len(logs)-1].id != row.id {
+			logs = append(logs, &logToSeal{id: row.id})
+		}
+		row.Deltas, row.Events = packedDeltas, packedEvents
+		logs[len(logs)-1].add(row.Row)
+		return nil
+	})
+	return logs, err
+}
+
+func (l *logToSeal) add(row codec.Row) {
+	if l.rowsRead == maxSealRows {
+		l.moreRows = true
+		return
+	}
+	l.rowsRead++
+	l.lastDelta = row.FirstDelta
+	if err := l.segments.Add(row); err != nil {
+		l.damage = fmt.Errorf("seal %s: %w", l.id, err)
+	}
+}
+
+// replaceHotRows swaps the hot rows that were read for their segments. If two
+// projectors race to do that, the primary key of log_sealed fails the second.
+func (s *Store) replaceHotRows(ctx context.Context, logs []*logToSeal) error {
+	var (
+		segments []logRow
+		replaced []logToSeal
+		finished []string
+	)
+	for _, log := range logs {
+		// A damaged log keeps its hot rows, but is marked as sealed so that it is not tried again.
+		if log.damage != nil || !log.moreRows {
+			finished = append(finished, log.id)
+		}
+		if log.damage != nil {
+			continue
+		}
+		rows, err := log.segments.Rows()
 		if err != nil {
 			return err
 		}
-		push(&written, encoder().EncodeAll(thin, []byte{packedThin}))
+		for _, row := range rows {
+			segments = append(segments, logRow{id: log.id, Row: row})
+		}
+		replaced = append(replaced, *log)
 	}
 	return s.exec(ctx, `
 		WITH added AS (
-			INSERT INTO log_sealed SELECT * FROM unnest($1::text[], $2::int[], $3::int[], $4::int[], $5::bytea[], $6::bytea[])
+			INSERT INTO log_sealed (response_id, first_sequence, first_delta, event_count, deltas, events)
+			SELECT * FROM unnest(@id::text[], @first_sequence::int[], @first_delta::int[], @event_count::int[], @deltas::bytea[], @events::bytea[])
 		), removed AS (
-			DELETE FROM log_hot USING (SELECT id, max(last) AS last FROM unnest($1, $7::int[]) AS g (id, last) GROUP BY id) g
-			WHERE response_id = g.id AND response_id = ANY($1) AND first_delta <= g.last
+			DELETE FROM log_hot USING unnest(@replaced_id::text[], @last_delta::int[]) AS replaced (id, last_delta)
+			WHERE response_id = replaced.id AND response_id = ANY(@replaced_id) AND first_delta <= replaced.last_delta
 		)
-		UPDATE responses SET sealed = true WHERE id IN (SELECT id FROM responses WHERE id = ANY($8) ORDER BY id FOR NO KEY UPDATE)`,
-		ids, sequences, positions, counts, deltas, written, lasts, finished)
-}
-
-// smallest packs data compressed unless it is too short to gain.
-func smallest(data []byte) []byte {
-	if len(data) < 512 {
-		return pack(data)
-	}
-	return compress(data)
+		UPDATE responses SET sealed = true WHERE id IN (SELECT id FROM responses WHERE id = ANY(@finished_id) ORDER BY id FOR NO KEY UPDATE)`,
+		pgx.StrictNamedArgs{
+			"id":             query.Column(segments, func(r logRow) string { return r.id }),
+			"first_sequence": query.Column(segments, func(r logRow) int32 { return r.FirstSequence }),
+			"first_delta":    query.Column(segments, func(r logRow) int32 { return r.FirstDelta }),
+			"event_count":    query.Column(segments, func(r logRow) int32 { return r.EventCount }),
+			"deltas":         query.Column(segments, func(r logRow) []byte { return r.Deltas }),
+			"events":         query.Column(segments, func(r logRow) []byte { return r.Events }),
+			"replaced_id":    query.Column(replaced, func(l logToSeal) string { return l.id }),
+			"last_delta":     query.Column(replaced, func(l logToSeal) int32 { return l.lastDelta }),
+			"finished_id":    finished,
+		})
 }

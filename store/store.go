@@ -1,6 +1,6 @@
-// Package store holds all of respool's SQL. It knows nothing of HTTP or NATS.
+// Package store contains all of respool's SQL. It knows nothing of HTTP or NATS.
 //
-// Every write is one statement. A process that freezes therefore holds no lock
+// Every write is one statement. A process that freezes therefore keeps no lock
 // that its successor would wait for.
 package store
 
@@ -13,6 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"respool/store/internal/query"
 )
 
 // ErrNotFound is for a response that does not exist, or is hidden.
@@ -22,6 +24,9 @@ var ErrNotFound = errors.New("no such response")
 type Store struct {
 	pool    *pgxpool.Pool
 	accepts acceptQueue
+
+	acceptSQL *query.Template[acceptSteps]
+	commitSQL *query.Template[commitSteps]
 }
 
 // sessionDefaults apply unless the connection string sets them.
@@ -29,7 +34,7 @@ var sessionDefaults = map[string]string{
 	"application_name":                    "respool",
 	"statement_timeout":                   "30s",
 	"idle_in_transaction_session_timeout": "10s",
-	// An event is shown once its commit returns, whatever the server's default.
+	// Clients see an event as soon as its commit returns, so that must be durable, whatever the server's default.
 	"synchronous_commit": "on",
 	// The busy tables swing between empty and large faster than they are
 	// analysed, and a plan cached while one was empty would scan it whole.
@@ -54,15 +59,20 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		}
 	}
 	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err == nil {
-		if err = pool.Ping(ctx); err != nil {
-			pool.Close()
-		}
-	}
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
 	}
-	return &Store{pool: pool}, nil
+	if err := pool.Ping(ctx); err != nil {
+		pool.Close()
+		return nil, fmt.Errorf("connect to Postgres: %w", err)
+	}
+	s := &Store{
+		pool:      pool,
+		acceptSQL: query.MustParse[acceptSteps]("accept.sql", acceptSource),
+		commitSQL: query.MustParse[commitSteps]("commit.sql", commitSource),
+	}
+	s.accepts.commit = s.acceptBatch
+	return s, nil
 }
 
 // Close waits for queries in flight and closes the pool.
@@ -99,4 +109,21 @@ func (s *Store) each(ctx context.Context, sql string, args, targets []any, visit
 func (s *Store) exec(ctx context.Context, sql string, args ...any) error {
 	_, err := s.pool.Exec(ctx, sql, args...)
 	return err
+}
+
+// notFound turns the error for a missing row into ErrNotFound.
+func notFound(err error) error {
+	if errors.Is(err, pgx.ErrNoRows) {
+		return ErrNotFound
+	}
+	return err
+}
+
+// asBytes returns texts as an argument of type bytea[].
+func asBytes(texts []string) [][]byte {
+	list := make([][]byte, len(texts))
+	for i, text := range texts {
+		list[i] = []byte(text)
+	}
+	return list
 }

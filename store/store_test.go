@@ -20,14 +20,20 @@ func event(sequence int) events.Event {
 	return (&events.Payload{Type: events.TextDelta, Sequence: sequence, Delta: fmt.Sprintf("%0100d\x00", sequence)}).Event()
 }
 
-// accept stores a response of partition 0.
-func accept(t *testing.T, s *store.Store) string {
+// newAccepted returns a new response of partition 0.
+func newAccepted() *store.Accepted {
 	id := events.ResponseID(time.Now().UnixMilli(), [12]byte([]byte(testkit.Name())[4:]))
-	require.NoError(t, s.Accept(t.Context(), &store.Accepted{
+	return &store.Accepted{
 		ID: id, Tenant: "t", CreatedAt: time.Now(), Status: events.Queued, Created: event(0),
 		Prompt: &events.Prompt{Request: events.Request{Model: "m", Store: true}},
-	}))
-	return id
+	}
+}
+
+// accept stores a new response of partition 0.
+func accept(t testing.TB, s *store.Store) string {
+	a := newAccepted()
+	require.NoError(t, s.Accept(t.Context(), a))
+	return a.ID
 }
 
 // write adds the event and the delta that have this number.
@@ -38,7 +44,7 @@ func write(id string, lease store.Lease, n int) store.Write {
 	}
 }
 
-func renew(t *testing.T, s *store.Store, owner string) map[int]store.Lease {
+func renew(t testing.TB, s *store.Store, owner string) map[int]store.Lease {
 	leases, err := s.RenewLeases(t.Context(), owner, time.Hour)
 	require.NoError(t, err)
 	held := map[int]store.Lease{}
@@ -74,7 +80,8 @@ func TestAReplacedProjectorWritesNothing(t *testing.T) {
 	s, url := testkit.Store(t)
 	id, old := accept(t, s), renew(t, s, "old")[0]
 	require.NoError(t, s.Commit(t.Context(), []store.Write{write(id, old, 1)}))
-	require.True(t, store.IsBadData(s.Commit(t.Context(), []store.Write{write(id, old, 1)})), "the key stops a second write from the same place")
+	err := s.Commit(t.Context(), []store.Write{write(id, old, 1)})
+	require.True(t, store.IsBadData(err), "the key stops a second write from the same place")
 
 	testkit.Exec(t, url, `UPDATE partitions SET expires_at = now(); UPDATE projectors SET expires_at = now()`)
 	successor := renew(t, s, "new")[0]
@@ -157,22 +164,22 @@ func TestErasureWaitsForTheEndAndForReaders(t *testing.T) {
 	t.Parallel()
 	s, url := testkit.Store(t)
 	id, lease := accept(t, s), renew(t, s, "a")[0]
-	erasedAfterLinger := func(between func()) int {
-		testkit.Exec(t, url, `UPDATE responses SET erase_at = erase_at - $1::interval`, store.Linger)
+	erasedAfterDelay := func(between func()) int {
+		testkit.Exec(t, url, `UPDATE responses SET erase_at = erase_at - $1::interval`, store.EraseDelay)
 		between()
 		erased, err := s.Erase(t.Context(), 10)
 		require.NoError(t, err)
 		return erased
 	}
-	require.ErrorIs(t, s.Hide(t.Context(), "another", id), store.ErrNotFound)
-	require.NoError(t, s.Hide(t.Context(), "t", id))
-	require.Zero(t, erasedAfterLinger(func() {}), "it has not ended")
+	require.ErrorIs(t, s.SoftDelete(t.Context(), "another", id), store.ErrNotFound)
+	require.NoError(t, s.SoftDelete(t.Context(), "t", id))
+	require.Zero(t, erasedAfterDelay(func() {}), "it has not ended")
 
 	last := write(id, lease, 1)
 	last.End = &store.End{Response: &events.Response{Status: events.Cancelled}}
 	require.NoError(t, s.Commit(t.Context(), []store.Write{last}))
-	require.Zero(t, erasedAfterLinger(func() { require.NoError(t, s.Hold(t.Context(), []string{id})) }))
-	require.Equal(t, 1, erasedAfterLinger(func() {}))
+	require.Zero(t, erasedAfterDelay(func() { require.NoError(t, s.PostponeErasure(t.Context(), []string{id})) }))
+	require.Equal(t, 1, erasedAfterDelay(func() {}))
 	require.Zero(t, testkit.Query[int](t, url, `SELECT count(*) FROM log`))
 }
 

@@ -120,7 +120,7 @@ func TestADamagedLogIsReportedAndNeverRewritten(t *testing.T) {
 			requireFinding(t, s.explain(t, id).Findings, want)
 			require.Equal(t, audit.RebuildSummary{Responses: 1, Left: 1}, s.rebuild(t, id))
 			require.Equal(t, damaged, s.record(t, id))
-			require.NoError(t, s.Hide(t.Context(), "default", id)) // so that no later case seals it
+			require.NoError(t, s.SoftDelete(t.Context(), "default", id)) // so that no later case seals it
 		})
 	}
 }

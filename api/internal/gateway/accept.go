@@ -66,7 +66,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 		if err := p.checkUnlocked(); err != nil {
 			return nil, err
 		}
-		row.Turn = &store.ConversationTurn{Length: p.conversation.Length, Input: p.turnInput(id, row.Input)}
+		row.Turn = &store.ConversationLock{Length: p.conversation.Length, Input: p.turnInput(id, row.Input)}
 	}
 	err = g.Store.Accept(ctx, row)
 	if errors.Is(err, store.ErrConversationMoved) {

@@ -172,7 +172,7 @@ func TestARepeatIsRefusedWithAnotherBodyOrAfterADelete(t *testing.T) {
 	_, err := f.Repeat(t.Context(), f.tenant, newKey("key", "another body"))
 	require.Equal(t, "idempotency_key_reused", requireProblem(t, err, http.StatusUnprocessableEntity).Code)
 
-	require.NoError(t, f.Store.Hide(t.Context(), f.tenant, first.ID))
+	require.NoError(t, f.Store.SoftDelete(t.Context(), f.tenant, first.ID))
 	_, err = f.Repeat(t.Context(), f.tenant, newKey("key", "body"))
 	require.Equal(t, first.ID, requireProblem(t, err, http.StatusGone).ResponseID)
 }

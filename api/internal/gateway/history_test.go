@@ -56,7 +56,7 @@ func TestAPreviousResponseMustExistWithItsAncestorsAndHaveEnded(t *testing.T) {
 	require.Contains(t, f.refusal(after(second, "q3"), http.StatusBadRequest).Message, "has not ended yet")
 
 	f.finish(second, "stop", say("a2"))
-	require.NoError(t, f.Store.Hide(t.Context(), f.tenant, first.ID))
+	require.NoError(t, f.Store.SoftDelete(t.Context(), f.tenant, first.ID))
 	require.Contains(t, f.refusal(after(second, "q3"), http.StatusNotFound).Message, first.ID)
 }
 
@@ -120,7 +120,7 @@ func TestDeletingAResponseBreaksTheReferencesToItsItems(t *testing.T) {
 	user := f.exchange(inputList(reference(source.Output[0].ID), userMessage("", "own")), "a")
 	require.Equal(t, []string{"quoted", "own", "a", "next"}, f.prompt(after(user.ID, "next")))
 
-	require.NoError(t, f.Store.Hide(t.Context(), f.tenant, source.ID))
+	require.NoError(t, f.Store.SoftDelete(t.Context(), f.tenant, source.ID))
 	require.Equal(t, "item_not_found", f.refusal(after(user.ID, "next"), http.StatusNotFound).Code)
 	input, err := f.InputItems(t.Context(), f.tenant, user.ID)
 	require.NoError(t, err)

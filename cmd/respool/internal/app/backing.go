@@ -45,9 +45,9 @@ func (p *process) openStore(ctx context.Context) (err error) {
 	}
 	// Projectors on different buses would split the partitions and never hear
 	// each other's workers.
-	claim := p.store.JoinFleet
+	claim := p.store.LockShared
 	if p.NATSURL == "" {
-		claim = p.store.TakeSoleCharge
+		claim = p.store.LockExclusive
 	}
 	release, err := claim(ctx)
 	if err == nil {

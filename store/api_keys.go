@@ -29,10 +29,3 @@ func (s *Store) RevokeKey(ctx context.Context, id string, hash []byte) (bool, er
 	tag, err := s.pool.Exec(ctx, `UPDATE api_keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 OR hash = $2`, id, hash)
 	return tag.RowsAffected() > 0, err
 }
-
-// Secret gives the secret of this name. If there is none yet, fresh becomes it.
-func (s *Store) Secret(ctx context.Context, name string, fresh []byte) (value []byte, err error) {
-	err = s.pool.QueryRow(ctx, `
-		INSERT INTO secrets VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING value`, name, fresh).Scan(&value)
-	return value, err
-}

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"respool/events"
+	"respool/internal/foldversion"
+	"respool/store/internal/codec"
+)
+
+// A Live is an unfinished response, with all that folding it again needs.
+type Live struct {
+	ID        string
+	Tenant    string
+	Partition int
+	CreatedAt time.Time
+	// FoldVersion is the version of the fold that the response began with.
+	FoldVersion int
+	// Running says that a run owns the current attempt.
+	Running bool
+	Request events.Request
+	// Prompt is the encoded prompt, unless that is large.
+	Prompt []byte
+	// Cancel is the reason of a cancel that has been ordered.
+	Cancel string
+	Deltas []events.Delta
+	Events []events.Event
+	// NextDelta and NextSequence are where the log goes on, even if it is damaged.
+	NextDelta    int
+	NextSequence int
+	// Damage is set if something stored could not be decoded.
+	Damage error
+}
+
+// LoadLive returns those of the responses that have not ended, with their
+// prompts if those are no longer than promptLimit. A response whose fold version
+// is newer than this release's comes without its log, which nothing here could fold.
+func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*Live, error) {
+	const sql = `
+		SELECT id, tenant, l.partition, created_at, fold_version, running, coalesce(cancel, ''), coalesce(conversation_id, ''),
+			request, CASE WHEN length(prompt) <= $2 THEN prompt END, h.*
+		FROM live l JOIN responses ON id = response_id, LATERAL (
+			SELECT coalesce(max(first_delta), 0), coalesce(max(first_sequence + log_hot.event_count), 0),
+				array_agg(deltas ORDER BY first_delta), array_agg(events ORDER BY first_delta)
+			FROM log_hot WHERE response_id = id AND fold_version <= $3
+		) h
+		WHERE response_id = ANY($1)`
+	var (
+		all []*Live
+		row liveRow
+	)
+	targets := []any{
+		&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &row.FoldVersion, &row.Running, &row.Cancel, &row.Request.Conversation,
+		&row.packedRequest, &row.Prompt,
+		&row.lastFirstDelta, &row.NextSequence, &row.packedDeltas, &row.packedEvents,
+	}
+	err := s.each(ctx, sql, []any{ids, promptLimit, foldversion.Newest}, targets, func() error {
+		all = append(all, row.decode())
+		return nil
+	})
+	return all, err
+}
+
+// A liveRow is a Live whose request and log are still packed. Request.Conversation comes from
+// a column of its own, so that a response whose request is damaged can still unlock its conversation.
+type liveRow struct {
+	Live
+	packedRequest []byte
+	// packedDeltas and packedEvents have one element for each log row, and lastFirstDelta is the last row's first_delta.
+	packedDeltas, packedEvents [][]byte
+	lastFirstDelta             int
+}
+
+func (r *liveRow) decode() *Live {
+	live := r.Live
+	live.Damage = codec.UnpackDocument(r.packedRequest, &live.Request)
+	for i := range r.packedDeltas {
+		moreDeltas, deltasErr := codec.UnpackDeltas(r.packedDeltas[i])
+		moreEvents, eventsErr := codec.UnpackEvents(r.packedEvents[i])
+		live.Deltas = append(live.Deltas, moreDeltas...)
+		live.Events = append(live.Events, moreEvents...)
+		live.Damage = errors.Join(live.Damage, deltasErr, eventsErr)
+	}
+	// A damaged log may have lost deltas, but its next row must still come after its last.
+	live.NextDelta = max(len(live.Deltas), r.lastFirstDelta+1)
+	return &live
+}
+
+// PromptPiece returns a range of the bytes that events.DecodePrompt reads: a response's prompt, and any text to resume from.
+func (s *Store) PromptPiece(ctx context.Context, r events.PromptRequest) ([]byte, error) {
+	var piece []byte
+	err := s.pool.QueryRow(ctx, `
+		SELECT CASE WHEN resume IS NULL THEN substring(prompt FROM $2 FOR $3)
+			ELSE substring(prompt || '\x0a'::bytea || resume FROM $2 FOR $3) END
+		FROM live WHERE response_id = $1`, r.ResponseID, r.Offset+1, r.Limit).Scan(&piece)
+	return piece, notFound(err)
+}
+
+// A Concern is an unfinished response that its projector must check on each sweep: it is
+// running, has a cancel ordered, needs a reader, or has waited too long.
+type Concern struct {
+	ID        string
+	Partition int
+	Running   bool
+	Cancel    string
+	GraceMS   int64
+	// Overdue says that it has waited for a worker for too long.
+	Overdue bool
+}
+
+// Concerns lists the partitions' responses, except those that are only waiting for a worker.
+func (s *Store) Concerns(ctx context.Context, partitions []int, queueTimeout time.Duration) ([]Concern, error) {
+	return collect[Concern](ctx, s, `
+		SELECT * FROM (
+			SELECT response_id, partition, running, coalesce(cancel, '') AS cancel, grace_ms,
+				NOT running AND waiting_since < now() - $2::interval AS overdue
+			FROM live WHERE partition = ANY($1)
+		) l WHERE running OR cancel <> '' OR grace_ms > 0 OR overdue`, partitions, queueTimeout)
+}
+
+// OrderCancel records that a tenant's response is to be cancelled, which its
+// projector carries out. It returns false if there is nothing to cancel.
+func (s *Store) OrderCancel(ctx context.Context, tenant, id, reason string) (bool, error) {
+	tag, err := s.pool.Exec(ctx, `
+		UPDATE live SET cancel = coalesce(cancel, $3)
+		WHERE response_id = $2 AND EXISTS (SELECT FROM responses WHERE id = $2 AND tenant = $1)`, tenant, id, reason)
+	return tag.RowsAffected() > 0, err
+}

@@ -1,0 +1,93 @@
+-- Written by `go test ./store -run Golden -update`.
+-- $1 locked_by string
+-- $2 staged_ids [][]uint8
+-- $3 staged_items [][]uint8
+-- $4 conversation_id string
+-- $5 conversation_length int
+-- $6 id []string
+-- $7 tenant []string
+-- $8 partition []int32
+-- $9 model []string
+-- $10 status []string
+-- $11 fold_version []int32
+-- $12 background []bool
+-- $13 store []bool
+-- $14 previous_id []string
+-- $15 created_at []time.Time
+-- $16 request [][]uint8
+-- $17 input [][]uint8
+-- $18 digests [][]uint8
+-- $19 keyed []bool
+-- $20 grace_ms []int32
+-- $21 prompt [][]uint8
+-- $22 deltas [][]uint8
+-- $23 events [][]uint8
+-- $24 alias_response_id []string
+-- $25 alias_item_id [][]uint8
+-- $26 key [][]uint8
+-- $27 key_body [][]uint8
+-- $28 key_response_id []string
+WITH
+
+-- Has no row if the conversation is locked, has grown or is gone. Every other step joins it, and then writes nothing.
+conversation AS (
+    UPDATE conversations
+    SET response_id = $1, staged_ids = $2, staged_items = $3, changed_at = now()
+    WHERE id = $4 AND length = $5 AND response_id IS NULL
+    RETURNING id, length
+),
+
+new_responses AS (
+    INSERT INTO responses (
+        id, tenant, partition, model, status, fold_version, background, store,
+        previous_id, created_at, request, input, keyed, conversation_id, conversation_length,
+        metadata_digests
+    )
+    SELECT
+        r.id, r.tenant, r.partition, r.model, r.status, r.fold_version, r.background, r.store,
+        nullif(r.previous_id, ''), r.created_at, r.request, r.input, r.keyed, conversation.id, conversation.length,
+        -- A response's 32-byte digests arrive joined, because unnest cannot return an array for each row.
+        CASE WHEN r.digests <> '' THEN
+            ARRAY(SELECT substring(r.digests FROM n FOR 32) FROM generate_series(1, length(r.digests), 32) AS n)
+        END
+    FROM conversation, unnest(
+        $6::text[], $7::text[], $8::int[], $9::text[], $10::text[],
+        $11::int[], $12::bool[], $13::bool[], $14::text[], $15::timestamptz[],
+        $16::bytea[], $17::bytea[], $18::bytea[], $19::bool[]
+    ) AS r (
+        id, tenant, partition, model, status,
+        fold_version, background, store, previous_id, created_at,
+        request, input, digests, keyed
+    )
+),
+
+new_live AS (
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt
+    FROM conversation,
+        unnest($6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[])
+        AS r (id, partition, model, background, grace_ms, prompt)
+),
+
+first_log_rows AS (
+    INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
+    SELECT r.id, 0, 0, 1, r.deltas, r.events
+    FROM conversation, unnest($6::text[], $22::bytea[], $23::bytea[]) AS r (id, deltas, events)
+),
+
+new_aliases AS (
+    INSERT INTO item_aliases (response_id, item_id)
+    SELECT a.response_id, a.item_id
+    FROM conversation, unnest($24::text[], $25::bytea[]) AS a (response_id, item_id)
+    ON CONFLICT DO NOTHING
+),
+
+-- A key that is taken fails the statement. Keys go in sorted, so that two replicas' batches cannot deadlock.
+new_keys AS (
+    INSERT INTO idempotency_keys (key, body, response_id)
+    SELECT k.key, k.body, k.response_id
+    FROM conversation, unnest($26::bytea[], $27::bytea[], $28::text[]) AS k (key, body, response_id)
+    ORDER BY k.key
+)
+
+SELECT true AS accepted FROM conversation

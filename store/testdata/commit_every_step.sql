@@ -1,0 +1,202 @@
+-- Written by `go test ./store -run Golden -update`.
+-- $1 uncancelled_id []string
+-- $2 lease_partition []int32
+-- $3 lease_epoch []int64
+-- $4 hot_id []string
+-- $5 hot_first_sequence []int32
+-- $6 hot_first_delta []int32
+-- $7 hot_event_count []int32
+-- $8 hot_deltas [][]uint8
+-- $9 hot_events [][]uint8
+-- $10 short_id []string
+-- $11 short_earlier_count []int32
+-- $12 short_event_count []int32
+-- $13 short_deltas [][]uint8
+-- $14 short_events [][]uint8
+-- $15 item_response_id []string
+-- $16 item_index []int32
+-- $17 item_type []string
+-- $18 item_status []string
+-- $19 item_json [][]uint8
+-- $20 attempt_id []string
+-- $21 attempt_number []int32
+-- $22 attempt_running []bool
+-- $23 attempt_resume [][]uint8
+-- $24 attempt_still_waiting []bool
+-- $25 dequeued_id []string
+-- $26 end_id []string
+-- $27 keep_unstored time.Duration
+-- $28 erase_delay time.Duration
+-- $29 end_status []string
+-- $30 end_rule []string
+-- $31 end_event_count []int32
+-- $32 end_response [][]uint8
+-- $33 end_sealed []bool
+-- $34 webhook_response_id []string
+-- $35 webhook_endpoint []string
+-- $36 webhook_status []string
+-- $37 unlocking_id []string
+-- $38 output_response_id []string
+-- $39 output_item_id [][]uint8
+-- $40 output_item [][]uint8
+-- $41 appending_id []string
+WITH
+
+-- The lock makes a cancel that is ordered from now on wait until this commit is over.
+ending AS (
+    SELECT response_id, cancel FROM live WHERE response_id = ANY($1::text[]) FOR UPDATE
+),
+
+cancelled_first AS (
+    SELECT array_agg(response_id) AS ids FROM ending WHERE cancel IS NOT NULL
+),
+
+-- ok says that every lease still has its epoch, and that no ending has lost to a cancel.
+-- The lock makes a takeover wait until this commit is over.
+fence AS (
+    SELECT
+        (
+            SELECT count(*) = cardinality($2::int[])
+            FROM (
+                SELECT FROM partitions
+                JOIN unnest($2::int[], $3::bigint[]) AS lease (id, epoch) USING (id, epoch)
+                FOR SHARE OF partitions
+            ) AS held
+        ) AND cancelled_first.ids IS NULL AS ok,
+        cancelled_first.ids AS cancelled_ids
+    FROM cancelled_first
+),
+
+-- The primary key refuses a second write from the same place in a log.
+new_hot_rows AS (
+    INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
+    SELECT * FROM unnest(
+        $4::text[], $5::int[], $6::int[], $7::int[],
+        $8::bytea[], $9::bytea[]
+    )
+    WHERE (SELECT ok FROM fence)
+),
+
+-- A short log that ends becomes one sealed row, in place of its hot rows.
+old_hot_rows AS (
+    DELETE FROM log_hot
+    WHERE response_id = ANY($10::text[]) AND (SELECT ok FROM fence)
+    RETURNING response_id, event_count
+),
+
+new_sealed_rows AS (
+    INSERT INTO log_sealed (response_id, first_sequence, first_delta, event_count, deltas, events)
+    SELECT s.id, 0, 0,
+        -- If the writer has missed a commit, this is NULL on purpose, so that NOT NULL aborts the statement.
+        CASE WHEN s.earlier_count = (SELECT sum(event_count) FROM old_hot_rows WHERE response_id = s.id) THEN s.event_count END,
+        s.deltas, s.events
+    FROM unnest($10::text[], $11::int[], $12::int[], $13::bytea[], $14::bytea[])
+        AS s (id, earlier_count, event_count, deltas, events)
+    WHERE (SELECT ok FROM fence)
+),
+
+changed_items AS (
+    INSERT INTO response_items (response_id, output_index, type, status, item)
+    SELECT * FROM unnest($15::text[], $16::int[], $17::text[], $18::text[], $19::bytea[])
+    WHERE (SELECT ok FROM fence)
+    ON CONFLICT (response_id, output_index) DO UPDATE SET status = excluded.status, item = excluded.item
+),
+
+changed_attempts AS (
+    UPDATE live SET
+        attempt = a.number,
+        running = a.running,
+        resume = a.resume,
+        due_at = now() + interval '3 seconds',
+        waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
+    FROM unnest(
+        $20::text[], $21::int[], $22::bool[], $23::bytea[], $24::bool[]
+    ) AS a (id, number, running, resume, still_waiting)
+    WHERE response_id = a.id AND response_id = ANY($20::text[]) AND (SELECT ok FROM fence)
+),
+
+dequeued AS (
+    UPDATE responses SET status = 'in_progress'
+    WHERE id = ANY($25::text[]) AND (SELECT ok FROM fence)
+),
+
+no_longer_live AS (
+    DELETE FROM live WHERE response_id = ANY($26::text[]) AND (SELECT ok FROM fence)
+),
+
+ended AS (
+    UPDATE responses AS r SET
+        status = e.status,
+        rule = e.rule,
+        event_count = e.event_count,
+        response = e.response,
+        sealed = e.sealed,
+        ended_at = now(),
+        hidden_at = CASE
+            WHEN r.hidden_at IS NOT NULL THEN r.hidden_at -- deleted while it ran
+            WHEN r.store THEN NULL
+            WHEN r.background OR r.keyed THEN now() + $27::interval
+            ELSE now()
+        END,
+        erase_at = CASE
+            WHEN r.hidden_at IS NOT NULL THEN now()
+            WHEN r.store THEN NULL
+            WHEN r.background OR r.keyed THEN now() + $27::interval
+            ELSE now()
+        END + $28::interval
+    FROM unnest(
+        $26::text[], $29::text[], $30::text[], $31::int[], $32::bytea[], $33::bool[]
+    ) AS e (id, status, rule, event_count, response, sealed)
+    WHERE r.id = e.id AND r.id = ANY($26::text[]) AND (SELECT ok FROM fence)
+),
+
+new_webhooks AS (
+    INSERT INTO webhook_outbox (response_id, endpoint, status)
+    SELECT * FROM unnest($34::text[], $35::text[], $36::text[])
+    WHERE (SELECT ok FROM fence)
+    ON CONFLICT DO NOTHING
+),
+
+-- The conversations that the ending responses have locked. The steps below are fenced through this one.
+locked_conversations AS (
+    SELECT id, length, response_id, staged_ids, staged_items FROM conversations
+    WHERE response_id = ANY($37::text[]) AND (SELECT ok FROM fence)
+    FOR NO KEY UPDATE
+),
+
+-- Each turn's items: the input that its accept staged, and then its output.
+turn_items AS (
+    SELECT
+        c.id AS conversation_id,
+        c.length - 1 + row_number() OVER (PARTITION BY c.id ORDER BY i.is_output, i.n) AS position,
+        i.item_id, c.response_id, i.item
+    FROM locked_conversations AS c, LATERAL (
+        SELECT false, staged.item_id, staged.item, staged.n
+        FROM unnest(c.staged_ids, c.staged_items) WITH ORDINALITY AS staged (item_id, item, n)
+        UNION ALL
+        SELECT true, o.item_id, o.item, o.n
+        FROM unnest($38::text[], $39::bytea[], $40::bytea[])
+            WITH ORDINALITY AS o (response_id, item_id, item, n)
+        WHERE o.response_id = c.response_id
+    ) AS i (is_output, item_id, item, n)
+    WHERE c.response_id = ANY($41::text[])
+),
+
+-- A conflict is an item that a client added to the conversation while the response ran.
+new_conversation_items AS (
+    INSERT INTO conversation_items (conversation_id, position, item_id, response_id, item)
+    SELECT conversation_id, position, item_id, response_id, item FROM turn_items
+    ON CONFLICT (item_id, conversation_id) DO NOTHING
+),
+
+unlocked_conversations AS (
+    UPDATE conversations AS c SET
+        response_id = NULL,
+        staged_ids = NULL,
+        staged_items = NULL,
+        changed_at = now(),
+        length = c.length + (SELECT count(*) FROM turn_items WHERE conversation_id = c.id)
+    WHERE c.id = ANY(ARRAY(SELECT id FROM locked_conversations))
+)
+
+SELECT ok, cancelled_ids FROM fence

@@ -1,0 +1,56 @@
+package store
+
+import (
+	"context"
+
+	"respool/events"
+)
+
+// A Worker is a worker's latest announcement.
+type Worker struct {
+	events.Announcement
+	// SilentSeconds is its age. A healthy worker announces every two seconds.
+	SilentSeconds float64 `json:"silent_seconds"`
+}
+
+// Workers lists those heard from in the last ten minutes, except those that announced that they were leaving.
+func (s *Store) Workers(ctx context.Context) ([]Worker, error) {
+	var (
+		workers = []Worker{}
+		body    []byte
+		silent  float64
+	)
+	err := s.each(ctx, `
+		SELECT announcement, extract(epoch FROM now() - seen_at)::float8 FROM workers
+		WHERE seen_at > now() - interval '10 minutes' ORDER BY name`, nil, []any{&body, &silent}, func() error {
+		workers = append(workers, Worker{SilentSeconds: silent})
+		return events.Decode(body, &workers[len(workers)-1].Announcement)
+	})
+	return workers, err
+}
+
+// RememberWorker records a worker and its models, or that it has left.
+func (s *Store) RememberWorker(ctx context.Context, a *events.Announcement) error {
+	if a.Leaving {
+		return s.exec(ctx, `DELETE FROM workers WHERE name = $1`, a.Worker)
+	}
+	var (
+		names  []string
+		bodies [][]byte
+	)
+	for _, model := range a.Models {
+		names = append(names, model.Name)
+		bodies = append(bodies, events.Encode(model))
+	}
+	return s.exec(ctx, `
+		WITH worker AS (
+			INSERT INTO workers (name, announcement) VALUES ($3, $4)
+			ON CONFLICT (name) DO UPDATE SET announcement = excluded.announcement, seen_at = now()
+		), forgotten AS (
+			DELETE FROM workers WHERE name IN (
+				SELECT name FROM workers WHERE name <> $3 AND seen_at < now() - interval '10 minutes' FOR UPDATE SKIP LOCKED
+			)
+		)
+		INSERT INTO models (name, model) SELECT * FROM unnest($1::text[], $2::bytea[]) ORDER BY 1
+		ON CONFLICT (name) DO UPDATE SET model = excluded.model, seen_at = now()`, names, bodies, a.Worker, events.Encode(a))
+}
