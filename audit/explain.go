@@ -16,16 +16,15 @@ var cancelReasons = map[string]string{
 	events.CancelNoReader:   "Its client left, and did not come back in time.",
 }
 
-var losses = map[string]string{
+var lossReasons = map[string]string{
 	events.CloseEOF:      "The engine's stream ended with neither a finish reason nor [DONE].",
 	events.CloseBroken:   "The connection to the engine broke before any finish reason.",
 	events.CloseStalled:  "The engine fell silent before any finish reason.",
 	events.CloseReleased: "The worker gave the job back, because it was stopping or its engine was away.",
 }
 
-// explain words a line of the status rule, given the delta that it rests on.
+// explain returns a line of the status rule as a sentence. d is the delta that made the line match.
 func explain(rule fold.Rule, d *Delta) string {
-	said := jsondiff.Head(d.Text)
 	switch rule {
 	case fold.RuleCancelled:
 		return cmp.Or(cancelReasons[d.Text], "A cancel was ordered before the end.")
@@ -37,13 +36,13 @@ func explain(rule fold.Rule, d *Delta) string {
 	case fold.RuleRefused, fold.RuleEngineError:
 		return explainFault(d)
 	case fold.RuleLost:
-		return cmp.Or(losses[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
+		return cmp.Or(lossReasons[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
 	case fold.RuleNoFinish:
 		return "The engine sent [DONE] with no finish reason, which --strict-finish counts as an interruption."
 	case fold.RuleContentFilter:
 		return "The engine's content filter stopped the output."
 	case fold.RuleLength:
-		return fmt.Sprintf("The engine cut the output short, with finish reason %q.", said)
+		return fmt.Sprintf("The engine cut the output short, with finish reason %q.", jsondiff.Head(d.Text))
 	case fold.RuleBudgetSpent:
 		return "The token budget ran out before the model had finished, though the engine did not say so."
 	case fold.RuleCutCall:
@@ -52,7 +51,7 @@ func explain(rule fold.Rule, d *Delta) string {
 		return "The engine reported a normal finish, but a tool call's arguments stop short."
 	}
 	if d.Delta.Kind == events.KindFinish {
-		return fmt.Sprintf("The model finished, with finish reason %q, and no call stops short.", said)
+		return fmt.Sprintf("The model finished, with finish reason %q, and no call stops short.", jsondiff.Head(d.Text))
 	}
 	return "The engine sent [DONE] with no finish reason, and nothing shows a cut."
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 	"respool/audit/internal/jsondiff"
 )
 
-// A FileSummary says what a file held.
+// A FileSummary says what a file contained.
 type FileSummary struct {
 	// Replies counts them by form, such as "chat stream".
 	Replies map[string]int `json:"replies"`
@@ -33,11 +34,11 @@ const (
 )
 
 // CheckFile checks saved replies of any server, and passes each finding to
-// found. It holds one reply in memory at a time. An error means that the input
-// could not be read, or holds no reply.
+// found. It keeps one reply in memory at a time. An error means that the input
+// could not be read, or contains no reply.
 func CheckFile(r io.Reader, found func(Finding)) (FileSummary, error) {
 	f := &file{found: found, summary: FileSummary{Replies: map[string]int{}}}
-	if err := capture.Read(r, f.take); err != nil {
+	if err := capture.Read(r, f.addPiece); err != nil {
 		return f.summary, err
 	}
 	f.endStream()
@@ -45,18 +46,20 @@ func CheckFile(r io.Reader, found func(Finding)) (FileSummary, error) {
 		return f.summary, nil
 	}
 	const expected = "there is no Responses, Chat Completions or Messages reply in it"
-	if len(f.held) == 0 {
+	if len(f.early) == 0 {
 		return f.summary, errors.New(expected)
 	}
-	return f.summary, fmt.Errorf("line %d: %s, and %s", f.held[0].Line, strings.TrimSuffix(f.held[0].Message, "."), expected)
+	return f.summary, fmt.Errorf("line %d: %s, and %s", f.early[0].Line, strings.TrimSuffix(f.early[0].Message, "."), expected)
 }
 
 type file struct {
 	found   func(Finding)
 	summary FileSummary
-	// held are findings from before the first reply. Without one, the file is the wrong file.
-	held []Finding
+	// early buffers the findings from before the first reply. If no reply ever comes,
+	// the file is of the wrong kind, and the first of them becomes the error.
+	early []Finding
 
+	// stream checks the streamed reply that is being read, if any, and form is its form.
 	form   string
 	stream grammar.Checker
 }
@@ -81,10 +84,10 @@ type probe struct {
 	} `json:"response"`
 }
 
-func (f *file) take(piece capture.Piece) {
+func (f *file) addPiece(piece capture.Piece) {
 	switch {
 	case piece.Kind == capture.Value:
-		f.value(piece)
+		f.addValue(piece)
 	case piece.Kind == capture.Done && f.stream != nil:
 		f.stream.Done(piece.Line)
 	case piece.Kind == capture.Done:
@@ -95,77 +98,86 @@ func (f *file) take(piece capture.Piece) {
 	}
 }
 
-func (f *file) value(piece capture.Piece) {
+// addValue works out what kind of reply or event a JSON value is, and checks it as that.
+func (f *file) addValue(piece capture.Piece) {
 	var (
 		p    probe
 		list []json.RawMessage
 	)
+	isArray := bytes.HasPrefix(piece.Data, []byte("[")) && json.Unmarshal(piece.Data, &list) == nil
 	err := json.Unmarshal(piece.Data, &p)
 	syntax, broken := errors.AsType[*json.SyntaxError](err)
 	failed := p.Type == "error" || p.Object == "error" || piece.Name == "error" || p.Error != nil && string(p.Error) != "null"
 	switch {
 	case p.Type == "ping" || p.Type == "keepalive" || piece.Name == "ping" || piece.Name == "keepalive":
-		f.passOver(piece)
+		f.skip(piece)
 	case broken && !failed:
 		f.report(Finding{
 			Severity: Error, Code: grammar.Unreadable, Line: piece.Line, Stored: jsondiff.Head(string(piece.Data)),
 			Message: fmt.Sprintf("A value is not JSON (%v).", syntax),
 		})
-	case piece.Data[0] == '[' && json.Unmarshal(piece.Data, &list) == nil:
-		f.each(piece, list)
+	case isArray:
+		f.addValues(piece, list)
 	case p.Object == "list" && len(p.Data) == 0 || p.Deleted:
 		f.count(formEmpty)
 	case p.Object == "list":
-		f.each(piece, p.Data)
+		f.addValues(piece, p.Data)
 	case strings.HasPrefix(p.Type, "response."):
-		f.feed(formResponses, piece)
+		f.addEvent(formResponses, piece)
 	case strings.HasPrefix(p.Type, "message_") || strings.HasPrefix(p.Type, "content_block_"):
-		f.feed(formMessages, piece)
+		f.addEvent(formMessages, piece)
 	case p.Object == "response" || p.Output != nil && p.Status != "":
-		f.whole(formResponse, grammar.Response(piece.Line, piece.Data))
+		f.addUnstreamed(formResponse, grammar.Response(piece.Line, piece.Data))
 	case p.Type == "message" && p.Status == "" || p.StopReason != "":
-		f.whole(formMessage, grammar.Message(piece.Line, piece.Data))
+		f.addUnstreamed(formMessage, grammar.Message(piece.Line, piece.Data))
 	case len(p.Choices) > 0 && !piece.Framed && (p.Choices[0].Message != nil || p.Object == "text_completion"):
 		completion := &grammar.Chat{}
 		completion.Add(piece.Line, piece.Data)
-		f.whole(formCompletion, completion.End())
+		f.addUnstreamed(formCompletion, completion.End())
 	case p.Choices != nil || p.Usage != nil && f.form == formChat:
-		if f.feed(formChat, piece); failed {
+		f.addEvent(formChat, piece)
+		if failed {
 			f.stream.Error()
 		}
 	case p.Response.Body != nil:
-		f.each(piece, []json.RawMessage{p.Response.Body})
+		f.addValues(piece, []json.RawMessage{p.Response.Body})
 	case failed && f.stream != nil && (piece.Framed || !f.stream.Ended()):
-		f.passOver(piece)
+		f.skip(piece)
 		f.stream.Error()
 	case failed:
-		f.whole(formError, nil)
+		f.addUnstreamed(formError, nil)
 	default:
-		f.passOver(piece)
+		f.skip(piece)
 		f.report(Finding{
-			Severity: Warning, Code: "unrecognised", Line: piece.Line, Stored: jsondiff.Head(string(piece.Data)), Message: "A value is of no known dialect.",
+			Severity: Warning, Code: "unrecognised", Line: piece.Line, Stored: jsondiff.Head(string(piece.Data)),
+			Message: "A value is of no known dialect.",
 		})
 	}
 }
 
-// passOver shows a Responses stream an event that may take up a sequence number.
-func (f *file) passOver(piece capture.Piece) {
+// skip is for an event that says nothing about the reply. A Responses stream still
+// gets it, because it may use up a sequence number.
+func (f *file) skip(piece capture.Piece) {
 	if f.form == formResponses && json.Valid(piece.Data) {
 		f.stream.Add(piece.Line, piece.Data)
 	}
 }
 
-func (f *file) each(piece capture.Piece, values []json.RawMessage) {
-	for _, piece.Data = range values {
-		f.value(piece)
+// addValues checks the values that a list or a wrapper contains, as if each were on the line of piece.
+func (f *file) addValues(piece capture.Piece, values []json.RawMessage) {
+	for _, value := range values {
+		piece.Data = value
+		f.addValue(piece)
 	}
 }
 
-func (f *file) feed(form string, piece capture.Piece) {
+// addEvent passes an event to the current stream, or to a new one if it does not belong to that.
+func (f *file) addEvent(form string, piece capture.Piece) {
 	if f.form != form || !f.stream.Continues(piece.Data) {
 		f.endStream()
 		f.count(form)
-		switch f.form = form; form {
+		f.form = form
+		switch form {
 		case formResponses:
 			f.stream = &grammar.Responses{}
 		case formMessages:
@@ -184,7 +196,8 @@ func (f *file) endStream() {
 	f.form, f.stream = "", nil
 }
 
-func (f *file) whole(form string, faults []grammar.Fault) {
+// addUnstreamed counts a reply that is one value, and reports its faults.
+func (f *file) addUnstreamed(form string, faults []grammar.Fault) {
 	f.endStream()
 	f.count(form)
 	f.reportFaults(faults)
@@ -192,10 +205,10 @@ func (f *file) whole(form string, faults []grammar.Fault) {
 
 func (f *file) count(form string) {
 	f.summary.Replies[form]++
-	for _, finding := range f.held {
+	for _, finding := range f.early {
 		f.report(finding)
 	}
-	f.held = nil
+	f.early = nil
 }
 
 func (f *file) reportFaults(faults []grammar.Fault) {
@@ -207,11 +220,11 @@ func (f *file) reportFaults(faults []grammar.Fault) {
 }
 
 func (f *file) report(finding Finding) {
-	const maxHeld = 100
+	const maxEarly = 100
 	if len(f.summary.Replies) > 0 {
 		f.summary.add(finding)
 		f.found(finding)
-	} else if len(f.held) < maxHeld {
-		f.held = append(f.held, finding)
+	} else if len(f.early) < maxEarly {
+		f.early = append(f.early, finding)
 	}
 }

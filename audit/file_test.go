@@ -98,7 +98,8 @@ func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 		"indented":   func(s string) string { return strings.Join(values(s, indented), "\n") },
 		"array":      func(s string) string { return indented("[" + strings.Join(values(s, same), ",") + "]") },
 		"data lines": func(s string) string {
-			return strings.Join(values(s, func(v string) string { return "data: " + strings.ReplaceAll(indented(v), "\n", "\ndata: ") }), "\n\n") + "\n\ndata: [DONE]"
+			frame := func(v string) string { return "data: " + strings.ReplaceAll(indented(v), "\n", "\ndata: ") }
+			return strings.Join(values(s, frame), "\n\n") + "\n\ndata: [DONE]"
 		},
 		"gzip": func(s string) string {
 			var out bytes.Buffer

@@ -43,7 +43,7 @@ type Finding struct {
 	Message string `json:"message"`
 }
 
-// The codes of findings that take the store to make. Package grammar has the rest.
+// The codes of findings about stored responses. Package grammar has the rest.
 const (
 	codeDamagedLog    = "damaged_log"
 	codeWrongEvent    = "wrong_event"
@@ -62,7 +62,8 @@ func findingOf(f grammar.Fault) Finding {
 		severity = Warning
 	}
 	return Finding{
-		Severity: severity, Code: f.Code, ResponseID: f.Reply, Item: f.Item, ItemID: f.ItemID, Stored: f.Stated, Derived: f.Derived, Message: f.Message,
+		Severity: severity, Code: f.Code, ResponseID: f.Reply, Item: f.Item, ItemID: f.ItemID,
+		Stored: f.Stated, Derived: f.Derived, Message: f.Message,
 	}
 }
 
@@ -84,13 +85,15 @@ func (t *Tally) add(f Finding) {
 	}
 }
 
-// findings gathers one response's.
+// findings collects the findings about one response.
 type findings struct {
 	id   string
 	list []Finding
 }
 
+// add records a finding. One with no severity is an error.
 func (fs *findings) add(f Finding) {
-	f.ResponseID, f.Severity = fs.id, cmp.Or(f.Severity, Error)
+	f.ResponseID = fs.id
+	f.Severity = cmp.Or(f.Severity, Error)
 	fs.list = append(fs.list, f)
 }

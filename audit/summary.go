@@ -16,8 +16,8 @@ type Summary struct {
 	Groups []Group `json:"groups"`
 }
 
-// A Group is the responses of one model on one kind of engine, that of their
-// last attempt. The engine is empty for those that no worker took.
+// A Group counts the responses of one model whose last attempt ran on one kind of
+// engine. The engine is empty for those that no worker took.
 type Group struct {
 	Model     string `json:"model"`
 	Engine    string `json:"engine"`

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,15 +11,15 @@ import (
 )
 
 const (
-	// One read holds at most batchResponses responses, and no more of them than
+	// One read returns at most batchResponses responses, and no more of them than
 	// it takes to reach batchEvents events. That is what bounds memory.
 	batchResponses = 100
 	batchEvents    = 10_000
-	// countPatience is how long a total is worth waiting for, since it serves only the progress line.
-	countPatience = 3 * time.Second
+	// countTimeout bounds the count of responses, which only the progress line needs.
+	countTimeout = 3 * time.Second
 )
 
-// A Sweep is a pass over stored responses, newest first. It holds no lock and
+// A Sweep is a pass over stored responses, newest first. It keeps no lock and
 // no snapshot between batches, so it can run beside a server for any time.
 type Sweep struct {
 	Store  *store.Store
@@ -46,7 +45,8 @@ func (s Sweep) each(ctx context.Context, visit func(*examination) error) error {
 		return err
 	}
 	progress := s.startProgress(ctx)
-	for rest := s.Filter; ; {
+	rest := s.Filter
+	for {
 		entries, err := s.Store.Entries(ctx, rest, batchResponses)
 		if err != nil {
 			return fmt.Errorf("list the responses: %w", err)
@@ -73,11 +73,21 @@ func (s Sweep) each(ctx context.Context, visit func(*examination) error) error {
 	}
 }
 
+// nextBatch returns the ids of the first entries, as many as it takes to reach batchEvents events.
 func nextBatch(entries []store.Entry) (ids []string) {
-	for size := 0; len(ids) < len(entries) && size < batchEvents; {
-		entry := entries[len(ids)]
-		// A running response may be of any length.
-		ids, size = append(ids, entry.ID), size+*cmp.Or(entry.Events, new(batchEvents/4))
+	// The length of a running response's log is not known.
+	const assumedEvents = batchEvents / 4
+	total := 0
+	for _, entry := range entries {
+		ids = append(ids, entry.ID)
+		if entry.Events != nil {
+			total += *entry.Events
+		} else {
+			total += assumedEvents
+		}
+		if total >= batchEvents {
+			break
+		}
 	}
 	return ids
 }
@@ -105,11 +115,12 @@ func (s Sweep) checkIDs(ctx context.Context) error {
 	return nil
 }
 
+// startProgress reports that nothing is done yet, and returns a function that reports more responses as done.
 func (s Sweep) startProgress(ctx context.Context) func(more int) {
 	if s.Progress == nil {
 		return func(int) {}
 	}
-	ctx, cancel := context.WithTimeout(ctx, countPatience)
+	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
 	total, err := s.Store.Count(ctx, s.Filter)
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 // An item that its own marker closed just before a cut is the hard case: it is
 // completed, last, and in a response that is not.
 func TestNoViewOfAGenerationCutAnywhereIsAnError(t *testing.T) {
-	const request = `{"model":"m","max_tokens":4,"messages":[{"role":"user","content":"hi"}],"tools":[{"type":"function","function":{"name":"tide"}}]}`
+	const request = `{"model":"m","max_tokens":4,"messages":[{"role":"user","content":"hi"}],` +
+		`"tools":[{"type":"function","function":{"name":"tide"}}]}`
 	for parser, tokens := range map[string][]string{
 		"qwen3": {"<think>Hm.", "</think>", "Checking.", "<tool_call>", `{"name":"tide",`, `"arguments":{"a"`, `:1}}`, "</tool_call>"},
 		"harmony": {

@@ -13,13 +13,13 @@ import (
 
 // Chat checks a Chat Completions stream. A whole completion is a stream of one chunk.
 type Chat struct {
-	ledger
+	faultList
 	// Framed says that the chunks came as server-sent events, which end in [DONE].
 	Framed bool
 
 	choices []*choice
-	// running is set if usage comes with unfinished choices, as a total so far.
-	running bool
+	// runningTotal is set once usage has come while a choice was unfinished.
+	runningTotal bool
 }
 
 type chunk struct {
@@ -86,7 +86,8 @@ func (c *Chat) Add(at int, value []byte) {
 	if !c.decode(at, value, &next) {
 		return
 	}
-	if c.identify(next.ID); c.done {
+	c.identify(next.ID)
+	if c.done {
 		c.note(Fault{Code: AfterEnding, Message: "The stream goes on after its ending."})
 	}
 	for _, part := range next.Choices {
@@ -109,18 +110,29 @@ func (c *Chat) Add(at int, value []byte) {
 		}
 	}
 	if next.Usage != nil {
-		if c.running = c.running || !c.Ended(); !c.running {
-			c.countUsage()
-		} else if c.usages++; c.usages > 1 {
-			c.note(Fault{Code: DoubledUsage, Warning: true, Message: "Usage comes as a running total, so a client must keep only the last."})
-		}
+		c.addUsage()
+	}
+}
+
+func (c *Chat) addUsage() {
+	if !c.Ended() {
+		c.runningTotal = true
+	}
+	if !c.runningTotal {
+		c.countUsage()
+		return
+	}
+	c.usages++
+	if c.usages > 1 {
+		c.note(Fault{Code: DoubledUsage, Warning: true, Message: "Usage comes as a running total, so a client must keep only the last."})
 	}
 }
 
 func (c *Chat) choice(index int) *choice {
 	at := slices.IndexFunc(c.choices, func(ch *choice) bool { return ch.index == index })
 	if at < 0 {
-		at, c.choices = len(c.choices), append(c.choices, &choice{index: index})
+		at = len(c.choices)
+		c.choices = append(c.choices, &choice{index: index})
 	}
 	return c.choices[at]
 }
@@ -148,7 +160,10 @@ func (c *Chat) addToCall(ch *choice, piece fragment) {
 
 func (c *Chat) finish(ch *choice, reason string) {
 	if ch.finish != "" {
-		c.note(Fault{Code: DoubledEnding, Stated: reason, Derived: ch.finish, Message: fmt.Sprintf("Choice %d has a second finish reason.", ch.index)})
+		c.note(Fault{
+			Code: DoubledEnding, Stated: reason, Derived: ch.finish,
+			Message: fmt.Sprintf("Choice %d has a second finish reason.", ch.index),
+		})
 		return
 	}
 	ch.finish = reason
@@ -167,7 +182,7 @@ func (c *Chat) finish(ch *choice, reason string) {
 }
 
 // checkClaim compares a finish reason with the calls that were made.
-func (l *ledger) checkClaim(reason string, claimsCall bool, calls int) {
+func (l *faultList) checkClaim(reason string, claimsCall bool, calls int) {
 	if claimsCall && calls == 0 {
 		l.note(Fault{Code: NoCall, Stated: reason, Message: fmt.Sprintf("The reply ends with %q, but holds no call.", reason)})
 	} else if !claimsCall && calls > 0 {

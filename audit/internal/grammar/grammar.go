@@ -1,7 +1,7 @@
 // Package grammar checks a reply against itself, in any of the three dialects:
 // that it ends once, that its parts add up, and that nothing in it claims to be
 // more finished than it is. It needs no raw deltas, so it suits any server's
-// output, and it passes over every field and event that it has no use for.
+// output, and it ignores every field and event that it has no use for.
 package grammar
 
 import (
@@ -57,38 +57,41 @@ type Checker interface {
 	// Continues reports whether the value belongs to this reply, and not to a next one.
 	Continues(value []byte) bool
 	Add(at int, value []byte)
-	// Error notes an error in the stream, which is an honest way for it to end.
+	// Error notes an error in the stream, which is a valid way for it to end.
 	Error()
 	// Done notes a [DONE] line.
 	Done(at int)
 	// Ended reports whether the reply has had its ending.
 	Ended() bool
-	// End checks what only the end of the input can show, and gives every fault.
+	// End checks what only the end of the input can show, and returns every fault.
 	End() []Fault
 }
 
-// A ledger is what the checkers of all dialects keep.
-type ledger struct {
-	id      string
-	at      int
-	errored bool
-	done    bool
-	usages  int
-	faults  []Fault
-	noted   map[string]bool
+// A faultList collects the faults of one reply. It also has the state that the checkers of all dialects share.
+type faultList struct {
+	// id is the reply's, and at is the position of the value being checked.
+	id string
+	at int
+	// errored and done say that the stream has had an error, and a [DONE].
+	errored, done bool
+	// usages counts the times that usage was reported.
+	usages int
+	faults []Fault
+	noted  map[string]bool
 }
 
-func (l *ledger) Error() { l.errored = true }
+func (l *faultList) Error() { l.errored = true }
 
-func (l *ledger) Done(at int) {
-	if l.at = at; l.done {
+func (l *faultList) Done(at int) {
+	l.at = at
+	if l.done {
 		l.note(Fault{Code: DoubledEnding, Message: "The stream has a second [DONE]."})
 	}
 	l.done = true
 }
 
-// Faults gives the faults so far.
-func (l *ledger) Faults() []Fault {
+// Faults returns the faults so far.
+func (l *faultList) Faults() []Fault {
 	for i := range l.faults {
 		l.faults[i].Reply = l.id
 	}
@@ -96,7 +99,7 @@ func (l *ledger) Faults() []Fault {
 }
 
 // note keeps a fault once, since one mistake tends to show in every later event.
-func (l *ledger) note(f Fault) {
+func (l *faultList) note(f Fault) {
 	key := f.Code + f.Message
 	if f.Item != nil {
 		key = fmt.Sprint(f.Code, *f.Item, f.ItemID, f.Warning)
@@ -107,12 +110,13 @@ func (l *ledger) note(f Fault) {
 	if l.noted == nil {
 		l.noted = map[string]bool{}
 	}
-	l.noted[key], f.At = true, l.at
+	l.noted[key] = true
+	f.At = l.at
 	l.faults = append(l.faults, f)
 }
 
 // decode reads a value, leaving at zero any field of an unexpected type.
-func (l *ledger) decode(at int, value []byte, into any) bool {
+func (l *faultList) decode(at int, value []byte, into any) bool {
 	l.at = at
 	err := json.Unmarshal(value, into)
 	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
@@ -122,7 +126,8 @@ func (l *ledger) decode(at int, value []byte, into any) bool {
 	return true
 }
 
-func (l *ledger) identify(id string) {
+// identify records the reply's id the first time, and checks it after that.
+func (l *faultList) identify(id string) {
 	if l.id == "" {
 		l.id = id
 	} else if id != "" && id != l.id {
@@ -130,21 +135,23 @@ func (l *ledger) identify(id string) {
 	}
 }
 
-func (l *ledger) countUsage() {
-	if l.usages++; l.usages > 1 {
+func (l *faultList) countUsage() {
+	l.usages++
+	if l.usages > 1 {
 		l.note(Fault{Code: DoubledUsage, Message: "Usage is reported more than once, so a client that adds it up counts too much."})
 	}
 }
 
 // checkFinishedCall checks the arguments of a call that a client would now run.
-func (l *ledger) checkFinishedCall(index int, id, arguments string) {
+func (l *faultList) checkFinishedCall(index int, id, arguments string) {
 	f := Fault{Item: &index, ItemID: id}
 	switch {
 	case fold.StopsShort(arguments):
 		f.Code, f.Stated, f.Derived = ShortCall, "completed", "incomplete"
 		f.Message = "A call is reported as finished, but its arguments stop short: " + jsondiff.Tail(arguments)
 	case strings.TrimSpace(arguments) != "" && !json.Valid([]byte(arguments)):
-		f.Code, f.Warning, f.Message = MalformedCall, true, "A call's arguments are not JSON: "+jsondiff.Head(arguments)
+		f.Code, f.Warning = MalformedCall, true
+		f.Message = "A call's arguments are not JSON: " + jsondiff.Head(arguments)
 	default:
 		return
 	}

@@ -8,7 +8,7 @@ import (
 
 // Messages checks a Messages stream.
 type Messages struct {
-	ledger
+	faultList
 
 	started, stopped bool
 	reason           string
@@ -54,7 +54,7 @@ var finishedReasons = map[string]bool{"end_turn": true, "stop_sequence": true, t
 // Message checks a message that was not streamed.
 func Message(at int, value []byte) []Fault {
 	var (
-		l ledger
+		l faultList
 		m message
 	)
 	if l.decode(at, value, &m) {
@@ -64,7 +64,7 @@ func Message(at int, value []byte) []Fault {
 	return l.Faults()
 }
 
-func (l *ledger) checkMessage(m *message) {
+func (l *faultList) checkMessage(m *message) {
 	if m.StopReason == "" {
 		l.note(Fault{Code: MissingEnding, Message: "The message has no stop_reason."})
 	}
@@ -97,7 +97,8 @@ func (c *Messages) Add(at int, value []byte) {
 	if !c.decode(at, value, &e) {
 		return
 	}
-	if first := e.Type == "message_start"; first && c.started {
+	first := e.Type == "message_start"
+	if first && c.started {
 		c.note(Fault{Code: StrayEvent, Stated: e.Type, Message: "The message starts twice."})
 	} else if !first && !c.started {
 		c.note(Fault{Code: Gap, Stated: e.Type, Derived: "message_start", Message: "The stream lacks its first event."})
@@ -110,15 +111,15 @@ func (c *Messages) Add(at int, value []byte) {
 	case e.Type == "message_stop":
 		c.stop()
 	case e.Type == "message_delta":
-		c.explain(&e)
+		c.addMessageDelta(&e)
 	case c.stopped || c.reason != "":
 		c.note(Fault{Code: AfterEnding, Stated: e.Type, Message: "The stream goes on after its ending."})
 	case strings.HasPrefix(e.Type, "content_block_"):
-		c.advance(&e)
+		c.addBlockEvent(&e)
 	}
 }
 
-func (c *Messages) explain(e *messagesEvent) {
+func (c *Messages) addMessageDelta(e *messagesEvent) {
 	if e.Usage != nil {
 		c.countUsage()
 	}
@@ -129,7 +130,7 @@ func (c *Messages) explain(e *messagesEvent) {
 	}
 }
 
-func (c *Messages) advance(e *messagesEvent) {
+func (c *Messages) addBlockEvent(e *messagesEvent) {
 	b := c.byIndex[e.Index]
 	switch {
 	case e.Type == "content_block_start":
@@ -143,7 +144,8 @@ func (c *Messages) advance(e *messagesEvent) {
 			c.byIndex = map[int]*streamedBlock{}
 		}
 		b = &streamedBlock{block: e.Block}
-		c.blocks, c.byIndex[e.Index] = append(c.blocks, b), b
+		c.blocks = append(c.blocks, b)
+		c.byIndex[e.Index] = b
 	case b == nil || b.stopped:
 		c.note(Fault{Code: StrayEvent, Item: &e.Index, Stated: e.Type, Message: "An event is about a block that is not open."})
 	default:

@@ -52,14 +52,15 @@ func (it *item) text() string {
 }
 
 // Response checks a response that was not streamed. One that is queued or in
-// progress owes no ending.
+// progress needs no ending.
 func Response(at int, value []byte) []Fault {
 	var (
-		l ledger
+		l faultList
 		r response
 	)
 	if l.decode(at, value, &r) {
-		if l.id = r.ID; r.Status == "" {
+		l.id = r.ID
+		if r.Status == "" {
 			l.note(Fault{Code: MissingEnding, Message: "The response has no status."})
 		}
 		l.checkItems(&r)
@@ -68,9 +69,9 @@ func Response(at int, value []byte) []Fault {
 	return l.Faults()
 }
 
-func (l *ledger) checkItems(r *response) {
+func (l *faultList) checkItems(r *response) {
 	for i, it := range r.Output {
-		// An item with no status is taken, by every client, to share a completed response's.
+		// In a completed response, every client treats an item with no status as completed.
 		if it.Type == events.FunctionCall && cmp.Or(it.Status, r.Status) == events.Completed {
 			l.checkFinishedCall(i, it.key(), string(it.Arguments))
 		}
@@ -89,14 +90,14 @@ func (l *ledger) checkItems(r *response) {
 func openItem(index int, id string, ending events.Status) Fault {
 	return Fault{
 		Code: OpenItem, Item: &index, ItemID: id, Stated: string(events.InProgress),
-		// A failure at least does not pass the item off as usable.
+		// After a failure or a cancel, no client takes the item for finished.
 		Warning: ending == events.Failed || ending == events.Cancelled,
 		Message: "The response ends while an item is still open.",
 	}
 }
 
 // checkLastItem compares the last item's status with the evidence of a cut.
-func (l *ledger) checkLastItem(r *response) {
+func (l *faultList) checkLastItem(r *response) {
 	reason := ""
 	if r.IncompleteDetails != nil {
 		reason = r.IncompleteDetails.Reason

@@ -14,15 +14,16 @@ import (
 
 // Responses checks a Responses stream.
 type Responses struct {
-	ledger
+	faultList
 	// Whole rules out a resumed stream, which starts at a later event.
 	Whole bool
 
 	started, resumed, ended bool
-	next                    *int
-	items                   []*streamedItem
-	byIndex                 map[int]*streamedItem
-	byID                    map[string]*streamedItem
+	// next is the sequence number that the next event should have, if that is known.
+	next    *int
+	items   []*streamedItem
+	byIndex map[int]*streamedItem
+	byID    map[string]*streamedItem
 }
 
 type responsesEvent struct {
@@ -57,7 +58,7 @@ type streamedPart struct {
 	text  strings.Builder
 }
 
-// endings gives the statuses that each terminal event may carry.
+// endings lists the statuses that each terminal event may carry.
 var endings = map[events.EventType][]events.Status{
 	events.ResponseCompleted:  {events.Completed},
 	events.ResponseIncomplete: {events.Incomplete, events.Cancelled},
@@ -90,11 +91,13 @@ func (c *Responses) Add(at int, value []byte) {
 	}
 	c.checkSequence(&e)
 	if e.Response != nil {
-		if c.identify(e.Response.ID); e.Response.Usage.OutputTokens > 0 {
+		c.identify(e.Response.ID)
+		if e.Response.Usage.OutputTokens > 0 {
 			c.countUsage()
 		}
 	}
-	switch _, terminal := endings[e.Type]; {
+	_, terminal := endings[e.Type]
+	switch {
 	case !strings.HasPrefix(string(e.Type), "response."):
 	case terminal && c.ended:
 		c.note(Fault{Code: DoubledEnding, Stated: string(e.Type), Message: "The stream has a second terminal event."})
@@ -105,13 +108,15 @@ func (c *Responses) Add(at int, value []byte) {
 	case e.Type == events.ItemAdded && e.Item != nil:
 		c.open(&e)
 	case e.Item != nil || e.ItemID != "" || e.OutputIndex != nil:
-		c.advance(&e)
+		c.addItemEvent(&e)
 	}
 }
 
 func (c *Responses) checkSequence(e *responsesEvent) {
 	if !c.started {
-		c.started, c.byIndex, c.byID = true, map[int]*streamedItem{}, map[string]*streamedItem{}
+		c.started = true
+		c.byIndex = map[int]*streamedItem{}
+		c.byID = map[string]*streamedItem{}
 		opens := e.Type == events.ResponseCreated || e.Type == "response.queued"
 		c.resumed = !opens && !c.Whole && (e.Sequence == nil || *e.Sequence > 0)
 		if c.Whole {
@@ -138,7 +143,9 @@ func (c *Responses) track(e *responsesEvent) *streamedItem {
 	if e.Item != nil {
 		it.id, it.callID = e.Item.key(), e.Item.CallID
 	}
-	c.items, c.byIndex[it.index], c.byID[it.id] = append(c.items, it), it, it
+	c.items = append(c.items, it)
+	c.byIndex[it.index] = it
+	c.byID[it.id] = it
 	if it.callID != "" {
 		c.byID[it.callID] = it
 	}
@@ -155,7 +162,8 @@ func (c *Responses) open(e *responsesEvent) {
 	c.track(e)
 }
 
-// find goes by index where there is one. llama.cpp sends ids alone, and for a call only its call_id.
+// find returns the item that an event is about: by index if the event has one, and otherwise
+// by id. llama.cpp sends no index, and for a call it sends only the call_id.
 func (c *Responses) find(e *responsesEvent) *streamedItem {
 	id := e.ItemID
 	if e.Item != nil {
@@ -167,8 +175,12 @@ func (c *Responses) find(e *responsesEvent) *streamedItem {
 	}
 	if it == nil {
 		it = c.track(e)
-		if it.partial = true; !c.resumed {
-			c.note(Fault{Code: StrayEvent, Item: &it.index, ItemID: id, Stated: string(e.Type), Message: "An event is about an item that was never added."})
+		it.partial = true
+		if !c.resumed {
+			c.note(Fault{
+				Code: StrayEvent, Item: &it.index, ItemID: id, Stated: string(e.Type),
+				Message: "An event is about an item that was never added.",
+			})
 		}
 	}
 	c.checkIDs(it, id, e.Item)
@@ -188,25 +200,32 @@ func (c *Responses) checkIDs(it *streamedItem, id string, whole *item) {
 	c.note(f)
 }
 
-func (c *Responses) advance(e *responsesEvent) {
+func (c *Responses) addItemEvent(e *responsesEvent) {
 	it := c.find(e)
 	if it.final != nil {
-		c.note(Fault{Code: StrayEvent, Item: &it.index, ItemID: it.id, Stated: string(e.Type), Message: "An event is about an item that is already done."})
+		c.note(Fault{
+			Code: StrayEvent, Item: &it.index, ItemID: it.id, Stated: string(e.Type),
+			Message: "An event is about an item that is already done.",
+		})
 		return
 	}
 	index := e.ContentIndex + e.SummaryIndex
-	if kind, isDelta := strings.CutSuffix(string(e.Type), ".delta"); isDelta {
+	kind, isDelta := strings.CutSuffix(string(e.Type), ".delta")
+	finalText := cmp.Or(e.Text, e.Refusal, e.Arguments, e.Input)
+	switch {
+	case isDelta:
 		part := it.part(kind, index)
 		if part == nil {
 			part = &streamedPart{kind: kind, index: index}
 			it.parts = append(it.parts, part)
 		}
 		part.text.WriteString(e.Delta)
-	} else if e.Type == events.ItemDone && e.Item != nil {
+	case e.Type == events.ItemDone && e.Item != nil:
 		c.close(it, e.Item)
-	} else if whole := cmp.Or(e.Text, e.Refusal, e.Arguments, e.Input); whole != nil {
-		if part := it.part(strings.TrimSuffix(string(e.Type), ".done"), index); part != nil {
-			c.checkSum(it, *whole, part.text.String())
+	case finalText != nil:
+		part := it.part(strings.TrimSuffix(string(e.Type), ".done"), index)
+		if part != nil {
+			c.checkSum(it, *finalText, part.text.String())
 		}
 	}
 }
@@ -256,7 +275,10 @@ func (c *Responses) finish(e *responsesEvent) {
 	r := cmp.Or(e.Response, &response{})
 	r.Status = cmp.Or(r.Status, endings[e.Type][0])
 	if !slices.Contains(endings[e.Type], r.Status) {
-		c.note(Fault{Code: WrongEnding, Stated: string(e.Type), Derived: string(r.Status), Message: "The terminal event's name and its response's status disagree."})
+		c.note(Fault{
+			Code: WrongEnding, Stated: string(e.Type), Derived: string(r.Status),
+			Message: "The terminal event's name and its response's status disagree.",
+		})
 	}
 	for _, it := range c.items {
 		if it.final == nil {
@@ -278,7 +300,8 @@ func (c *Responses) finish(e *responsesEvent) {
 func (c *Responses) checkOutput(r *response) {
 	if len(c.items) != len(r.Output) && !c.resumed {
 		c.note(Fault{
-			Code: WrongOutput, Warning: r.Status == events.Failed && !c.Whole, Stated: strconv.Itoa(len(r.Output)), Derived: strconv.Itoa(len(c.items)),
+			Code: WrongOutput, Warning: r.Status == events.Failed && !c.Whole,
+			Stated: strconv.Itoa(len(r.Output)), Derived: strconv.Itoa(len(c.items)),
 			Message: "The terminal event holds another number of items than were streamed.",
 		})
 		return

@@ -15,13 +15,14 @@ import (
 // Absent stands for a side that has no value.
 const Absent = "(none)"
 
-// The bytes kept before a difference, and in all.
 const (
-	lead  = 24
+	// lead is how many bytes an excerpt keeps before a difference.
+	lead = 24
+	// width is about how many bytes an excerpt has in all.
 	width = 80
 )
 
-// First gives the path of a difference, and the value there on each side. Texts
+// First returns the path of a difference, and the value there on each side. Texts
 // that are not JSON, or that differ only in spelling, are compared as strings.
 func First(a, b []byte) (path, left, right string) {
 	for {
@@ -30,7 +31,8 @@ func First(a, b []byte) (path, left, right string) {
 			left, right = Excerpts(string(a), string(b))
 			return strings.TrimPrefix(path, "."), orAbsent(left), orAbsent(right)
 		}
-		path, a, b = path+step, x, y
+		path += step
+		a, b = x, y
 	}
 }
 
@@ -41,6 +43,8 @@ func orAbsent(text string) string {
 	return text
 }
 
+// descend finds the first field or element in which two objects or two arrays differ.
+// It returns the step of the path to that, and its value on each side.
 func descend(a, b []byte) (step string, x, y []byte, found bool) {
 	var objectA, objectB map[string]json.RawMessage
 	if json.Unmarshal(a, &objectA) == nil && json.Unmarshal(b, &objectB) == nil && objectA != nil && objectB != nil {
