@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"respool/store"
+	"respool/internal/protocol/writer"
 )
 
 type metrics struct {
@@ -16,7 +16,6 @@ type metrics struct {
 	firstToken *prometheus.HistogramVec
 	commits    prometheus.Histogram
 	partitions prometheus.Gauge
-	queueBytes prometheus.Gauge
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -38,24 +37,22 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		commits: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "respool_commit_seconds", Help: "Time that a group commit takes.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
 		}),
-		queueBytes: auto.NewGauge(prometheus.GaugeOpts{Name: "respool_job_stream_bytes", Help: "Size of the job stream, which is all that respool keeps in NATS."}),
 		partitions: auto.NewGauge(prometheus.GaugeOpts{Name: "respool_partitions", Help: "Partitions that this projector holds."}),
 	}
 }
 
-// observe counts a write, before the response is marked as committed.
-func (m *metrics) observe(r *response, w *store.Write) {
-	model := r.fold.Response().Model
-	if !r.hasOutput && len(w.Items) > 0 {
-		m.firstToken.WithLabelValues(model).Observe(time.Since(r.createdAt).Seconds())
+func (m *metrics) observe(c *writer.Committed) {
+	if c.FirstOutput {
+		m.firstToken.WithLabelValues(c.Model).Observe(time.Since(c.AcceptedAt).Seconds())
 	}
-	if w.Attempt != nil && w.Attempt.Number > r.committed.Attempt {
-		m.retries.WithLabelValues(model).Inc()
+	if c.Failover {
+		m.retries.WithLabelValues(c.Model).Inc()
 	}
-	if w.End != nil {
-		m.outcomes.WithLabelValues(model, string(w.End.Response.Status), w.End.Rule).Inc()
-		if correction := r.fold.Correction(); correction != "" {
-			m.corrected.WithLabelValues(model, string(correction)).Inc()
-		}
+	if c.Ending == nil {
+		return
+	}
+	m.outcomes.WithLabelValues(c.Model, string(c.Ending.Status), string(c.Ending.Rule)).Inc()
+	if c.Ending.Correction != "" {
+		m.corrected.WithLabelValues(c.Model, string(c.Ending.Correction)).Inc()
 	}
 }

@@ -110,7 +110,7 @@ func (f *fixture) publish(list []events.Event) {
 	next := first + len(list)
 	// The hub's subscription must reach the server before the message does.
 	require.NoError(f.t, f.hub.bus.Ping())
-	f.bus.AnnounceEvents(f.id, events.EncodeEvents(first, list), next)
+	f.bus.PublishEvents(f.id, events.EncodeEvents(first, list), next)
 	testkit.Until(f.t, "the publication arrives", func() (arrived bool) {
 		f.hub.visit(func(follower *follower) { arrived = follower.next >= next })
 		return arrived

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"respool/events"
 	"respool/gpu"
 	"respool/internal/wait"
@@ -22,13 +19,13 @@ const (
 
 func (w *Worker) announce(ctx context.Context) {
 	for {
-		a, settled := w.describe()
+		a, allProbed := w.describe()
 		delay := wait.UntilNextTick(announceEvery)
-		if w.Bus.Announce(ctx, a) != nil {
+		if err := w.Bus.Announce(ctx, a); err != nil {
 			delay = retryAfter
 		} else {
 			w.mu.Lock()
-			w.settled = w.settled || settled
+			w.allProbed = w.allProbed || allProbed
 			if len(a.Models) > 0 {
 				w.announced = a.Models
 			}
@@ -50,17 +47,19 @@ func (w *Worker) leave(ctx context.Context) {
 	_ = w.Bus.Announce(ctx, events.Announcement{Worker: w.Name, Leaving: true})
 }
 
-// describe also reports whether every engine has been tried.
-func (w *Worker) describe() (a events.Announcement, tried bool) {
-	a.Worker, tried = w.Name, true
-	for _, s := range w.stations {
-		state := events.EngineState{URL: s.engine.String(), Models: []string{}, Busy: s.slots.busy()}
-		offer := s.offer.Load()
+// describe also reports whether every engine has been probed.
+func (w *Worker) describe() (a events.Announcement, allProbed bool) {
+	a.Worker, allProbed = w.Name, true
+	for _, e := range w.engines {
+		state := events.EngineState{URL: e.engine.String(), Models: []string{}, Busy: e.slots.busy()}
+		offer := e.offer.Load()
 		if offer == nil {
-			tried, offer = false, &gpu.Offer{}
+			allProbed = false
+			offer = &gpu.Offer{}
 		}
 		for _, model := range offer.Models {
-			state.Kind, state.Slots, state.Models = model.Engine, offer.Slots, append(state.Models, model.Name)
+			state.Kind, state.Slots = model.Engine, offer.Slots
+			state.Models = append(state.Models, model.Name)
 			if !slices.ContainsFunc(a.Models, func(m events.Model) bool { return m.Name == model.Name }) {
 				a.Models = append(a.Models, model)
 			}
@@ -73,7 +72,7 @@ func (w *Worker) describe() (a events.Announcement, tried bool) {
 	for _, l := range w.links {
 		a.LagSeconds = max(a.LagSeconds, l.lag().Seconds())
 	}
-	return a, tried
+	return a, allProbed
 }
 
 // watchGPUs runs apart from the announcements, because nvidia-smi can hang.
@@ -94,25 +93,4 @@ func (w *Worker) watchGPUs(ctx context.Context) {
 			return
 		}
 	}
-}
-
-func (w *Worker) registerMetrics() {
-	gauge := func(name, help string, read func(events.Announcement) float64) {
-		promauto.With(w.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
-			a, _ := w.describe()
-			return read(a)
-		})
-	}
-	total := func(count func(events.EngineState) int) func(events.Announcement) float64 {
-		return func(a events.Announcement) (sum float64) {
-			for _, engine := range a.Engines {
-				sum += float64(count(engine))
-			}
-			return sum
-		}
-	}
-	gauge("respool_projector_lag_seconds", "How long this worker's oldest frame has waited for a commit.",
-		func(a events.Announcement) float64 { return a.LagSeconds })
-	gauge("respool_slots", "Slots of this worker's healthy engines.", total(func(e events.EngineState) int { return e.Slots }))
-	gauge("respool_slots_busy", "Slots in use.", total(func(e events.EngineState) int { return e.Busy }))
 }

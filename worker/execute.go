@@ -8,70 +8,84 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/protocol/uplink"
 	"respool/internal/tracing"
 )
 
-// execute runs one job in a slot that has been taken for it, and returns when
+// execute runs one job in a slot that has been acquired for it, and returns when
 // the projector has all of it.
-func (s *station) execute(generating context.Context, model events.Model, job *bus.Delivery) {
-	w := s.worker
-	r := w.link(job.Partition).open(&job.Job)
+func (e *engineLoop) execute(generating context.Context, model events.Model, job *bus.Delivery) {
+	w := e.worker
+	r := w.link(job.Partition).open(job.Job)
 	ctx, cancel := context.WithCancel(generating)
 	defer cancel()
-	defer context.AfterFunc(r.stopped, cancel)()
+	unlink := context.AfterFunc(r.stopped, cancel)
+	defer unlink()
 
 	r.send(events.Delta{Kind: events.KindStart, Start: &events.Start{
 		Attempt: job.Attempt, Run: r.id, Worker: w.Name, Model: model.Brief(), StrictFinish: w.StrictFinish,
 	}})
 	closed := events.CloseReleased
-	if prompt := s.claim(ctx, r, job); prompt != nil {
+	prompt := e.awaitPrompt(ctx, r, job)
+	if prompt != nil {
 		traced, span := tracing.Start(tracing.Under(ctx, prompt.Request.Trace), "generate")
-		closed = s.engine.Generate(traced, model, prompt, r.send, r.link.pace)
-		span.SetAttributes(tracing.Response(job.ResponseID), attribute.Int("respool.attempt", job.Attempt), attribute.String("respool.closed", closed))
+		closed = e.engine.Generate(traced, model, prompt, r.send, r.link.pace)
+		span.SetAttributes(
+			tracing.Response(job.ResponseID), attribute.Int("respool.attempt", job.Attempt), attribute.String("respool.closed", closed))
 		span.End()
 	}
 	switch {
 	case closed == events.CloseDone || closed == events.CloseEOF:
+		// The engine ended the stream itself.
 	case ctx.Err() != nil:
+		// This worker broke the stream off, so the response is not charged an attempt.
 		closed = events.CloseReleased
 	default:
-		w.Log.Warn("lost the engine", "response", job.ResponseID, "engine", s.engine.String(), "how", closed)
-		s.doubt.Notify()
+		w.Log.Warn("lost the engine", "response", job.ResponseID, "engine", e.engine.String(), "how", closed)
+		e.probeNow.Notify()
 	}
 	r.send(events.Delta{Kind: events.KindClose, Text: closed})
-	s.slots.release(job.Background)
+	e.slots.release(job.Background)
 	<-r.stopped.Done()
 }
 
-// claim waits to hear that this run owns the attempt, and gives its prompt. It
-// gives nil if there is nothing to generate.
-func (s *station) claim(ctx context.Context, r *run, job *bus.Delivery) *events.Prompt {
-	var encoded []byte
-	for waiting := true; waiting; {
-		select {
-		case encoded = <-r.granted:
-			waiting = false
-		case <-time.After(bus.AckWait / 3):
-			job.Keep()
-		case <-ctx.Done():
-			if r.stopped.Err() != nil {
-				job.Done()
-			} else {
-				job.GiveBack()
-			}
-			return nil
-		}
+// awaitPrompt returns the run's prompt once it owns its attempt, or nil if there is nothing to generate.
+func (e *engineLoop) awaitPrompt(ctx context.Context, r *run, job *bus.Delivery) *events.Prompt {
+	grant, granted := awaitGrant(ctx, r, job)
+	if !granted {
+		return nil
 	}
-	job.Done()
+	encoded := grant.Prompt
+	if grant.Kind == uplink.GrantedWithoutPrompt {
+		encoded, _ = e.worker.Bus.FetchPrompt(ctx, &job.Job) // it fails only when ctx ends
+	}
+	// A fetched prompt is empty if the response has ended.
 	if len(encoded) == 0 {
-		// It comes back empty for a response that has ended.
-		if encoded, _ = s.worker.Bus.FetchPrompt(ctx, &job.Job); len(encoded) == 0 {
-			return nil
-		}
+		return nil
 	}
 	prompt, err := events.DecodePrompt(encoded)
 	if err != nil {
 		r.send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "The worker could not read the prompt: " + err.Error()}})
 	}
 	return prompt
+}
+
+// awaitGrant waits for the projector's answer to the run's claim, and keeps the job from other workers meanwhile.
+func awaitGrant(ctx context.Context, r *run, job *bus.Delivery) (uplink.Update, bool) {
+	for {
+		select {
+		case grant := <-r.granted:
+			job.Done()
+			return grant, true
+		case <-time.After(bus.AckWait / 3):
+			job.Keep()
+		case <-ctx.Done():
+			if r.stopped.Err() != nil {
+				job.Done() // another run has the attempt, or it is over
+			} else {
+				job.GiveBack() // this worker is stopping
+			}
+			return uplink.Update{}, false
+		}
+	}
 }

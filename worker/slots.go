@@ -4,7 +4,7 @@ import "sync"
 
 // slots counts an engine's running generations against its capacity.
 type slots struct {
-	// reserved slots are kept from background jobs, but never the last one.
+	// reserved is how many slots background jobs must leave free. They can always use one.
 	reserved int
 
 	mu                     sync.Mutex
@@ -21,7 +21,7 @@ func (s *slots) room(background bool) int {
 	return s.size - s.used
 }
 
-// free gives the number of free slots, and a channel that closes when there may be more.
+// free returns the number of free slots, and a channel that closes when there may be more.
 func (s *slots) free(background bool) (int, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,7 +34,8 @@ func (s *slots) busy() int {
 	return s.used
 }
 
-func (s *slots) take(background bool) bool {
+// acquire reports false if no slot is free.
+func (s *slots) acquire(background bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.room(background) <= 0 {

@@ -19,8 +19,8 @@ import (
 
 const (
 	retryAfter = 100 * time.Millisecond
-	// farewell is how long a stopping worker waits for its last frames to be committed.
-	farewell = 3 * time.Second
+	// flushTimeout is how long a stopping worker waits for its last frames to be committed.
+	flushTimeout = 3 * time.Second
 )
 
 // Config is what a Worker needs.
@@ -42,33 +42,33 @@ type Config struct {
 // A Worker serves its engines.
 type Worker struct {
 	Config
-	stations []*station
-	changed  wait.Signal
-	runs     sync.WaitGroup
+	engines []*engineLoop
+	changed wait.Signal
+	runs    sync.WaitGroup
 
 	mu        sync.Mutex
 	links     map[int]*link
 	announced []events.Model
-	settled   bool
+	allProbed bool
 	gpus      []events.GPU
 }
 
-// New makes a worker. Its engines need not be up.
+// New returns a worker. Its engines need not be up.
 func New(config Config) *Worker {
 	w := &Worker{Config: config, changed: wait.NewSignal(), links: map[int]*link{}}
 	for _, engine := range config.Engines {
-		w.stations = append(w.stations, newStation(w, engine))
+		w.engines = append(w.engines, newEngineLoop(w, engine))
 	}
 	w.registerMetrics()
 	return w
 }
 
-// Announced gives the models that the APIs were last told of. It reports false
+// Announced returns the models that the APIs were last told of. It reports false
 // until every engine has been tried and those that are up have been announced.
 func (w *Worker) Announced() ([]events.Model, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.announced, w.settled
+	return w.announced, w.allProbed
 }
 
 // Run works until ctx ends, and then drains.
@@ -76,35 +76,45 @@ func (w *Worker) Run(ctx context.Context) error {
 	generating, giveBack := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveBack()
 	var loops sync.WaitGroup
-	for _, s := range w.stations {
-		loops.Go(func() { s.run(ctx, generating) })
+	for _, engine := range w.engines {
+		loops.Go(func() { engine.run(ctx, generating) })
 	}
 	loops.Go(func() { w.watchGPUs(ctx) })
 	w.announce(ctx)
 	loops.Wait()
 
+	w.drain(giveBack)
+	w.leave(context.WithoutCancel(ctx))
+	return nil
+}
+
+// drain lets the running generations finish, and gives back those that outlast DrainTimeout.
+func (w *Worker) drain(giveBack context.CancelFunc) {
 	idle := make(chan struct{})
 	go func() {
 		w.runs.Wait()
 		close(idle)
 	}()
-	for _, patience := range []time.Duration{w.DrainTimeout, farewell} {
+	awaitIdle := func(timeout time.Duration) {
 		select {
 		case <-idle:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
-		giveBack()
 	}
+	awaitIdle(w.DrainTimeout)
+	giveBack()
+	awaitIdle(flushTimeout)
+
+	// Closing the links stops the runs whose last frames no projector has answered.
 	w.mu.Lock()
 	for _, l := range w.links {
 		l.close()
 	}
 	w.mu.Unlock()
 	<-idle
-	w.leave(context.WithoutCancel(ctx))
-	return nil
 }
 
+// link returns the link to a partition's projector, which it opens on first use.
 func (w *Worker) link(partition int) *link {
 	w.mu.Lock()
 	defer w.mu.Unlock()

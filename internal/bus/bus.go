@@ -65,7 +65,7 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 }
 
 // LacksJetStream is true only if the server says so. A cluster that is choosing
-// a leader, or an account that may not ask, gives no answer.
+// a leader, or an account that may not ask, does not answer.
 func (b *Bus) LacksJetStream() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -87,9 +87,9 @@ func (b *Bus) Ping() error {
 	return b.conn.FlushTimeout(time.Second)
 }
 
-// Room is how many bytes of content to put in one message. It leaves half of
+// MaxContent is how many bytes of content to put in one message. It leaves half of
 // the server's limit for what goes around the content.
-func (b *Bus) Room() int { return int(max(min(b.conn.MaxPayload(), 1<<20)/2, 1)) }
+func (b *Bus) MaxContent() int { return int(max(min(b.conn.MaxPayload(), 1<<20)/2, 1)) }
 
 // A Subscription delivers messages until it is cancelled.
 type Subscription struct{ subs []*nats.Subscription }
@@ -116,15 +116,16 @@ func (b *Bus) listen(subject, group string, handle func(*nats.Msg) error) Subscr
 	return Subscription{[]*nats.Subscription{sub}}
 }
 
-// send publishes a message whose loss the protocol makes good.
+// send publishes a message and waits for nothing. The protocol recovers from its loss.
 func (b *Bus) send(subject, reply string, data []byte) {
-	if err := b.conn.PublishMsg(&nats.Msg{Subject: subject, Reply: reply, Data: data}); err != nil && b.Connected() {
+	err := b.conn.PublishMsg(&nats.Msg{Subject: subject, Reply: reply, Data: data})
+	if err != nil && b.Connected() {
 		b.log.Warn("could not publish", "subject", subject, "error", err)
 	}
 }
 
-func (b *Bus) request(ctx context.Context, subject string, question any, patience time.Duration) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (b *Bus) request(ctx context.Context, subject string, question any, timeout time.Duration) (*nats.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return b.conn.RequestWithContext(ctx, subject, events.Encode(question))
 }

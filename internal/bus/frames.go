@@ -17,13 +17,14 @@ func (b *Bus) partitionSubject(partition int, kind string) string {
 
 // A Frame is a worker's message to a partition's projector.
 type Frame struct {
-	Runs  []events.RunFrame
-	reply string
+	Runs []events.RunFrame
+	// ReplyTo is the subject for Answer.
+	ReplyTo string
 }
 
 // Answer replies to a frame.
-func (b *Bus) Answer(frame *Frame, acks []events.Ack) {
-	b.send(frame.reply, "", events.EncodeAcks(acks))
+func (b *Bus) Answer(replyTo string, acks []events.Ack) {
+	b.send(replyTo, "", events.EncodeAcks(acks))
 }
 
 // Notify sends a notice to a partition's projector.
@@ -32,8 +33,8 @@ func (b *Bus) Notify(partition int, notice events.Notice) {
 }
 
 // ServePartition receives a partition's frames and notices, and answers requests
-// for pieces of its prompts. It joins no queue group, in which a frozen
-// predecessor would swallow its share.
+// for pieces of its prompts. It joins no queue group: a frozen projector
+// that is still subscribed would get, and lose, a share of the messages.
 func (b *Bus) ServePartition(
 	partition int, onFrame func(*Frame), onNotice func(*events.Notice), promptPiece func(events.PromptRequest) ([]byte, error),
 ) Subscription {
@@ -41,7 +42,7 @@ func (b *Bus) ServePartition(
 	frames := b.listen(b.partitionSubject(partition, "frame"), "", func(msg *nats.Msg) error {
 		runs, err := events.DecodeFrame(msg.Data)
 		if err == nil {
-			onFrame(&Frame{Runs: runs, reply: msg.Reply})
+			onFrame(&Frame{Runs: runs, ReplyTo: msg.Reply})
 		}
 		return err
 	})
@@ -56,22 +57,22 @@ func (b *Bus) ServePartition(
 	return Subscription{slices.Concat(frames.subs, notices.subs, prompts.subs)}
 }
 
-// A Line carries one worker's frames to one partition. Replies are not tied to
+// A FrameConn carries one worker's frames to one partition. Replies are not tied to
 // a waiting request, so that one which comes late still counts.
-type Line struct {
+type FrameConn struct {
 	Subscription
 	bus            *Bus
 	subject, inbox string
 }
 
-// OpenLine calls onAcks for each reply, with the number of the frame it answers.
-func (b *Bus) OpenLine(partition int, onAcks func(frame int, acks []events.Ack)) *Line {
-	line := &Line{bus: b, subject: b.partitionSubject(partition, "frame"), inbox: b.conn.NewInbox() + "."}
-	line.Subscription = b.listen(line.inbox+"*", "", func(msg *nats.Msg) error {
+// OpenFrameConn calls onAcks for each reply, with the number of the frame it answers.
+func (b *Bus) OpenFrameConn(partition int, onAcks func(frame int, acks []events.Ack)) *FrameConn {
+	conn := &FrameConn{bus: b, subject: b.partitionSubject(partition, "frame"), inbox: b.conn.NewInbox() + "."}
+	conn.Subscription = b.listen(conn.inbox+"*", "", func(msg *nats.Msg) error {
 		if len(msg.Data) == 0 {
-			return nil // the server's word that no projector is listening
+			return nil // the NATS server sends an empty reply when no projector is listening
 		}
-		number, err := strconv.Atoi(strings.TrimPrefix(msg.Subject, line.inbox))
+		number, err := strconv.Atoi(strings.TrimPrefix(msg.Subject, conn.inbox))
 		if err != nil {
 			return err
 		}
@@ -81,10 +82,10 @@ func (b *Bus) OpenLine(partition int, onAcks func(frame int, acks []events.Ack))
 		}
 		return err
 	})
-	return line
+	return conn
 }
 
 // Send publishes an encoded frame.
-func (l *Line) Send(number int, frame []byte) {
-	l.bus.send(l.subject, l.inbox+strconv.Itoa(number), frame)
+func (c *FrameConn) Send(number int, frame []byte) {
+	c.bus.send(c.subject, c.inbox+strconv.Itoa(number), frame)
 }

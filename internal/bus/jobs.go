@@ -91,7 +91,7 @@ type Puller struct {
 	consumer jetstream.Consumer
 }
 
-// Puller gives a puller for the lane, which all of its workers share.
+// Puller returns a puller for the lane, which all of its workers share.
 func (b *Bus) Puller(lane Lane) *Puller { return &Puller{bus: b, lane: lane} }
 
 // Pull hands over up to limit jobs, each as it comes, and returns after a few
@@ -99,8 +99,9 @@ func (b *Bus) Puller(lane Lane) *Puller { return &Puller{bus: b, lane: lane} }
 func (p *Puller) Pull(ctx context.Context, limit int, take func(*Delivery)) error {
 	ctx, cancel := context.WithTimeout(ctx, pullWait)
 	defer cancel()
-	consumer, err := p.consumer, error(nil)
+	consumer := p.consumer
 	if consumer == nil {
+		var err error
 		consumer, err = p.bus.js.CreateOrUpdateConsumer(ctx, p.bus.jobStream(), jetstream.ConsumerConfig{
 			Durable: p.lane.name(), FilterSubject: p.bus.namespace + ".job." + p.lane.name() + ".>",
 			AckPolicy: jetstream.AckExplicitPolicy, AckWait: AckWait, MaxAckPending: -1, MaxWaiting: 4096,
@@ -109,7 +110,7 @@ func (p *Puller) Pull(ctx context.Context, limit int, take func(*Delivery)) erro
 			return err
 		}
 	}
-	// Silence may mean that NATS has lost the consumer, so only a job proves it.
+	// The consumer is created again after every empty pull, because NATS may have lost it.
 	p.consumer = nil
 	batch, err := consumer.Fetch(limit, jetstream.FetchContext(ctx))
 	if err != nil {

@@ -50,20 +50,23 @@ func (b *Bus) FetchPrompt(ctx context.Context, job *events.Job) ([]byte, error) 
 func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, error) {
 	var whole []byte
 	for {
-		request := events.PromptRequest{ResponseID: responseID, Offset: len(whole), Limit: b.Room()}
+		request := events.PromptRequest{ResponseID: responseID, Offset: len(whole), Limit: b.MaxContent()}
 		msg, err := b.request(ctx, subject, request, requestWait)
-		if err == nil {
-			if whole = append(whole, msg.Data...); len(msg.Data) < request.Limit {
-				return whole, nil
+		if err != nil {
+			if !wait.For(ctx, retryAfter) {
+				return nil, err
 			}
-		} else if !wait.For(ctx, retryAfter) {
-			return nil, err
+			continue
+		}
+		whole = append(whole, msg.Data...)
+		if len(msg.Data) < request.Limit {
+			return whole, nil
 		}
 	}
 }
 
-// ServeAnnouncements receives workers' announcements, and confirms those that
-// remember accepts.
+// ServeAnnouncements receives workers' announcements, and replies to each one
+// for which the callback returns nil.
 func (b *Bus) ServeAnnouncements(remember func(events.Announcement) error) Subscription {
 	return serve(b, b.namespace+modelsSubject, queueGroup, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
 }
@@ -78,7 +81,7 @@ func (b *Bus) Announce(ctx context.Context, a events.Announcement) error {
 func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Count, error) {
 	encoded := events.Encode(prompt)
 	request := events.CountRequest{Prompt: encoded}
-	if len(encoded) > b.Room() {
+	if len(encoded) > b.MaxContent() {
 		request = events.CountRequest{Source: b.conn.NewInbox()}
 		defer serve(b, request.Source, "", func(r events.PromptRequest) ([]byte, error) {
 			if r.Offset < 0 || r.Offset > len(encoded) || r.Limit < 0 {
@@ -101,7 +104,8 @@ func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		if r.Source != "" {
-			if r.Prompt, err = b.fetch(ctx, r.Source, ""); err != nil {
+			r.Prompt, err = b.fetch(ctx, r.Source, "")
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -1,0 +1,64 @@
+package uplink
+
+import "respool/events"
+
+// BacklogLimit is how many bytes of a run may await their commit before its engine is made to wait.
+const BacklogLimit = 4 << 20
+
+// A runState says what the projector has told a run.
+type runState int
+
+const (
+	// claiming: the run has yet to hear whether it owns its attempt.
+	claiming runState = iota
+	// owning: the run was granted the attempt, and may generate.
+	owning
+	// stopped: the projector wants nothing more of the run.
+	stopped
+)
+
+// A Run is one execution of an attempt.
+type Run struct {
+	id    uint64
+	job   events.Job
+	state runState
+	// backlog has the encoded deltas from number committed on.
+	committed    int
+	backlog      [][]byte
+	backlogBytes int
+	// unanswered is set from when the run goes into a frame until a reply names it.
+	unanswered bool
+}
+
+// Append queues deltas that AppendPieces has encoded. They are kept until the projector says that they are committed.
+func (r *Run) Append(pieces [][]byte) {
+	if r.state == stopped {
+		return
+	}
+	for _, piece := range pieces {
+		r.backlog = append(r.backlog, piece)
+		r.backlogBytes += len(piece)
+	}
+}
+
+// Full reports whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
+func (r *Run) Full() bool { return r.backlogBytes > BacklogLimit }
+
+// oldestWithin returns the oldest deltas, up to and including the one that uses up the room, and their size.
+func (r *Run) oldestWithin(room int) (deltas [][]byte, size int) {
+	count := 0
+	for count < len(r.backlog) && size < room {
+		size += len(r.backlog[count])
+		count++
+	}
+	return r.backlog[:count], size
+}
+
+// dropCommitted forgets the deltas before number next.
+func (r *Run) dropCommitted(next int) {
+	count := next - r.committed
+	for _, piece := range r.backlog[:count] {
+		r.backlogBytes -= len(piece)
+	}
+	r.committed, r.backlog = next, r.backlog[count:]
+}

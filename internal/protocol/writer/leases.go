@@ -1,0 +1,97 @@
+package writer
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"respool/store"
+)
+
+// leases are those that the writer believes it holds. Only a commit can tell for certain.
+type leases struct {
+	held      []store.Lease
+	renewedAt time.Time
+	// busDown is set while NATS does not answer, and busDownAt is since when.
+	busDown   bool
+	busDownAt time.Time
+}
+
+// Held returns the partitions that the writer believes it holds, in order.
+func (w *Writer) Held() []int {
+	partitions := make([]int, len(w.leases.held))
+	for i, lease := range w.leases.held {
+		partitions[i] = lease.Partition
+	}
+	slices.Sort(partitions)
+	return partitions
+}
+
+func (w *Writer) leaseOf(partition int) (store.Lease, bool) {
+	for _, lease := range w.leases.held {
+		if lease.Partition == partition {
+			return lease, true
+		}
+	}
+	return store.Lease{}, false
+}
+
+func (w *Writer) renewalDue() bool {
+	return w.now.Sub(w.leases.renewedAt) >= min(w.config.Lease/5, 900*time.Millisecond)
+}
+
+// afterPing gives up the partitions once NATS has been silent for half a lease.
+// This projector hears no worker, and another one may.
+func (w *Writer) afterPing(err error) {
+	if err == nil {
+		w.leases.busDown = false
+		return
+	}
+	if !w.leases.busDown {
+		w.leases.busDown, w.leases.busDownAt = true, w.now
+	}
+	switch {
+	case len(w.leases.held) == 0:
+		w.abandonRound()
+	case w.now.Sub(w.leases.busDownAt) > w.config.Lease/2:
+		w.warn("giving up the partitions until NATS answers", err)
+		w.resign()
+	}
+}
+
+func (w *Writer) afterRenewal(leases []store.Lease, err error) {
+	if err != nil {
+		w.warn("could not renew the leases", err)
+		w.abandonRound()
+		return
+	}
+	w.leases.renewedAt = w.now
+	w.setLeases(leases)
+}
+
+func (w *Writer) resign() {
+	w.abandonRound()
+	w.setLeases(nil)
+	w.ask(resigning, ReleaseLeases{Owner: w.config.Name})
+}
+
+// setLeases adopts the store's word on what the writer holds. A lease with a
+// new epoch counts as lost and won again: another projector may have written in between.
+func (w *Writer) setLeases(leases []store.Lease) {
+	for _, old := range w.leases.held {
+		if !slices.Contains(leases, old) {
+			w.forgetPartition(old.Partition)
+			w.effects.LeasesChanged = true
+		}
+	}
+	if len(leases) != len(w.leases.held) {
+		w.effects.LeasesChanged = true
+	}
+	w.leases.held = leases
+}
+
+func (w *Writer) forgetPartition(partition int) {
+	maps.DeleteFunc(w.running, func(_ string, r *response) bool { return r.lease.Partition == partition })
+	maps.DeleteFunc(w.liveness.lastSeen, func(_ string, seen *lastSeen) bool { return seen.partition == partition })
+	maps.DeleteFunc(w.refusals, func(id string, _ int) bool { return store.PartitionOf(id) == partition })
+}

@@ -1,0 +1,95 @@
+package writer
+
+import (
+	"context"
+	"time"
+
+	"respool/store"
+)
+
+// Store is the part of store.Store that the queries use. The simulator's model has it too.
+type Store interface {
+	RenewLeasesUpTo(ctx context.Context, owner string, lease time.Duration, newestFold int) ([]store.Lease, error)
+	AdvanceEpochs(ctx context.Context, owner string) ([]store.Lease, error)
+	ReleaseLeases(ctx context.Context, owner string) error
+	Concerns(ctx context.Context, partitions []int, queueTimeout time.Duration) ([]store.Concern, error)
+	LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*store.Live, error)
+	Commit(ctx context.Context, writes []store.Write) error
+}
+
+// A Backend is what queries run against.
+type Backend struct {
+	Store Store
+	// PingBus makes a round trip to NATS.
+	PingBus func() error
+}
+
+// A Query is a question that the writer waits for the answer to. The writer never runs one itself.
+type Query interface {
+	Run(ctx context.Context, backend Backend) Result
+}
+
+// Ping asks whether NATS answers.
+type Ping struct{}
+
+// Run implements Query.
+func (Ping) Run(_ context.Context, b Backend) Result { return Result{Err: b.PingBus()} }
+
+// RenewLeases extends the writer's leases, and takes or gives up partitions to keep its share.
+type RenewLeases struct {
+	Owner      string
+	Lease      time.Duration
+	NewestFold int
+}
+
+// Run implements Query.
+func (q RenewLeases) Run(ctx context.Context, b Backend) Result {
+	leases, err := b.Store.RenewLeasesUpTo(ctx, q.Owner, q.Lease, q.NewestFold)
+	return Result{Err: err, Leases: leases}
+}
+
+// AdvanceEpochs makes the store refuse every commit that the writer has sent so far.
+type AdvanceEpochs struct{ Owner string }
+
+// Run implements Query.
+func (q AdvanceEpochs) Run(ctx context.Context, b Backend) Result {
+	leases, err := b.Store.AdvanceEpochs(ctx, q.Owner)
+	return Result{Err: err, Leases: leases}
+}
+
+// ReleaseLeases frees the writer's partitions.
+type ReleaseLeases struct{ Owner string }
+
+// Run implements Query.
+func (q ReleaseLeases) Run(ctx context.Context, b Backend) Result {
+	return Result{Err: b.Store.ReleaseLeases(ctx, q.Owner)}
+}
+
+// Sweep lists the responses that a timeout or a cancel may apply to.
+type Sweep struct {
+	Partitions   []int
+	QueueTimeout time.Duration
+}
+
+// Run implements Query.
+func (q Sweep) Run(ctx context.Context, b Backend) Result {
+	concerns, err := b.Store.Concerns(ctx, q.Partitions, q.QueueTimeout)
+	return Result{Err: err, Concerns: concerns}
+}
+
+// Load reads unfinished responses with their logs.
+type Load struct{ IDs []string }
+
+// Run implements Query.
+func (q Load) Run(ctx context.Context, b Backend) Result {
+	loaded, err := b.Store.LoadLive(ctx, q.IDs, maxGrantedPrompt)
+	return Result{Err: err, Loaded: loaded}
+}
+
+// Commit stores all of the writes or none.
+type Commit struct{ Writes []store.Write }
+
+// Run implements Query.
+func (q Commit) Run(ctx context.Context, b Backend) Result {
+	return Result{Err: b.Store.Commit(ctx, q.Writes)}
+}

@@ -1,0 +1,120 @@
+package writer
+
+import (
+	"time"
+
+	"respool/events"
+	"respool/projector/fold"
+	"respool/store"
+)
+
+// A response is an unfinished one in the writer's memory.
+type response struct {
+	id          string
+	tenant      string
+	lease       store.Lease
+	acceptedAt  time.Time
+	loadedAt    time.Time
+	trace       string
+	foldVersion int
+	fold        *fold.Fold
+	// prompt is kept until a run owns the attempt. It is nil if it is too long for a grant.
+	prompt []byte
+
+	// committed is the fold's state as of the last commit, and nextDelta and
+	// nextSequence are where the stored log ends.
+	committed    fold.State
+	nextDelta    int
+	nextSequence int
+	hasOutput    bool
+	// short is a copy of the stored log, with which the last commit can seal it. It is nil once the log is long.
+	short *store.ShortLog
+
+	// pending is what has been folded since the last commit.
+	pending  []events.Delta
+	panicked bool
+	// endingArrivedAt is when the close of the current run was first seen.
+	endingArrivedAt time.Time
+}
+
+// apply folds a delta, after a clock delta if the fold may need the time.
+func (r *response) apply(now time.Time, delta *events.Delta) {
+	if r.panicked || r.fold.State().Status.Ended() {
+		return
+	}
+	if startsOrEndsAttempt(delta.Kind) && now.Unix() > r.fold.Now() {
+		r.apply(now, &events.Delta{Kind: events.KindClock, Time: now.Unix()})
+	}
+	// One response that breaks the fold must not stop the process.
+	defer func() {
+		if recover() != nil {
+			r.panicked = true
+		}
+	}()
+	r.pending = append(r.pending, *delta)
+	r.fold.Apply(delta)
+}
+
+func startsOrEndsAttempt(kind events.DeltaKind) bool {
+	switch kind {
+	case events.KindStart, events.KindClose, events.KindCancel, events.KindLost, events.KindAbandon:
+		return true
+	}
+	return false
+}
+
+// write takes the fold's changes, for a commit.
+func (r *response) write(webhookFor func(tenant string) *string) store.Write {
+	changes, state := r.fold.Take(), r.fold.State()
+	write := store.Write{
+		ID:            r.id,
+		Lease:         r.lease,
+		FoldVersion:   r.foldVersion,
+		FirstDelta:    r.nextDelta,
+		Deltas:        r.pending,
+		FirstSequence: r.nextSequence,
+		EventCount:    len(changes.Events),
+		Events:        events.EncodeEvents(r.nextSequence, changes.Events),
+	}
+	if len(changes.Items) > 0 {
+		write.Items = make(map[int]events.Item, len(changes.Items))
+		for _, changed := range changes.Items {
+			write.Items[changed.Index] = changed.Item
+		}
+	}
+	switch {
+	case state.Status.Ended():
+		write.End = &store.End{Response: r.fold.Response(), Rule: string(r.fold.Verdict().Rule), Earlier: r.short}
+		if write.End.Response.Background {
+			write.End.Webhook = webhookFor(r.tenant)
+		}
+	case state.Attempt != r.committed.Attempt || state.Running != r.committed.Running:
+		write.Attempt = &store.Attempt{
+			Number:       state.Attempt,
+			Running:      state.Running,
+			Resume:       r.fold.Resume(),
+			StillWaiting: r.fold.Releases() > 0,
+			Dequeued:     state.Status != r.committed.Status,
+		}
+	}
+	return write
+}
+
+// advancePast moves the end of the stored log past a write that has been committed.
+func (r *response) advancePast(write *store.Write) {
+	r.committed = r.fold.State()
+	if write.End == nil {
+		r.short = r.short.Add(write.Deltas, write.Events)
+	}
+	r.nextDelta += len(write.Deltas)
+	r.nextSequence += write.EventCount
+	r.hasOutput = r.hasOutput || len(write.Items) > 0
+
+	// A small buffer is used again. A large one would stay for as long as the response runs.
+	const largestKept = 32
+	clear(r.pending)
+	r.pending = r.pending[:0]
+	if cap(r.pending) > largestKept {
+		r.pending = nil
+	}
+}

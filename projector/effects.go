@@ -1,0 +1,55 @@
+package projector
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"respool/internal/protocol/writer"
+	"respool/internal/tracing"
+)
+
+// perform carries out all effects but the query.
+func (p *Projector) perform(ctx context.Context, effects writer.Effects) {
+	if effects.LeasesChanged {
+		p.followLeases(ctx)
+	}
+	for i := range effects.Committed {
+		p.publish(&effects.Committed[i])
+	}
+	for _, reply := range effects.Replies {
+		p.Bus.Answer(reply.To, reply.Acks)
+	}
+	for _, retry := range effects.Retries {
+		p.Log.Info("trying a response again", "response", retry.Job.ResponseID, "attempt", retry.Job.Attempt, "rule", retry.Rule)
+		time.AfterFunc(retry.Delay, func() { p.Bus.Dispatch(retry.Job) })
+	}
+	for _, salvage := range effects.Salvaged {
+		p.Log.Error("failing a response", "response", salvage.ID, "error", salvage.Cause)
+	}
+	// Every query fails while the projector is being stopped, which is nothing to warn of.
+	if ctx.Err() == nil {
+		for _, warning := range effects.Warnings {
+			p.Log.Warn(warning.What, "error", warning.Err)
+		}
+	}
+}
+
+func (p *Projector) publish(c *writer.Committed) {
+	p.metrics.observe(c)
+	if c.EventCount > 0 {
+		p.Bus.PublishEvents(c.ID, c.Events, c.NextSequence)
+	}
+	ending := c.Ending
+	if ending == nil {
+		return
+	}
+	p.janitor.NoteEnding()
+	if ending.Webhook {
+		p.sender.Wake()
+	}
+	p.Log.Info("response ended", "response", c.ID, "status", ending.Status, "rule", string(ending.Rule), "attempts", ending.Attempts)
+	tracing.Record(ending.Trace, "project", ending.LoadedAt, c.ID,
+		attribute.String("respool.status", string(ending.Status)), attribute.String("respool.rule", string(ending.Rule)))
+}

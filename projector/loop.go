@@ -1,0 +1,90 @@
+package projector
+
+import (
+	"context"
+	"time"
+
+	"respool/internal/protocol/writer"
+	"respool/internal/wait"
+)
+
+const (
+	// queryTimeout bounds every call to Postgres, so that a dead connection costs one batch and not the process.
+	queryTimeout = 15 * time.Second
+	// releaseTimeout is shorter, because the process may be waiting to exit, and the leases run out anyway.
+	releaseTimeout = 2 * time.Second
+)
+
+// loop feeds the writer until ctx ends.
+func (p *Projector) loop(ctx context.Context) {
+	interval := p.writer.TickInterval()
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	alignTicker := time.AfterFunc(wait.UntilNextTick(interval), func() { ticker.Reset(interval) })
+	defer alignTicker.Stop()
+
+	for ctx.Err() == nil {
+		dueAt, hasWork := p.writer.NextAt()
+		if !hasWork {
+			select {
+			case <-ctx.Done():
+			case message := <-p.arrivals:
+				p.writer.Receive(message)
+			case <-ticker.C:
+				p.tick()
+			}
+			continue
+		}
+		// The wait is a few milliseconds at most. Sleeping through it is cheaper than waking for each message.
+		time.Sleep(time.Until(dueAt))
+		p.passArrivals()
+		p.carryOut(ctx, p.writer.Next(time.Now()))
+		select {
+		case <-ticker.C:
+			p.tick()
+		default:
+		}
+	}
+}
+
+func (p *Projector) tick() {
+	p.janitor.SetRunning(p.writer.Running())
+	p.writer.Tick()
+}
+
+// passArrivals passes the writer the messages that have come in so far.
+func (p *Projector) passArrivals() {
+	for range len(p.arrivals) {
+		p.writer.Receive(<-p.arrivals)
+	}
+}
+
+// carryOut performs effects, and runs the writer's queries until it has no more.
+func (p *Projector) carryOut(ctx context.Context, effects writer.Effects) {
+	for {
+		p.perform(ctx, effects)
+		if effects.Query == nil {
+			return
+		}
+		result := p.runQuery(ctx, effects.Query)
+		// A sweep must know whether messages piled up meanwhile.
+		p.passArrivals()
+		effects = p.writer.Complete(time.Now(), result)
+	}
+}
+
+func (p *Projector) runQuery(ctx context.Context, query writer.Query) writer.Result {
+	timeout := queryTimeout
+	if _, isRelease := query.(writer.ReleaseLeases); isRelease {
+		timeout = releaseTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+
+	began := time.Now()
+	result := query.Run(ctx, writer.Backend{Store: p.Store, PingBus: p.Bus.Ping})
+	if _, isCommit := query.(writer.Commit); isCommit && result.Err == nil {
+		p.metrics.commits.Observe(time.Since(began).Seconds())
+	}
+	return result
+}
