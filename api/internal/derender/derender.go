@@ -135,7 +135,10 @@ func parseInAnyDialect(body []byte) *request.Call {
 // fold returns the events that the projector would have made of the capture.
 func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
 	now := time.Now()
-	f := fold.New(gateway.NewID(now), now.Unix(), &call.Request)
+	f, err := fold.NewVersion(fold.Version, gateway.NewID(now), now.Unix(), &call.Request)
+	if err != nil {
+		return nil, err
+	}
 	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1, Final: true}})
 	if d.Parser != "" {
 		prompt := events.Prompt{Request: call.Request, Items: call.Input}
