@@ -8,7 +8,7 @@ import (
 	"respool/projector/rawformat"
 )
 
-// BenchmarkByteAtATime feeds ordinary text, and text that makes each state hold
+// BenchmarkByteAtATime feeds ordinary text, and text that makes each state buffer
 // as much as it can. Parsing is linear if both sizes show the same throughput.
 func BenchmarkByteAtATime(b *testing.B) {
 	const (
@@ -27,8 +27,8 @@ func BenchmarkByteAtATime(b *testing.B) {
 		{"hermes", "encoded", hermes + `"`, `\ud83c`},
 		{"hermes", "nameless", `<tool_call>{"arguments":`, "{"},
 		{"qwen3", "thought-padding", "<think>a", "\n"},
-		{"qwen3", "musing", "<think>", hermes + "{}}</tool_call>"},
-		{"qwen3", "dismissed-musing", "<think>", "<tool_call>x<think>"},
+		{"qwen3", "tentative-call", "<think>", hermes + "{}}</tool_call>"},
+		{"qwen3", "rejected-call", "<think>", "<tool_call>x<think>"},
 		{"deepseek-r1", "angles", "<think>", "<"},
 		{"qwen3-coder", "string", coder + "port>", "line\n"},
 		{"qwen3-coder", "false-ends", coder + "port>", "</parameter>\n"},

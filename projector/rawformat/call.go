@@ -5,7 +5,7 @@ import (
 	"unicode/utf8"
 )
 
-// call is the block being read. Until it has started, the input holds its text,
+// call is the block being read. Until it has started, the input buffers its text,
 // so that it can still come out as part of the answer.
 type call struct {
 	// name is set ahead of the start when it names an offered tool. That is
@@ -17,16 +17,16 @@ type call struct {
 	arguments []byte
 }
 
-// openBlock takes an opener and begins holding what may be a call.
+// openBlock takes an opener and begins buffering what may be a call.
 func (p *Parser) openBlock(opener string) {
 	p.call = call{}
-	p.in.hold()
+	p.in.startBuffering()
 	p.in.take(len(opener))
 }
 
 // startCall commits to a call: from here on nothing goes back to being text.
 func (p *Parser) startCall(name string) {
-	p.in.release()
+	p.in.stopBuffering()
 	p.call.started = true
 	p.out.mark(CallStart, name)
 	p.out.write(CallArguments, p.call.arguments)
@@ -49,7 +49,7 @@ func (p *Parser) writeEscaped(text []byte) {
 }
 
 // endArguments records that the model finished the arguments. Absent ones are
-// spelled out, or the call could not be told from one that awaits them.
+// written as {}, since a call with no arguments would look as if it were cut before them.
 func (p *Parser) endArguments() {
 	if len(p.call.arguments) == 0 {
 		p.writeSyntax("{}")
@@ -69,14 +69,14 @@ func (p *Parser) leaveCall() state {
 	return p.prose.lead
 }
 
-// notACall gives the held block back as answer text.
+// notACall outputs the buffered block as answer text.
 func (p *Parser) notACall() state {
 	p.call = call{}
-	p.out.writePadded(Text, p.in.release())
+	p.out.writePadded(Text, p.in.stopBuffering())
 	return p.prose.answer
 }
 
-// abandonCall settles the block that the end of the text left open, if any.
+// abandonCall ends the block that the end of the text left open, if any.
 func (p *Parser) abandonCall() {
 	if !p.call.started && p.call.name != "" {
 		p.startCall(p.call.name)
@@ -84,13 +84,13 @@ func (p *Parser) abandonCall() {
 	switch {
 	case p.call.started && !p.call.whole && !json.Valid(p.call.arguments):
 		p.out.mark(CallCut, "")
-	case !p.call.started && p.in.holding:
+	case !p.call.started && p.in.buffering:
 		p.notACall()
 	}
 	p.call = call{}
 }
 
-// readName reads an unquoted function name. A byte follows it when then runs.
+// readName reads an unquoted function name, and passes it to then with at least one byte left at the cursor.
 func (p *Parser) readName(then func(name string) state) state {
 	var name []byte
 	return func() state {

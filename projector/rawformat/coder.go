@@ -16,7 +16,7 @@ type coderCall struct {
 	// and the block must then name an offered tool and go on like a call.
 	marked bool
 	name   string
-	// awaited holds the opening tags of the declared parameters not yet given.
+	// awaited lists the opening tags of the declared parameters that have not yet appeared.
 	awaited []string
 	key     []byte
 	value   coderValue
@@ -45,7 +45,7 @@ func (c *coderCall) function() state {
 }
 
 func (c *coderCall) afterName(name string) state {
-	if c.in.next() != '>' || !c.marked && !c.tools.offers(name) {
+	if c.in.next() != '>' || (!c.marked && !c.tools.offers(name)) {
 		return c.notACall()
 	}
 	c.in.take(1)
@@ -114,7 +114,7 @@ func (c *coderCall) readValue() state {
 	case parameterOpen:
 		return c.unclosedValue
 	}
-	c.in.hold()
+	c.in.startBuffering()
 	c.in.take(len(marker))
 	c.lastTag = marker
 	return c.closingTags
@@ -167,10 +167,10 @@ func (c *coderCall) closingTags() state {
 		c.in.take(len(marker))
 		return c.closingTags
 	case ok && marker == "", c.lastTag == functionClose:
-		c.value.write(c.in.release())
+		c.value.write(c.in.stopBuffering())
 		return c.readValue
 	}
-	c.in.release()
+	c.in.stopBuffering()
 	c.value.end()
 	switch {
 	case marker == parameterOpen:

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// coderValue writes one unquoted value as JSON. It holds the text while that
+// coderValue writes one unquoted value as JSON. It buffers the text while that
 // may yet be of a type the schema accepts, and streams it once it is a string.
 type coderValue struct {
 	*Parser
@@ -18,8 +18,8 @@ type coderValue struct {
 	// newline is a trailing newline, which is padding if the value ends there.
 	newline  bool
 	isString bool
-	held     []byte
-	// start is the first few bytes of held that are not whitespace.
+	buffered []byte
+	// start is the first few bytes of buffered that are not whitespace.
 	start []byte
 }
 
@@ -39,24 +39,27 @@ func (v *coderValue) write(text []byte) {
 }
 
 func (v *coderValue) add(text []byte) {
-	for ; len(text) > 0 && !v.isString; text = text[1:] {
-		v.held = append(v.held, text[0])
-		if !v.mayBeTyped(text[0]) {
+	for len(text) > 0 && !v.isString {
+		b := text[0]
+		text = text[1:]
+		v.buffered = append(v.buffered, b)
+		if !isSpace(b) && len(v.start) <= len("false") {
+			v.start = append(v.start, b)
+		}
+		if !v.mayBeTyped(b) {
 			v.beginString()
 		}
 	}
 	v.writeEscaped(text)
 }
 
-// mayBeTyped reports that the value may be other than a string after this byte.
+// mayBeTyped reports whether the value may be other than a string, given that it ends in b.
 func (v *coderValue) mayBeTyped(b byte) bool {
 	if isSpace(b) {
 		return v.accepts.types&^typeString != 0
 	}
-	if len(v.start) <= len("false") {
-		v.start = append(v.start, b)
-	}
-	switch t := typeStartedBy(v.start[0]) & v.accepts.types; {
+	t := typeStartedBy(v.start[0]) & v.accepts.types
+	switch {
 	case t&(typeInteger|typeNumber) != 0:
 		return strings.IndexByte("0123456789+-.eE", b) >= 0
 	case t&(typeBoolean|typeNull) != 0:
@@ -72,7 +75,7 @@ func (v *coderValue) mayBeTyped(b byte) bool {
 func (v *coderValue) beginString() {
 	v.isString = true
 	v.writeSyntax(`"`)
-	v.writeEscaped(v.held)
+	v.writeEscaped(v.buffered)
 }
 
 // end writes the rest of a value that the model finished.
@@ -89,7 +92,7 @@ func (v *coderValue) end() {
 
 // cut writes what there is of a value that the model did not finish.
 func (v *coderValue) cut() {
-	if text := bytes.Trim(v.held, whitespace); !v.isString && (json.Valid(text) || unfinishedJSON(text)) {
+	if text := bytes.Trim(v.buffered, whitespace); !v.isString && (json.Valid(text) || unfinishedJSON(text)) {
 		v.writeArguments(text)
 		return
 	}
@@ -101,9 +104,9 @@ func (v *coderValue) cut() {
 	}
 }
 
-// typed returns the held text as JSON, if it is of an accepted type.
+// typed returns the buffered text as JSON, if it is of an accepted type.
 func (v *coderValue) typed() ([]byte, bool) {
-	text := bytes.Trim(v.held, whitespace)
+	text := bytes.Trim(v.buffered, whitespace)
 	if len(text) == 0 || slices.Contains(v.accepts.strings, string(text)) {
 		return nil, false
 	}
@@ -111,14 +114,15 @@ func (v *coderValue) typed() ([]byte, bool) {
 	if t&(typeBoolean|typeNull) != 0 && v.accepts.types&typeString == 0 {
 		// The chat template prints Python's True, False and None, and the model
 		// copies it. Where a string would do, those words are left alone.
-		if text = bytes.ToLower(text); string(text) == "none" {
+		text = bytes.ToLower(text)
+		if string(text) == "none" {
 			text = []byte("null")
 		}
 	}
 	return text, t != 0 && json.Valid(text) && (t != typeInteger || isWhole(string(text)))
 }
 
-// isWhole reports that a JSON number has no fractional part. It goes by the
+// isWhole reports whether a JSON number has no fractional part. It goes by the
 // digits, since the number may be too large for any machine type.
 func isWhole(number string) bool {
 	mantissa, exponent, _ := strings.Cut(strings.ToLower(number), "e")

@@ -18,12 +18,12 @@ const (
 // Nesting is kept in a slice, so that no depth of it can exhaust the stack.
 type gemmaCall struct {
 	*Parser
-	// open holds the opening bracket of each unclosed container.
+	// open lists the opening bracket of each unclosed container.
 	open []byte
 	// afterColon says that the next token is a member's value.
 	afterColon bool
-	// comma says that one is due before the next element. Writing it only then
-	// mends both a trailing comma and a missing one.
+	// comma says that a comma is due before the next element. Writing it only then
+	// repairs both a trailing comma and a missing one.
 	comma bool
 	// word is the unquoted token so far, and wordEnds is what would end it.
 	word     []byte
@@ -74,7 +74,8 @@ func (c *gemmaCall) token() state {
 	case marker != "":
 		return c.closing
 	}
-	switch b := c.in.next(); {
+	b := c.in.next()
+	switch {
 	case b == ',':
 		c.in.take(1)
 		c.afterColon = false
@@ -84,7 +85,8 @@ func (c *gemmaCall) token() state {
 	case b == '{' || b == '[':
 		c.beginElement()
 		c.writeArguments(c.in.take(1))
-		c.open, c.comma = append(c.open, b), false
+		c.open = append(c.open, b)
+		c.comma = false
 	case b == '}' || b == ']':
 		return c.closeContainer(b)
 	case b == '"':
@@ -110,7 +112,8 @@ func (c *gemmaCall) beginElement() {
 func (c *gemmaCall) closeContainer(bracket byte) state {
 	c.writeArguments(c.in.take(1))
 	c.afterColon, c.comma = false, true
-	if last := len(c.open) - 1; bracket == '}' {
+	last := len(c.open) - 1
+	if bracket == '}' {
 		c.open = c.open[:bytes.LastIndexByte(c.open, '{')]
 	} else if c.open[last] == '[' {
 		c.open = c.open[:last]
@@ -138,7 +141,7 @@ func (c *gemmaCall) beginWord() state {
 	}
 	isKey, ends := c.atKey(), c.wordEnds
 	if !isKey {
-		ends = ends[1:] // A value may hold colons, as a time or an address does.
+		ends = ends[1:] // A value may contain colons, as a time or an address does.
 	}
 	c.beginElement()
 	c.word = c.word[:0]
@@ -150,7 +153,7 @@ func (c *gemmaCall) beginWord() state {
 		}
 		word := bytes.TrimRight(c.word, whitespace)
 		cut := marker == "" || slices.Contains(c.grammar.stops, marker)
-		if !isKey && (json.Valid(word) || cut && unfinishedJSON(word)) {
+		if !isKey && (json.Valid(word) || (cut && unfinishedJSON(word))) {
 			c.writeArguments(word)
 			return c.token
 		}

@@ -127,7 +127,7 @@ func StartAfter(format, prompt string) Start {
 
 // DefaultStart is the best guess at StartAfter when the prompt cannot be seen.
 func DefaultStart(format string, thinking, afterToolResult bool) Start {
-	if thinking && (format == "deepseek-r1" || format == "gemma4" && afterToolResult) {
+	if thinking && (format == "deepseek-r1" || (format == "gemma4" && afterToolResult)) {
 		return StartThought
 	}
 	return StartTurn

@@ -15,7 +15,7 @@ const (
 	harmonyTo        = "to="
 )
 
-// maxOddWords is how many unknown words a header may hold, as a garbled channel
+// maxOddWords is how many unknown words a header may contain, as a garbled channel
 // and a content type would be. More than that is prose that lost its marker.
 const maxOddWords = 2
 
@@ -103,6 +103,7 @@ func (h *harmony) headerWord() state {
 	return h.headerGap
 }
 
+// add notes one word of the header. Cut says that the text ended inside it.
 func (h *harmonyHeader) add(word string, cut bool) {
 	if recipient, ok := strings.CutPrefix(word, harmonyTo); ok {
 		if !cut && recipient != "assistant" && recipient != "user" && recipient != "all" {
@@ -113,7 +114,9 @@ func (h *harmonyHeader) add(word string, cut bool) {
 	if h.marker == harmonyChannel && strings.HasPrefix(word, "analysis") {
 		h.analysis = true
 	}
-	h.commentary = h.commentary || h.marker == harmonyChannel && word == "commentary"
+	if h.marker == harmonyChannel && word == "commentary" {
+		h.commentary = true
+	}
 	known := []string{"assistant", "analysis", "commentary", "final", "json", "code", harmonyTo}
 	if !slices.Contains(known, word) && (!cut || !beginsAny(word, known...)) {
 		h.oddWords++
@@ -133,8 +136,8 @@ func (h *harmony) function() string {
 	return strings.TrimPrefix(h.header.recipient, "functions.")
 }
 
-// endBareHeader settles a header that no body follows. One that holds only
-// framing gives nothing, like any other header.
+// endBareHeader ends a header that no body follows. One that contains only
+// framing outputs nothing, like any other header.
 func (h *harmony) endBareHeader() state {
 	switch {
 	case h.header.oddWords > 0:
@@ -144,7 +147,7 @@ func (h *harmony) endBareHeader() state {
 	case h.header.marker == "", h.header.recipient != "":
 		return h.headerAsText(Text)
 	}
-	h.in.release()
+	h.in.stopBuffering()
 	return h.lead
 }
 
@@ -158,7 +161,7 @@ func (h *harmony) beginBody() state {
 		kind = Reasoning
 	}
 	if h.header.recipient == "" {
-		h.in.release()
+		h.in.stopBuffering()
 		if kind == Text && h.header.commentary {
 			h.out.mark(Commentary, "")
 		}
@@ -166,25 +169,25 @@ func (h *harmony) beginBody() state {
 	return h.headerAsText(kind)
 }
 
-// headerAsText gives back what is held of the header as the start of a body.
+// headerAsText outputs what is buffered of the header as the start of a body.
 func (h *harmony) headerAsText(kind Kind) state {
-	h.out.write(kind, h.in.release())
+	h.out.write(kind, h.in.stopBuffering())
 	if kind == Reasoning {
 		return h.thought
 	}
 	return h.answer
 }
 
-// afterArguments keeps whatever else the body holds as part of the arguments.
+// afterArguments keeps whatever else the body contains as part of the arguments.
 func (h *harmony) afterArguments() state {
-	if !h.in.holding {
-		h.in.hold()
+	if !h.in.buffering {
+		h.in.startBuffering()
 	}
 	marker, ok := h.gap(h.bodyEnds...)
 	if !ok {
 		return nil
 	}
-	space := h.in.release()
+	space := h.in.stopBuffering()
 	switch marker {
 	case "":
 		h.writeArguments(space)

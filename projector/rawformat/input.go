@@ -8,39 +8,39 @@ func isSpace(b byte) bool { return b == ' ' || b == '\n' || b == '\t' || b == '\
 // input is a cursor over the text. It only moves forward: text whose meaning is
 // undecided is copied aside as it passes, and is never read again.
 type input struct {
-	buf []byte
-	pos int
+	text []byte
+	pos  int
 	// ended says that no more text will come.
 	ended bool
-	// held is everything taken since hold was called.
-	held    []byte
-	holding bool
+	// buffered is everything taken since startBuffering was called.
+	buffered  []byte
+	buffering bool
 }
 
 func (in *input) add(text string) {
-	in.buf = append(append(in.buf[:0], in.rest()...), text...)
+	in.text = append(append(in.text[:0], in.rest()...), text...)
 	in.pos = 0
 }
 
-func (in *input) rest() []byte { return in.buf[in.pos:] }
+func (in *input) rest() []byte { return in.text[in.pos:] }
 
 // next returns the byte at the cursor, which a successful peek guarantees.
-func (in *input) next() byte { return in.buf[in.pos] }
+func (in *input) next() byte { return in.text[in.pos] }
 
-// exhausted reports that the whole text has been consumed.
-func (in *input) exhausted() bool { return in.ended && in.pos == len(in.buf) }
+// exhausted reports whether the whole text has been consumed.
+func (in *input) exhausted() bool { return in.ended && in.pos == len(in.text) }
 
 // take consumes n bytes. The result is valid until more text is added.
 func (in *input) take(n int) []byte {
-	taken := in.buf[in.pos : in.pos+n]
+	taken := in.text[in.pos : in.pos+n]
 	in.pos += n
-	if in.holding {
-		in.held = append(in.held, taken...)
+	if in.buffering {
+		in.buffered = append(in.buffered, taken...)
 	}
 	return taken
 }
 
-// drop consumes n bytes that must not come back even as held text.
+// drop consumes n bytes without buffering them, so they can never be output as text.
 func (in *input) drop(n int) { in.pos += n }
 
 func (in *input) takeWhile(keep func(byte) bool) []byte {
@@ -53,14 +53,18 @@ func (in *input) takeWhile(keep func(byte) bool) []byte {
 
 func (in *input) skipSpace() { in.takeWhile(isSpace) }
 
-// hold starts keeping a copy of what is taken.
-func (in *input) hold() { in.held, in.holding = in.held[:0], true }
+// startBuffering starts keeping a copy of what is taken.
+func (in *input) startBuffering() {
+	in.buffered = in.buffered[:0]
+	in.buffering = true
+}
 
-// release stops holding. The result is valid until the next hold.
-func (in *input) release() []byte {
-	held := in.held
-	in.held, in.holding = held[:0], false
-	return held
+// stopBuffering returns what was buffered. The result is valid until buffering starts again.
+func (in *input) stopBuffering() []byte {
+	buffered := in.buffered
+	in.buffered = buffered[:0]
+	in.buffering = false
+	return buffered
 }
 
 // peek returns the first of the markers that stands at the cursor, or "" if
@@ -99,7 +103,7 @@ func (in *input) match(text []byte, markers []string) (marker string, ok bool) {
 	return "", true
 }
 
-// endsInside reports that the text ended part of the way through a marker.
+// endsInside reports whether the text ended part of the way through a marker.
 func (in *input) endsInside(markers ...string) bool {
 	rest := in.rest()
 	if !in.ended || len(rest) == 0 {

@@ -74,7 +74,7 @@ func checkOrder(t require.TestingT, pieces []rawformat.Piece) {
 	require.NotEqual(t, rawformat.CallStart, previous.Kind, "a call has arguments or is cut: %q", pieces)
 }
 
-// checkAnyText requires what must hold whatever a model writes. It divides the
+// checkAnyText requires what must be true whatever a model writes. It divides the
 // text by characters, and into chunks of size bytes.
 func checkAnyText(t require.TestingT, format string, o rawformat.Options, text string, size int) {
 	whole := parse(t, format, o, text)
@@ -88,13 +88,13 @@ func checkAnyText(t require.TestingT, format string, o rawformat.Options, text s
 
 	hasCall := slices.ContainsFunc(whole, func(p rawformat.Piece) bool { return p.Kind == rawformat.CallStart })
 	require.False(t, hasCall && len(o.Tools) == 0, "a call with no tools offered: %q", text)
-	// Harmony's headers are words that rightly give no output.
+	// Harmony's headers are words that rightly produce no output.
 	if !hasCall && format != "harmony" {
 		checkNothingVanished(t, format, text, whole)
 	}
 }
 
-// checkNothingVanished requires that the pieces hold the whole text, in order,
+// checkNothingVanished requires that the pieces contain the whole text, in order,
 // apart from whitespace, thought tags and end-of-turn tokens.
 func checkNothingVanished(t require.TestingT, format, text string, pieces []rawformat.Piece) {
 	var output strings.Builder

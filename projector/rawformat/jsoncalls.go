@@ -7,7 +7,7 @@ import "encoding/json"
 type jsonCalls struct {
 	*Parser
 	around surroundings
-	// marked says that a marker announced a call. Without one the object may be
+	// marked says that a marker came before the object. Without one the object may be
 	// an answer in JSON, and has to look like nothing but a call.
 	marked bool
 	inList bool
@@ -82,7 +82,7 @@ func (c *jsonCalls) member() state {
 	return c.readArguments(c.around, c.member)
 }
 
-// readString reads the value at the cursor. Anything but a string gives "".
+// readString reads the value at the cursor. Anything but a string is read as "".
 func (c *jsonCalls) readString(then func(string) state) state {
 	var raw []byte
 	return c.copyValue(c.around, func(b []byte) { raw = append(raw, b...) }, func() state {
@@ -145,34 +145,35 @@ func (c *jsonCalls) endObject() state {
 	return c.afterObject
 }
 
-// afterObject holds a separator, which is text unless more of the block follows.
+// afterObject buffers a separator, which is text unless more of the block follows.
 func (c *jsonCalls) afterObject() state {
 	marker, ok := c.gap(c.around.breaks...)
 	if !ok {
 		return nil
 	}
-	separated := c.in.holding
-	switch b := c.in.next(); {
+	separated := c.in.buffering
+	b := c.in.next()
+	switch {
 	case marker == toolClose:
-		c.in.release()
+		c.in.stopBuffering()
 		return c.closeCall(marker)
 	case marker != "":
-		c.in.release()
+		c.in.stopBuffering()
 		return c.leaveCall()
 	case b == '{':
 		if !separated {
-			c.in.hold()
+			c.in.startBuffering()
 		}
 		c.call = call{}
 		c.in.take(1)
 		return c.member
 	case b == ']' && c.inList:
-		c.in.release()
+		c.in.stopBuffering()
 		c.inList, c.marked = false, false
 	case separated:
 		return c.notACall()
 	case b == ',' || b == ';':
-		c.in.hold()
+		c.in.startBuffering()
 	case b != '}': // One brace too many is a common slip, and is passed over.
 		return c.leaveCall()
 	}

@@ -80,7 +80,7 @@ func codeUnit(text []byte) (unit rune, n int) {
 	return unit, n
 }
 
-// unfinishedJSON reports that text is the start of a JSON value but not all of it.
+// unfinishedJSON reports whether text is the start of a JSON value but not all of it.
 func unfinishedJSON(text []byte) bool {
 	err := json.NewDecoder(bytes.NewReader(text)).Decode(new(json.RawMessage))
 	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)

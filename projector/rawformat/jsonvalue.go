@@ -6,7 +6,7 @@ import "slices"
 type surroundings struct {
 	// breaks end the value wherever they stand outside a string.
 	breaks []string
-	// stringBreaks end it inside a string too. Each holds a raw newline, which
+	// stringBreaks end it inside a string too. Each contains a raw newline, which
 	// a string cannot, and begins with the wrapper's closing brace.
 	stringBreaks []string
 	// wrapped says that the value is a member of an object.
@@ -33,6 +33,10 @@ func (p *Parser) copyValue(around surroundings, sink func([]byte), then state) s
 	return v.read
 }
 
+// atTopLevel reports whether no string or bracket is open.
+func (v *jsonValue) atTopLevel() bool { return !v.quoted && v.depth == 0 }
+
+// bare reports whether the value has no closing character of its own, as a number has none.
 func (v *jsonValue) bare() bool { return v.first != '{' && v.first != '[' && v.first != '"' }
 
 func (v *jsonValue) read() state {
@@ -54,12 +58,12 @@ func (v *jsonValue) read() state {
 			return nil
 		}
 		b := v.in.next()
-		if marker != "" || v.bare() && !v.quoted && v.depth == 0 && (b == ',' || b == '}') {
+		if marker != "" || (v.bare() && v.atTopLevel() && (b == ',' || b == '}')) {
 			return v.then
 		}
 		v.sink(v.in.take(1))
 		v.track(b)
-		if !v.bare() && !v.quoted && v.depth == 0 {
+		if !v.bare() && v.atTopLevel() {
 			return v.then
 		}
 	}

@@ -8,7 +8,7 @@ type output struct {
 	// fragment is the text of the last piece, while it may still grow.
 	fragment     []byte
 	fragmentKind Kind
-	// padding is trailing whitespace, which belongs to a marker if one follows.
+	// padding is trailing whitespace, which is dropped if a marker follows.
 	padding     []byte
 	paddingKind Kind
 }
@@ -19,19 +19,21 @@ func (o *output) write(kind Kind, text []byte) {
 		return
 	}
 	if kind != o.fragmentKind {
-		o.seal()
+		o.endFragment()
 	}
-	o.fragment, o.fragmentKind = append(o.fragment, text...), kind
+	o.fragment = append(o.fragment, text...)
+	o.fragmentKind = kind
 }
 
-// writePadded is write, but holds back trailing whitespace.
+// writePadded is write, but buffers trailing whitespace.
 func (o *output) writePadded(kind Kind, text []byte) {
 	words := bytes.TrimRight(text, whitespace)
 	if len(words) > 0 {
 		o.releasePadding()
 		o.write(kind, words)
 	}
-	o.padding, o.paddingKind = append(o.padding, text[len(words):]...), kind
+	o.padding = append(o.padding, text[len(words):]...)
+	o.paddingKind = kind
 }
 
 func (o *output) releasePadding() {
@@ -41,14 +43,15 @@ func (o *output) releasePadding() {
 
 func (o *output) dropPadding() { o.padding = o.padding[:0] }
 
-// mark adds a piece that stands for a marker, which owns the padding before it.
+// mark adds a piece that stands for a marker, and drops the padding before it.
 func (o *output) mark(kind Kind, text string) {
 	o.dropPadding()
-	o.seal()
+	o.endFragment()
 	o.pieces = append(o.pieces, Piece{kind, text})
 }
 
-func (o *output) seal() {
+// endFragment turns the growing fragment, if any, into a piece.
+func (o *output) endFragment() {
 	if len(o.fragment) > 0 {
 		o.pieces = append(o.pieces, Piece{o.fragmentKind, string(o.fragment)})
 		o.fragment = o.fragment[:0]
@@ -56,7 +59,7 @@ func (o *output) seal() {
 }
 
 func (o *output) drain() []Piece {
-	o.seal()
+	o.endFragment()
 	pieces := o.pieces
 	o.pieces = pieces[:0]
 	return pieces

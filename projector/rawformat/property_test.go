@@ -71,7 +71,7 @@ func TestAnyChunkingOfDamagedTextAgrees(t *testing.T) {
 }
 
 // A cut leaves the finished calls as they were. The last call is either one of
-// those, or is reported cut and holds the unfinished start of a JSON value.
+// those, or is reported cut and contains the unfinished start of a JSON value.
 func TestCutAtAnyByte(t *testing.T) {
 	forEachFormat(t, func(t *rapid.T, format string) {
 		tr := drawTranscript(t, format)

@@ -29,8 +29,8 @@ const (
 // Tool is a function that the request offered to the model.
 type Tool struct {
 	Name string
-	// Parameters is the JSON Schema of the arguments. It gives values their
-	// types in a format that writes none, and may be empty.
+	// Parameters is the JSON Schema of the arguments. It decides the types of
+	// values in a format that writes none, and may be empty.
 	Parameters json.RawMessage
 }
 
@@ -151,19 +151,25 @@ func (p *Parser) Feed(text string) []Piece {
 	return p.out.drain()
 }
 
-// Flush ends the text and releases all that is held. Text fed afterwards is
+// Flush ends the text and returns all that was buffered. Text fed afterwards is
 // read as more of the answer. The next call may reuse the returned slice.
 func (p *Parser) Flush() []Piece {
 	p.in.ended = true
 	p.run()
 	p.abandonCall()
 	p.out.releasePadding()
-	p.in, p.state = input{}, p.prose.answer
+	p.in = input{}
+	p.state = p.prose.answer
 	return p.out.drain()
 }
 
+// run steps through states until one needs more input.
 func (p *Parser) run() {
-	for next := p.state(); next != nil; next = p.state() {
+	for {
+		next := p.state()
+		if next == nil {
+			return
+		}
 		p.state = next
 	}
 }

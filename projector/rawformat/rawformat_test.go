@@ -31,7 +31,8 @@ func Example() {
 
 func TestUnknownFormat(t *testing.T) {
 	_, err := rawformat.New("qwen", rawformat.Options{})
-	require.EqualError(t, err, `unknown raw format "qwen": use one of hermes, qwen3, qwen3-coder, deepseek-r1, gemma4, harmony, llama3, mistral`)
+	require.EqualError(t, err,
+		`unknown raw format "qwen": use one of hermes, qwen3, qwen3-coder, deepseek-r1, gemma4, harmony, llama3, mistral`)
 	require.Nil(t, rawformat.Markers("qwen"))
 	require.Equal(t, rawformat.StartTurn, rawformat.StartAfter("qwen", "<think>"))
 }

@@ -16,7 +16,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the expected pieces in testdata")
 
-// A scenario file holds paragraphs of commands, each followed by the indented
+// A scenario file contains paragraphs of commands, each followed by the indented
 // pieces that it returns:
 //
 //	new [no-tools] [thought|answer] [continued]

@@ -21,7 +21,9 @@ const (
 )
 
 func typeNamed(name string) jsonTypes {
-	if i := slices.Index([]string{"string", "integer", "number", "boolean", "null", "array", "object"}, strings.ToLower(name)); i >= 0 {
+	// In the order of the constants.
+	names := []string{"string", "integer", "number", "boolean", "null", "array", "object"}
+	if i := slices.Index(names, strings.ToLower(name)); i >= 0 {
 		return 1 << i
 	}
 	return 0
@@ -149,9 +151,12 @@ func (s *schema) resolve(ref string) *schema {
 	if path[0] != "#" || len(path)%2 == 0 {
 		return nil
 	}
-	for path = path[1:]; len(path) > 0 && s != nil; path = path[2:] {
-		name := strings.ReplaceAll(strings.ReplaceAll(path[1], "~1", "/"), "~0", "~")
-		switch path[0] {
+	for step := range slices.Chunk(path[1:], 2) {
+		if s == nil {
+			return nil
+		}
+		name := strings.ReplaceAll(strings.ReplaceAll(step[1], "~1", "/"), "~0", "~")
+		switch step[0] {
 		case "$defs":
 			s = s.Defs[name]
 		case "definitions":

@@ -8,9 +8,11 @@ type tagged struct {
 	*Parser
 	// The markers that mean something in each state.
 	atLead, inAnswer, inThought []string
-	// padded says that a marker which owns its padding may follow answer text.
+	// padded is set if a marker may follow answer text. Trailing whitespace is then
+	// buffered, since it is dropped before a marker.
 	padded bool
-	musing *musing
+	// tentative is set while an open thought may be ending in a call.
+	tentative *tentativeCall
 }
 
 func newTagged(p *Parser) proseReader {
@@ -99,32 +101,33 @@ func (t *tagged) thought() state {
 	switch {
 	case marker == "":
 		if t.in.exhausted() {
-			t.settleMusing()
+			t.finishTentative()
 		}
 		return nil
 	case marker == t.grammar.thoughtClose:
-		t.dismissMusing()
+		t.rejectTentative()
 		t.in.drop(len(marker))
 		t.out.mark(ReasoningEnd, "")
 		return t.lead
 	case slices.Contains(t.grammar.stops, marker):
 		t.in.drop(len(marker))
-		t.tryMusing([]byte(marker))
+		t.feedTentative([]byte(marker))
 	case t.grammar.control:
 		t.out.dropPadding()
 		return t.open(marker)
 	default:
-		t.beginMusing()
+		t.beginTentative()
 		t.think(t.in.take(len(marker)))
 	}
 	return t.thought
 }
 
+// think outputs text as reasoning, or adds it to the tentative call.
 func (t *tagged) think(text []byte) {
-	if t.musing == nil {
+	if t.tentative == nil {
 		t.out.writePadded(Reasoning, text)
 		return
 	}
-	t.musing.text = append(t.musing.text, text...)
-	t.tryMusing(text)
+	t.tentative.text = append(t.tentative.text, text...)
+	t.feedTentative(text)
 }

@@ -34,7 +34,7 @@ func drawFrom(t *rapid.T, scraps []string, most int) string {
 	return strings.Join(rapid.SliceOfN(rapid.SampledFrom(scraps), 0, most).Draw(t, "scraps"), "")
 }
 
-// drawProse gives text that comes close to markers but holds none.
+// drawProse returns text that comes close to markers but contains none.
 func drawProse(t *rapid.T) string {
 	return "A" + drawFrom(t, []string{"a", " ", "\n", "é", "🌊", "<", "<|", "</t", "[", "[T", "{", "}", `"`, ";"}, 8) + "."
 }
@@ -67,7 +67,7 @@ func object(members []member) value {
 	return value{text, "{" + strings.Join(asGemma, ",") + "}", text}
 }
 
-// drawArguments gives some of the parameters of the tide tool, in any order.
+// drawArguments returns some of the parameters of the tide tool, in any order.
 func drawArguments(t *rapid.T, format string) []member {
 	item, literal := drawString(t, format), drawLiteral(t, "null", "1", "[]", "{}")
 	list := "[" + item.json + "," + literal.json + "]"
