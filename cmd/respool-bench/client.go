@@ -22,7 +22,7 @@ type target struct {
 	name, url, model string
 	// chat is set for the proxy, which passes the engine's own dialect through.
 	chat bool
-	// pid roots the processes whose CPU is its; zero if that is unknown.
+	// pid is the process whose CPU, with its descendants', is counted. Zero is unknown.
 	pid int
 	// settle waits for work that the server does after its replies.
 	settle func(context.Context) error
@@ -52,7 +52,7 @@ func open(ctx context.Context, method, url, body string) (io.ReadCloser, error) 
 	return reply.Body, nil
 }
 
-// fetch makes an unstreamed call that gives a response.
+// fetch makes an unstreamed call whose reply is a response.
 func fetch(ctx context.Context, method, url, body string) (response events.Response, err error) {
 	reply, err := open(ctx, method, url, body)
 	if err != nil {
@@ -67,7 +67,8 @@ func fetch(ctx context.Context, method, url, body string) (response events.Respo
 }
 
 func (t *target) create(ctx context.Context, o order, background bool) (string, error) {
-	response, err := fetch(ctx, http.MethodPost, t.url+"/v1/responses", fmt.Sprintf(`{"model":%q,"input":%q,"background":%t}`, t.model, o, background))
+	body := fmt.Sprintf(`{"model":%q,"input":%q,"background":%t}`, t.model, o, background)
+	response, err := fetch(ctx, http.MethodPost, t.url+"/v1/responses", body)
 	return response.ID, err
 }
 

@@ -56,15 +56,15 @@ func startEngine(address string) (stop func(), err error) {
 	return func() { _ = server.Close() }, nil
 }
 
-// A format writes a stream's opening, and gives what writes each token and the ending.
+// A format writes a stream's opening, and returns functions that write each token and the ending.
 type format func(w io.Writer) (token func(text []byte), end func(tokens int))
 
 func generate(begin format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // a cut body holds no order
+		body, _ := io.ReadAll(r.Body) // a cut body contains no order
 		match := orderPattern.FindSubmatch(body)
 		if match == nil {
-			http.Error(w, "the prompt holds no order", http.StatusBadRequest)
+			http.Error(w, "the prompt contains no order", http.StatusBadRequest)
 			return
 		}
 		tokens, _ := strconv.Atoi(string(match[1]))
@@ -83,7 +83,8 @@ func generate(begin format) http.HandlerFunc {
 				text = strconv.AppendInt(append(text[:0], ' '), int64(i), 10)
 				text = strconv.AppendInt(append(text, ':'), time.Now().UnixMicro(), 10)
 			}
-			if token(text); control.Flush() != nil {
+			token(text)
+			if err := control.Flush(); err != nil {
 				return
 			}
 		}
@@ -92,7 +93,8 @@ func generate(begin format) http.HandlerFunc {
 }
 
 func chatStream(w io.Writer) (func([]byte), func(int)) {
-	head := fmt.Sprintf(`data: {"id":"chatcmpl-%016x","object":"chat.completion.chunk","created":%d,"model":%q,"choices":[`, rand.Uint64(), time.Now().Unix(), model)
+	head := fmt.Sprintf(`data: {"id":"chatcmpl-%016x","object":"chat.completion.chunk","created":%d,"model":%q,"choices":[`,
+		rand.Uint64(), time.Now().Unix(), model)
 	line := []byte(head + `{"index":0,"delta":{"content":"`)
 	start := len(line)
 	return func(text []byte) {
@@ -100,7 +102,8 @@ func chatStream(w io.Writer) (func([]byte), func(int)) {
 			_, _ = w.Write(line) // the flush reports a client that has gone
 		}, func(tokens int) {
 			fmt.Fprintf(w, `%s{"index":0,"delta":{},"finish_reason":"stop"}]}`+"\n\n", head)
-			fmt.Fprintf(w, `%s],"usage":{"prompt_tokens":9,"completion_tokens":%d,"total_tokens":%d}}`+"\n\ndata: [DONE]\n\n", head, tokens, tokens+9)
+			fmt.Fprintf(w, `%s],"usage":{"prompt_tokens":9,"completion_tokens":%d,"total_tokens":%d}}`+"\n\ndata: [DONE]\n\n",
+				head, tokens, tokens+9)
 		}
 }
 
@@ -108,20 +111,28 @@ func chatStream(w io.Writer) (func([]byte), func(int)) {
 func responsesStream(w io.Writer) (func([]byte), func(int)) {
 	sequence, zero := 0, new(0)
 	send := func(p events.Payload) {
-		p.Sequence, sequence = sequence, sequence+1
+		p.Sequence = sequence
+		sequence++
 		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", p.Type, events.JSON(p))
 	}
 	response := events.NewResponse(fmt.Sprintf("resp_%016x", rand.Uint64()), time.Now().Unix(), &events.Request{Model: model})
-	item := events.Item{Type: events.Message, ID: fmt.Sprintf("msg_%016x", rand.Uint64()), Status: events.InProgress, Role: events.Assistant, Content: []events.Part{}}
+	item := events.Item{
+		Type: events.Message, ID: fmt.Sprintf("msg_%016x", rand.Uint64()),
+		Status: events.InProgress, Role: events.Assistant, Content: []events.Part{},
+	}
 	send(events.Payload{Type: events.ResponseCreated, Response: &response})
 	send(events.Payload{Type: events.ResponseInProgress, Response: &response})
 	send(events.Payload{Type: events.ItemAdded, OutputIndex: zero, Item: &item})
-	send(events.Payload{Type: events.PartAdded, ItemID: item.ID, OutputIndex: zero, ContentIndex: zero, Part: &events.Part{Type: events.OutputText}})
+	send(events.Payload{
+		Type: events.PartAdded, ItemID: item.ID, OutputIndex: zero, ContentIndex: zero, Part: &events.Part{Type: events.OutputText},
+	})
 	var whole []byte
 	return func(text []byte) {
-			fmt.Fprintf(w, "event: %[1]s\ndata: "+`{"type":"%[1]s","sequence_number":%d,"item_id":"%s","output_index":0,"content_index":0,"delta":"%s","logprobs":[]}`+"\n\n",
+			fmt.Fprintf(w, "event: %[1]s\ndata: "+`{"type":"%[1]s","sequence_number":%d,"item_id":"%s",`+
+				`"output_index":0,"content_index":0,"delta":"%s","logprobs":[]}`+"\n\n",
 				events.TextDelta, sequence, item.ID, text)
-			sequence, whole = sequence+1, append(whole, text...)
+			sequence++
+			whole = append(whole, text...)
 		}, func(tokens int) {
 			part := events.Part{Type: events.OutputText, Text: string(whole)}
 			item.Status, item.Content = events.Completed, []events.Part{part}

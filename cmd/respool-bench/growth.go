@@ -84,7 +84,8 @@ func scale(ctx context.Context, b *bench) error {
 		span, err := medianOf(7, func() error {
 			return b.respool.stream(ctx, order{tokens: tokens}, func(time.Time) {})
 		})
-		if err = cmp.Or(err, b.awaitSealed(ctx)); err != nil {
+		err = cmp.Or(err, b.awaitSealed(ctx))
+		if err != nil {
 			return err
 		}
 		fmt.Printf("one unpaced stream of %d tokens: %.1f µs a token\n", tokens, span.Seconds()*1e6/float64(tokens))
@@ -142,7 +143,8 @@ func soak(ctx context.Context, b *bench) error {
 	fmt.Println("Soak: 200 streams of 250 tokens at 50 tokens/s")
 	rows := [][]string{{"AFTER", "FAILED", "MEDIAN DELAY", "P99 DELAY", "MEMORY", "NATS", "HOT TABLE", "ALL TABLES"}}
 	for step := 1; step <= steps; step++ {
-		o, err := load{clients: 200, order: order{tokens: 250, gap: pace}, ramp: 5 * time.Second, length: b.Soak / steps}.run(ctx, b.respool)
+		l := load{clients: 200, order: order{tokens: 250, gap: pace}, ramp: 5 * time.Second, length: b.Soak / steps}
+		o, err := l.run(ctx, b.respool)
 		if err != nil {
 			return err
 		}
@@ -155,7 +157,8 @@ func soak(ctx context.Context, b *bench) error {
 		rows = append(rows, []string{
 			(b.Soak / steps * time.Duration(step)).String(), fmt.Sprintf("%d of %d", o.failed, o.streams),
 			fmt.Sprintf(medianDelay.format, medianDelay.of(o)), fmt.Sprintf(p99Delay.format, p99Delay.of(o)),
-			fmt.Sprintf("%.0f MB", residentMB(b.respool.pid)), fmt.Sprintf("%.0f B", nats), fmt.Sprintf("%.0f MB", hot/1e6), fmt.Sprintf("%.0f MB", tables/1e6),
+			fmt.Sprintf("%.0f MB", residentMB(b.respool.pid)), fmt.Sprintf("%.0f B", nats),
+			fmt.Sprintf("%.0f MB", hot/1e6), fmt.Sprintf("%.0f MB", tables/1e6),
 		})
 	}
 	return terminal.Table(os.Stdout, rows)

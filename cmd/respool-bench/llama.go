@@ -23,7 +23,9 @@ func realEngine(ctx context.Context, b *bench) error {
 	const tokens, pairs = 64, 15
 	// As on a GPU host, the engine does not take every core.
 	threads := strconv.Itoa(max(runtime.NumCPU()/2, 1))
-	server, err := llama.Prepare(ctx, llama.Config{Model: llama.FallbackModel, Slots: 1, Args: []string{"--threads", threads}, Progress: os.Stderr})
+	server, err := llama.Prepare(ctx, llama.Config{
+		Model: llama.FallbackModel, Slots: 1, Args: []string{"--threads", threads}, Progress: os.Stderr,
+	})
 	if err != nil {
 		return err
 	}
@@ -41,7 +43,8 @@ func realEngine(ctx context.Context, b *bench) error {
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},"max_tokens":%d,"temperature":0,"ignore_eos":true,
+	body := fmt.Sprintf(`{"model":%q,"stream":true,"stream_options":{"include_usage":true},"max_tokens":%d,
+		"temperature":0,"ignore_eos":true,
 		"messages":[{"role":"user","content":"Write a long story about a lighthouse keeper."}]}`, server.Name(), tokens)
 	var (
 		rates  [2][]float64
@@ -54,13 +57,15 @@ func realEngine(ctx context.Context, b *bench) error {
 		if err != nil || got != tokens {
 			return cmp.Or(err, fmt.Errorf("got %d tokens of %d", got, tokens))
 		}
-		if rates[way] = append(rates[way], tokens/time.Since(began).Seconds()); i%2 == 1 {
+		rates[way] = append(rates[way], tokens/time.Since(began).Seconds())
+		if i%2 == 1 {
 			ratios = append(ratios, 100*(rates[1][i/2]/rates[0][i/2]-1))
 		}
 	}
 	direct, relayed := quantile(rates[0], 0.5), quantile(rates[1], 0.5)
 	fmt.Printf("llama-server with %s, threads %s: %.1f tokens/s direct, %.1f through respool\n", server.Name(), threads, direct, relayed)
-	fmt.Printf("difference within a pair: median %+.1f%%, quartiles %+.1f%% and %+.1f%%\n", quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
+	fmt.Printf("difference within a pair: median %+.1f%%, quartiles %+.1f%% and %+.1f%%\n",
+		quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75))
 	return nil
 }
 

@@ -45,8 +45,11 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 	for i := range each {
 		clients.Go(func() {
 			wait.For(round, l.ramp*time.Duration(i)/time.Duration(l.clients))
-			for again := true; again; again = time.Since(began) < l.length && round.Err() == nil {
+			for {
 				each[i].stream(round, t, l.order)
+				if time.Since(began) >= l.length || round.Err() != nil {
+					return
+				}
 			}
 		})
 	}
@@ -59,8 +62,11 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 	}
 	total.cpu = cpu(t.pid) - before
 	for _, o := range each {
-		total.tokens, total.streams, total.failed = total.tokens+o.tokens, total.streams+o.streams, total.failed+o.failed
-		total.delays, total.firsts = append(total.delays, o.delays...), append(total.firsts, o.firsts...)
+		total.tokens += o.tokens
+		total.streams += o.streams
+		total.failed += o.failed
+		total.delays = append(total.delays, o.delays...)
+		total.firsts = append(total.firsts, o.firsts...)
 		total.failure = cmp.Or(total.failure, o.failure)
 	}
 	return total, ctx.Err()
@@ -69,20 +75,25 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 func (o *outcome) stream(ctx context.Context, t *target, order order) {
 	asked, first := time.Now(), true
 	err := t.stream(ctx, order, func(sent time.Time) {
-		if o.tokens++; first {
-			first, o.firsts = false, append(o.firsts, time.Since(asked))
+		o.tokens++
+		if first {
+			first = false
+			o.firsts = append(o.firsts, time.Since(asked))
 		}
 		if order.gap > 0 {
 			o.delays = append(o.delays, time.Since(sent))
 		}
 	})
-	if o.streams++; err != nil {
-		o.failed, o.failure = o.failed+1, err
+	o.streams++
+	if err != nil {
+		o.failed++
+		o.failure = err
 	}
 }
 
 func quantile[T cmp.Ordered](values []T, q float64) (value T) {
-	if slices.Sort(values); len(values) > 0 {
+	slices.Sort(values)
+	if len(values) > 0 {
 		value = values[int(q*float64(len(values)-1))]
 	}
 	return value
@@ -105,7 +116,7 @@ var (
 	cpuPerToken = figure{"CPU/TOKEN", "%.1f µs", func(o *outcome) float64 { return o.cpu.Seconds() * 1e6 / float64(max(o.tokens, 1)) }}
 )
 
-// compare runs a load through every server in turn, round after round, so that
+// compare runs a load through one server after another, round after round, so that
 // the machine's drift falls on them alike.
 func (b *bench) compare(ctx context.Context, title string, l load, figures ...figure) error {
 	fmt.Println(title)
@@ -123,10 +134,12 @@ func (b *bench) compare(ctx context.Context, title string, l load, figures ...fi
 				profiling.Go(func() error { return b.profile(ctx) })
 			}
 			o, err := l.run(ctx, t)
-			if err = cmp.Or(err, profiling.Wait()); err != nil {
+			err = cmp.Or(err, profiling.Wait())
+			if err != nil {
 				return err
 			}
-			if rounds[t] = append(rounds[t], o); o.failure != nil {
+			rounds[t] = append(rounds[t], o)
+			if o.failure != nil {
 				fmt.Fprintf(os.Stderr, "%s: %s\n", t.name, terminal.Plain(o.failure.Error()))
 			}
 		}
@@ -145,7 +158,8 @@ func (b *bench) compare(ctx context.Context, title string, l load, figures ...fi
 	for _, t := range targets {
 		failed, streams := 0, 0
 		for _, o := range rounds[t] {
-			failed, streams = failed+o.failed, streams+o.streams
+			failed += o.failed
+			streams += o.streams
 		}
 		row := []string{t.name, fmt.Sprintf("%d of %d", failed, streams)}
 		for _, f := range figures {
@@ -163,7 +177,8 @@ func (b *bench) compare(ctx context.Context, title string, l load, figures ...fi
 const pace = time.Second / 50
 
 func single(ctx context.Context, b *bench) error {
-	return b.compare(ctx, "1 stream at 50 tokens/s", load{clients: 1, order: order{tokens: 10, gap: pace}, length: b.Duration}, medianDelay, firstToken)
+	l := load{clients: 1, order: order{tokens: 10, gap: pace}, length: b.Duration}
+	return b.compare(ctx, "1 stream at 50 tokens/s", l, medianDelay, firstToken)
 }
 
 func paced(ctx context.Context, b *bench) error {
@@ -176,5 +191,6 @@ func unpaced(ctx context.Context, b *bench) error {
 }
 
 func short(ctx context.Context, b *bench) error {
-	return b.compare(ctx, "32 clients, 8-token replies", load{clients: 32, order: order{tokens: 8}, length: b.Duration}, requestRate, cpuPerToken)
+	l := load{clients: 32, order: order{tokens: 8}, length: b.Duration}
+	return b.compare(ctx, "32 clients, 8-token replies", l, requestRate, cpuPerToken)
 }

@@ -1,4 +1,4 @@
-// Command bench measures what durability costs. It sends the same loads through
+// Command respool-bench measures what durability costs. It sends the same loads through
 // a bare reverse proxy, through respool serve and through any other server, and
 // checks every token that comes back. It reads CPU and memory from /proc.
 package main
@@ -63,7 +63,8 @@ func run(ctx context.Context, o *options) error {
 		if err == nil {
 			err = parts[name](ctx, b)
 		}
-		if b.stop(); err != nil {
+		b.stop()
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		fmt.Println()

@@ -11,7 +11,7 @@ import (
 // clockTick is the unit of CPU time in /proc on every Linux port.
 const clockTick = 10 * time.Millisecond
 
-// stat gives the numbers of /proc/PID/stat from its fourth field on.
+// stat returns the numbers of /proc/PID/stat from its fourth field on.
 func stat(pid int) []int {
 	text, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // a process that has gone has none
 	numbers := make([]int, 32)
@@ -25,6 +25,9 @@ func stat(pid int) []int {
 
 // cpu is the time used by a process and all its descendants, living or not.
 func cpu(root int) (total time.Duration) {
+	if root <= 0 {
+		return 0
+	}
 	const parent, user, system, childUser, childSystem = 0, 10, 11, 12, 13
 	children := map[int][]int{}
 	paths, _ := filepath.Glob("/proc/[0-9]*") // the pattern is valid
@@ -33,8 +36,11 @@ func cpu(root int) (total time.Duration) {
 		of := stat(pid)[parent]
 		children[of] = append(children[of], pid)
 	}
-	for queue := []int{root}; root > 0 && len(queue) > 0; queue = append(queue[1:], children[queue[0]]...) {
-		s := stat(queue[0])
+	queue := []int{root}
+	for len(queue) > 0 {
+		pid := queue[0]
+		queue = append(queue[1:], children[pid]...)
+		s := stat(pid)
 		total += time.Duration(s[user]+s[system]+s[childUser]+s[childSystem]) * clockTick
 	}
 	return total

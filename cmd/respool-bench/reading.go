@@ -33,7 +33,8 @@ func replay(ctx context.Context, b *bench) error {
 	fmt.Println("Finished logs")
 	for _, tokens := range []int{10_000, 100_000} {
 		id, err := b.respool.create(ctx, order{tokens: tokens}, false)
-		if err = cmp.Or(err, b.awaitSealed(ctx)); err != nil {
+		err = cmp.Or(err, b.awaitSealed(ctx))
+		if err != nil {
 			return err
 		}
 		whole, replayErr := medianOf(7, func() error {
@@ -98,7 +99,8 @@ func readers(ctx context.Context, b *bench) error {
 		if err := cmp.Or(err, beforeErr, afterErr, cancelErr); err != nil {
 			return err
 		}
-		fmt.Printf("%d of one live response at 50 tokens/s: %.1f lookups of responses or logs a second, housekeeping included\n", count, (after-before)/window.Seconds())
+		fmt.Printf("%d of one live response at 50 tokens/s: %.1f lookups of responses or logs a second, housekeeping included\n",
+			count, (after-before)/window.Seconds())
 	}
 
 	return cmp.Or(waitingReaders(ctx, b.options, 100), waitingReaders(ctx, b.options, 1000))
@@ -117,7 +119,8 @@ func waitingReaders(ctx context.Context, o *options, responses int) error {
 	ids := make([]string, responses)
 	for i := range ids {
 		var err error
-		if ids[i], err = b.respool.create(ctx, order{tokens: 2, gap: time.Minute}, true); err != nil {
+		ids[i], err = b.respool.create(ctx, order{tokens: 2, gap: time.Minute}, true)
+		if err != nil {
 			return err
 		}
 	}
@@ -130,7 +133,8 @@ func waitingReaders(ctx context.Context, o *options, responses int) error {
 		if err != nil {
 			return err
 		}
-		busy, grown = append(busy, n), append(grown, residentMB(b.respool.pid)-idle)
+		busy = append(busy, n)
+		grown = append(grown, residentMB(b.respool.pid)-idle)
 		wait.For(ctx, 237*time.Millisecond)
 	}
 	fmt.Printf("%d waiting on %d running responses: %.0f MB above idle (median; at most %.0f); %.0f database connections busy (median)\n",

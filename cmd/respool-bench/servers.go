@@ -37,11 +37,12 @@ type bench struct {
 func serveProxy(ctx context.Context, address, engine string) error {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: engine})
 	proxy.Transport = newTransport()
-	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Otherwise the first write closes a request body that the transport may still be reading.
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		proxy.ServeHTTP(w, r)
-	})}
+	})
+	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute, Handler: handler}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -54,19 +55,22 @@ func (b *bench) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.proxy, err = b.launch(ctx, "proxy", "/health", self, "--engine", b.Engine, "--proxy"); err != nil {
+	b.proxy, err = b.launch(ctx, "proxy", "/health", self, "--engine", b.Engine, "--proxy")
+	if err != nil {
 		return err
 	}
 	b.proxy.chat = true
 	var dir string
-	if b.respool, dir, err = b.launchRespool(ctx, "--engine", b.Engine, "--concurrency", "2000", "--pprof"); err != nil {
+	b.respool, dir, err = b.launchRespool(ctx, "--engine", b.Engine, "--concurrency", "2000", "--pprof")
+	if err != nil {
 		return err
 	}
 	database, err := localpg.URLOf(dir)
 	if err != nil {
 		return err
 	}
-	if b.db, err = pgx.Connect(ctx, database); err != nil {
+	b.db, err = pgx.Connect(ctx, database)
+	if err != nil {
 		return err
 	}
 	b.cleanups = append(b.cleanups, func() { _ = b.db.Close(context.WithoutCancel(ctx)) })
@@ -76,8 +80,10 @@ func (b *bench) start(ctx context.Context) error {
 		root := strings.TrimSuffix(strings.TrimRight(b.Peer[name], "/"), "/v1")
 		peer := &target{name: name, url: root, model: cmp.Or(b.Model[name], model), pid: b.PeerPID[name]}
 		// It may have been waiting for the engine, or still be busy with the last part.
-		for began := time.Now(); ; {
-			if err = peer.stream(ctx, order{tokens: 1}, func(time.Time) {}); err == nil {
+		began := time.Now()
+		for {
+			err = peer.stream(ctx, order{tokens: 1}, func(time.Time) {})
+			if err == nil {
 				break
 			}
 			if time.Since(began) > 2*time.Minute || !wait.For(ctx, time.Second) {
@@ -98,11 +104,13 @@ func (b *bench) stop() {
 
 func (b *bench) launchRespool(ctx context.Context, flags ...string) (t *target, dataDir string, err error) {
 	// The temporary folder may be in memory, where fsync costs nothing.
-	if dataDir, err = os.MkdirTemp("bin", "bench-"); err != nil {
+	dataDir, err = os.MkdirTemp("bin", "bench-")
+	if err != nil {
 		return nil, "", err
 	}
 	b.cleanups = append(b.cleanups, func() { _ = os.RemoveAll(dataDir) })
-	t, err = b.launch(ctx, "respool", "/readyz", b.Binary, slices.Concat([]string{"serve", "--data-dir", dataDir}, flags, []string{"--listen"})...)
+	args := slices.Concat([]string{"serve", "--data-dir", dataDir}, flags, []string{"--listen"})
+	t, err = b.launch(ctx, "respool", "/readyz", b.Binary, args...)
 	return t, dataDir, err
 }
 
@@ -116,7 +124,9 @@ func (b *bench) launch(ctx context.Context, name, readyPath, program string, arg
 	_ = listener.Close()
 	var output child.Tail
 	cmd := exec.Command(program, append(args, address)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.Contains(v, "DATABASE_URL=") || strings.Contains(v, "NATS_URL=") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.Contains(v, "DATABASE_URL=") || strings.Contains(v, "NATS_URL=")
+	})
 	cmd.Stdout, cmd.Stderr = &output, &output
 	process, err := child.Start(cmd, syscall.SIGKILL)
 	if err != nil {
@@ -137,7 +147,7 @@ func (b *bench) launch(ctx context.Context, name, readyPath, program string, arg
 	return nil, ctx.Err()
 }
 
-// number gives the one number that a query selects.
+// number returns the one number that a query selects.
 func (b *bench) number(ctx context.Context, sql string) (n float64, err error) {
 	err = b.db.QueryRow(ctx, "SELECT ("+sql+")::float8").Scan(&n)
 	return n, err
@@ -145,10 +155,14 @@ func (b *bench) number(ctx context.Context, sql string) (n float64, err error) {
 
 // awaitSealed waits until respool has sealed every finished log, which is part of what a token costs.
 func (b *bench) awaitSealed(ctx context.Context) error {
+	const unsealed = `SELECT count(*) FROM (SELECT FROM responses WHERE ended_at IS NOT NULL AND NOT sealed AND erase_at IS NULL LIMIT 1) r`
 	for {
-		left, err := b.number(ctx, `SELECT count(*) FROM (SELECT FROM responses WHERE ended_at IS NOT NULL AND NOT sealed AND erase_at IS NULL LIMIT 1) r`)
-		if err != nil || left == 0 || !wait.For(ctx, 250*time.Millisecond) {
+		left, err := b.number(ctx, unsealed)
+		if err != nil || left == 0 {
 			return cmp.Or(err, ctx.Err())
+		}
+		if !wait.For(ctx, 250*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 }

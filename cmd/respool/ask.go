@@ -13,20 +13,20 @@ type askCommand struct {
 }
 
 func (c *askCommand) Run(ctx context.Context) error {
-	return checked(against(c.Config).Ask(ctx, c.Question))
+	return markCouldNotRun(newClientCommand(c.Config).Ask(ctx, c.Question))
 }
 
 type tailCommand struct {
 	ID string `arg:"" help:"The response, running or finished."`
-	// A cursor left in the environment would drop text unseen.
+	// It has no environment variable, since one that was left set would silently skip text.
 	StartingAfter int `env:"-" default:"-1" placeholder:"N" help:"Show only what follows the event with this sequence number."`
 	client.Config `group:"Server:"`
 }
 
 func (c *tailCommand) Run(ctx context.Context) error {
-	return checked(against(c.Config).Tail(ctx, c.ID, c.StartingAfter))
+	return markCouldNotRun(newClientCommand(c.Config).Tail(ctx, c.ID, c.StartingAfter))
 }
 
-func against(server client.Config) client.Command {
+func newClientCommand(server client.Config) client.Command {
 	return client.Command{Config: server, Program: os.Args[0], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 }

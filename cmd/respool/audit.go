@@ -14,7 +14,8 @@ import (
 	"respool/store"
 )
 
-// selection has variables of its own: serve's RESPOOL_MODEL must not narrow an audit unseen.
+// A selection is the responses to audit or rebuild. It has environment variables of its
+// own, so that a RESPOOL_MODEL that is set for serve does not silently narrow an audit.
 type selection struct {
 	IDs    []string        `arg:"" optional:"" name:"id" help:"Responses. Without any, all that the flags select."`
 	Since  moment          `env:"RESPOOL_AUDIT_SINCE" placeholder:"WHEN" help:"Only those created since then: 12h, 7d, 2026-01-31 or 2026-01-31T22:00."`
@@ -37,14 +38,20 @@ func (s *selection) narrows() bool {
 // A moment is a time, or a span before now. Without a zone it is local.
 type moment struct{ at time.Time }
 
+var momentLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04",
+	"2006-01-02 15:04:05Z07", "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02 15:04", time.DateOnly,
+}
+
 func (m *moment) UnmarshalText(text []byte) (err error) {
 	var ago app.Span
-	if ago.UnmarshalText(text) == nil {
+	if err := ago.UnmarshalText(text); err == nil {
 		m.at = time.Now().Add(-time.Duration(ago))
 		return nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", "2006-01-02 15:04:05Z07", "2006-01-02 15:04:05Z07:00", time.DateTime, "2006-01-02 15:04", time.DateOnly} {
-		if m.at, err = time.ParseInLocation(layout, string(text), time.Local); err == nil {
+	for _, layout := range momentLayouts {
+		m.at, err = time.ParseInLocation(layout, string(text), time.Local)
+		if err == nil {
 			return nil
 		}
 	}
@@ -61,9 +68,10 @@ type auditCommand struct {
 func (c *auditCommand) Run(ctx context.Context) error {
 	out := &report.Output{Results: os.Stdout, Progress: os.Stderr, JSON: c.JSON}
 	if c.File != nil {
-		return checked(c.checkFile(ctx, out))
+		return markCouldNotRun(c.checkFile(ctx, out))
 	}
-	return checked(c.With(ctx, app.Existing, func(s *store.Store) error { return out.Audit(ctx, c.Selection.sweep(s)) }))
+	err := c.With(ctx, app.Existing, func(s *store.Store) error { return out.Audit(ctx, c.Selection.sweep(s)) })
+	return markCouldNotRun(err)
 }
 
 func (c *auditCommand) checkFile(ctx context.Context, out *report.Output) error {
@@ -92,7 +100,7 @@ type rebuildCommand struct {
 
 func (c *rebuildCommand) Run(ctx context.Context) error {
 	out := &report.Output{Results: os.Stdout, Progress: os.Stderr, JSON: c.JSON}
-	return checked(c.With(ctx, app.Existing, func(s *store.Store) error {
+	return markCouldNotRun(c.With(ctx, app.Existing, func(s *store.Store) error {
 		return out.Rebuild(ctx, audit.Rebuild{Sweep: c.Selection.sweep(s), DryRun: c.DryRun})
 	}))
 }

@@ -15,7 +15,10 @@ var examples = map[string][]example{
 		{"A small model, with a Postgres and a NATS of its own", "respool serve"},
 		{"Your own model, from a file", "respool serve --model ./model.gguf"},
 		{"Or from the hub", "respool serve --model unsloth/Qwen3-8B-GGUF:Q4_K_M"},
-		{"An engine and a Postgres that are running already", "respool serve --engine http://127.0.0.1:8000 --database-url postgres://respool@db/respool"},
+		{
+			"An engine and a Postgres that are running already",
+			"respool serve --engine http://127.0.0.1:8000 --database-url postgres://respool@db/respool",
+		},
 	},
 	"ask": {
 		{"Follow the answer; Ctrl-C detaches, and the response goes on", `respool ask "Why is the sea salty?"`},
@@ -27,13 +30,22 @@ var examples = map[string][]example{
 		{"Go on from the event at which you detached", "respool tail " + exampleID + " --starting-after 41"},
 	},
 	"api": {
-		{"Serve the network, once a key exists", "respool api --listen 0.0.0.0:8700 --database-url postgres://respool@db/respool --nats-url nats://n1"},
+		{
+			"Serve the network, once a key exists",
+			"respool api --listen 0.0.0.0:8700 --database-url postgres://respool@db/respool --nats-url nats://n1",
+		},
 	},
 	"projector": {
-		{"On a NATS cluster of three", "respool projector --database-url postgres://respool@db/respool --nats-url nats://n1,nats://n2,nats://n3 --nats-replicas 3"},
+		{
+			"On a NATS cluster of three",
+			"respool projector --database-url postgres://respool@db/respool --nats-url nats://n1,nats://n2,nats://n3 --nats-replicas 3",
+		},
 	},
 	"worker": {
-		{"Serve an engine's model under the name chat", "respool worker --nats-url nats://n1 --engine http://127.0.0.1:8000 --alias chat=Qwen/Qwen3-8B"},
+		{
+			"Serve an engine's model under the name chat",
+			"respool worker --nats-url nats://n1 --engine http://127.0.0.1:8000 --alias chat=Qwen/Qwen3-8B",
+		},
 		{"Launch one llama-server on each GPU", "respool worker --nats-url nats://n1 --model ./model.gguf --per-gpu"},
 	},
 	"migrate": {

@@ -15,22 +15,24 @@ const (
 	exitInterrupted = 130
 )
 
-// couldNotRun marks the failure of a command whose exit status 1 is a verdict.
+// couldNotRun marks an error that exits with status 2. It is for the commands whose
+// status 1 means that they ran and have a bad result to report.
 type couldNotRun struct{ error }
 
-// isVerdict reports an error that the command has put in words already.
+// isVerdict reports whether err stands for a bad result that the command has already printed.
 func isVerdict(err error) bool {
 	return errors.Is(err, report.ErrFindings) || errors.Is(err, client.ErrNotCompleted)
 }
 
-func checked(err error) error {
+// markCouldNotRun wraps any error but a verdict or an interruption.
+func markCouldNotRun(err error) error {
 	if err == nil || isVerdict(err) || errors.Is(err, client.ErrDetached) {
 		return err
 	}
 	return couldNotRun{err}
 }
 
-// conclude prints what is left to say, and gives the exit status.
+// conclude prints an error that has not been printed yet, and returns the exit status.
 func conclude(err error) int {
 	switch {
 	case err == nil:

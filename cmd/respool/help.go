@@ -20,7 +20,8 @@ func helpVariables() kong.Vars {
 	}
 }
 
-// groupNATS parts NATS's flags from the rest of app.Process, which one tag covers whole.
+// groupNATS moves NATS's flags to a help group of their own. A tag cannot, since
+// the one on app.Process applies to all of its fields.
 func groupNATS(parser *kong.Kong) error {
 	for _, command := range parser.Model.Children {
 		for _, flag := range command.Flags {

@@ -12,7 +12,7 @@ import (
 	"respool/cmd/respool/internal/completion"
 )
 
-// printed gives what a flag such as --help prints before it would exit.
+// printed returns what a flag such as --help prints before it would exit.
 func printed(t *testing.T, args ...string) string {
 	t.Helper()
 	var out bytes.Buffer

@@ -1,4 +1,4 @@
-// Command respool is the durable Responses API for self-hosted models. It holds
+// Command respool is the durable Responses API for self-hosted models. It contains
 // flags and wiring, and no logic.
 package main
 
@@ -43,7 +43,8 @@ type cli struct {
 func newParser(flags *cli, options ...kong.Option) *kong.Kong {
 	return kong.Must(flags, append(options,
 		kong.Name("respool"), kong.Description("The durable Responses API for self-hosted models."), kong.DefaultEnvars("RESPOOL"),
-		helpVariables(), kong.Help(printHelp), kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 120}, kong.PostBuild(groupNATS),
+		helpVariables(), kong.Help(printHelp), kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 120},
+		kong.PostBuild(groupNATS),
 	)...)
 }
 
@@ -63,5 +64,7 @@ func main() {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	command.BindTo(ctx, (*context.Context)(nil))
-	os.Exit(conclude(command.Run(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: flags.LogLevel})))))
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: flags.LogLevel}))
+	err = command.Run(log)
+	os.Exit(conclude(err))
 }

@@ -70,7 +70,7 @@ func follow(ctx context.Context, client openai.Client, id string) (*responses.Re
 	}
 }
 
-// runCalls gives an output for each of a response's finished tool calls.
+// runCalls returns an output for each of a response's finished tool calls.
 func runCalls(response *responses.Response) (outputs responses.ResponseInputParam) {
 	for _, item := range response.Output {
 		if item.Type != "function_call" {
@@ -88,7 +88,7 @@ func runCalls(response *responses.Response) (outputs responses.ResponseInputPara
 	return outputs
 }
 
-// ask gives an error unless the last response is completed.
+// ask returns an error unless the last response is completed.
 func ask(ctx context.Context, client openai.Client, question string, tools []responses.ToolUnionParam) error {
 	models, err := client.Models.List(ctx)
 	if err != nil {
@@ -119,7 +119,8 @@ func ask(ctx context.Context, client openai.Client, question string, tools []res
 		case responses.ResponseStatusCancelled:
 			return errors.New("cancelled")
 		}
-		switch outputs := runCalls(response); {
+		outputs := runCalls(response)
+		switch {
 		case len(outputs) > 0:
 			request.Input = responses.ResponseNewParamsInputUnion{OfInputItemList: outputs}
 			request.PreviousResponseID = openai.String(response.ID)
@@ -148,7 +149,8 @@ func main() {
 	err := ask(context.Background(), client, cmp.Or(flag.Arg(0), "Why is the sea salty?"), tools)
 	if refusal, ok := errors.AsType[*openai.Error](err); ok {
 		log.Fatalf("[refused: %s]", refusal.Message)
-	} else if err != nil {
+	}
+	if err != nil {
 		log.Fatalf("[%v]", err)
 	}
 	log.Print("[completed]")

@@ -53,7 +53,7 @@ func (a accelerator) specs() []string {
 	return []string{"llama.cpp=" + build + "=cpu*", "llama.cpp=*=cpu*"}
 }
 
-// installedBinary returns nothing if none was named and none is on PATH.
+// installedBinary returns "" if none was named and none is on PATH.
 func installedBinary(named string) (string, error) {
 	if named == "" {
 		if path, err := exec.LookPath(program); err == nil {

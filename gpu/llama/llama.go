@@ -81,7 +81,8 @@ func Prepare(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	accel := findAccelerator(ctx)
 	if binary == "" {
-		if binary, err = installBinary(ctx, accel, cfg.Progress); err != nil {
+		binary, err = installBinary(ctx, accel, cfg.Progress)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -144,7 +145,8 @@ func freePort() (string, error) {
 	for range 100 {
 		port := strconv.Itoa(20000 + mathrand.IntN(10000))
 		var l net.Listener
-		if l, err = net.Listen("tcp", net.JoinHostPort(loopback, port)); err == nil {
+		l, err = net.Listen("tcp", net.JoinHostPort(loopback, port))
+		if err == nil {
 			return port, l.Close()
 		}
 	}

@@ -102,8 +102,9 @@ func defaultModel(ctx context.Context, progress io.Writer) (model, error) {
 			return model{}, err
 		}
 	}
-	download.Sayf(progress, "The default model is not available: %s.\nUsing the smaller %s instead, which was not trained for tools or thinking.\nTo try the default again, pass --model %s.",
-		reason, FallbackModel, DefaultModel)
+	download.Sayf(progress, "The default model is not available: %s.\n"+
+		"Using the smaller %s instead, which was not trained for tools or thinking.\n"+
+		"To try the default again, pass --model %s.", reason, FallbackModel, DefaultModel)
 	m, err := client.Fetch(ctx, fallback)
 	if err != nil {
 		return model{}, err
@@ -120,7 +121,8 @@ func localModel(ctx context.Context, given string, info fs.FileInfo, progress io
 	name := strings.ReplaceAll(strings.TrimSuffix(filepath.Base(path), ".gguf"), ",", "_")
 	m := model{name: strings.TrimSpace(name), path: path}
 	if info.IsDir() {
-		if m.path, err = convertFolder(ctx, path, progress); err != nil {
+		m.path, err = convertFolder(ctx, path, progress)
+		if err != nil {
 			return model{}, fmt.Errorf("cannot convert the folder %s from safetensors: %w", given, err)
 		}
 	}

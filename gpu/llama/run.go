@@ -30,14 +30,19 @@ var abortPattern = regexp.MustCompile(`[\w-]+\.(?:c|cpp|cu|h|m):\d+: (?:GGML_ASS
 // Run stops it and returns nil.
 func (s *Server) Run(ctx context.Context) error {
 	var backoff child.Backoff
-	for proven := false; ctx.Err() == nil; backoff.Wait(ctx) {
+	everServed := false
+	for ctx.Err() == nil {
 		served, err := s.runOnce(ctx)
-		proven = proven || served
-		if err != nil && !proven {
-			return err
-		} else if err != nil {
+		if served {
+			everServed = true
+		}
+		if err != nil {
+			if !everServed {
+				return err
+			}
 			s.log.Error("llama-server failed; restarting it", "err", err)
 		}
+		backoff.Wait(ctx)
 	}
 	return nil
 }
@@ -47,7 +52,7 @@ func (s *Server) runOnce(ctx context.Context) (served bool, err error) {
 	cmd := exec.Command(s.binary, s.args...)
 	// Its own variables could undo the arguments, or turn on logging of prompts.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "LLAMA_") })
-	// Any local user can read a command line.
+	// The key goes in the environment, since any local user can read a command line.
 	cmd.Env = append(cmd.Env, "LLAMA_API_KEY="+s.key)
 	if s.gpu != "" {
 		cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+s.gpu)
@@ -61,10 +66,12 @@ func (s *Server) runOnce(ctx context.Context) (served bool, err error) {
 	s.pid.Store(int64(p.PID()))
 	defer s.pid.Store(0)
 
-	for poll := time.Tick(healthEvery); ; {
+	poll := time.Tick(healthEvery)
+	for {
 		select {
 		case <-poll:
-			if served = s.healthy(ctx); served {
+			served = s.healthy(ctx)
+			if served {
 				poll = nil
 				s.log.Info("llama-server is ready", "url", s.URL(), "pid", p.PID())
 			}

@@ -23,7 +23,7 @@ const DefaultTenant = "default"
 
 const (
 	// cacheAge is how long an API trusts its copy of the keys. Create and Revoke
-	// wait it out, so their change holds on every replica when they return.
+	// wait it out, so their change is in effect on every replica when they return.
 	cacheAge     = 500 * time.Millisecond
 	queryTimeout = 5 * time.Second
 )
@@ -35,9 +35,10 @@ func hash(key string) []byte {
 	return sum[:]
 }
 
-// Create makes a key for a tenant. This is the only time that it is known.
+// Create makes a key for a tenant. Only its hash is stored, so it cannot be shown again.
 func Create(ctx context.Context, s *store.Store, tenant string) (string, error) {
-	if tenant = strings.TrimSpace(tenant); !tenantName.MatchString(tenant) {
+	tenant = strings.TrimSpace(tenant)
+	if !tenantName.MatchString(tenant) {
 		return "", fmt.Errorf("the tenant %q should be 1 to 64 letters, digits, spaces and . _ @ + -", tenant)
 	}
 	// The id is how the key starts, so that an operator can match the two.
@@ -72,7 +73,7 @@ type Keys struct {
 	readAt   time.Time
 }
 
-// Tenant gives the owner of a valid key.
+// Tenant returns the owner of a valid key.
 func (k *Keys) Tenant(key string) (string, bool) {
 	tenant, ok := k.tenants[string(hash(key))]
 	return tenant, ok
@@ -88,9 +89,10 @@ type Keyring struct {
 // NewKeyring reads keys from the store as they are needed.
 func NewKeyring(s *store.Store) *Keyring { return &Keyring{store: s} }
 
-// Keys gives a copy that is recent enough.
+// Keys returns a copy that was read less than cacheAge before the call.
 func (r *Keyring) Keys(ctx context.Context) (*Keys, error) {
-	for asked := time.Now(); ; {
+	asked := time.Now()
+	for {
 		if keys := r.current.Load(); keys != nil && asked.Sub(keys.readAt) < cacheAge {
 			return keys, nil
 		}
@@ -109,8 +111,9 @@ func (r *Keyring) read(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	keys.Required = len(stored) > 0
 	for _, key := range stored {
-		if keys.Required = true; key.RevokedAt == nil {
+		if key.RevokedAt == nil {
 			keys.tenants[string(key.Hash)] = key.Tenant
 		}
 	}

@@ -19,7 +19,7 @@ import (
 // ErrFindings is for an audit or a rebuild that ran to its end, and has printed errors.
 var ErrFindings = errors.New("there are findings")
 
-// An Output prints an audit as it goes, so that it holds no list of findings.
+// An Output prints an audit as it goes, so that it keeps no list of findings.
 // Its JSON is one object all the same: a list, and then a summary.
 type Output struct {
 	Results, Progress io.Writer
@@ -69,7 +69,8 @@ func (o *Output) end(list string, last ending, text string, failures int, err er
 			text = fmt.Sprintf("{%q:[%s", list, text)
 		}
 	}
-	if o.print(text); failures > 0 {
+	o.print(text)
+	if failures > 0 {
 		return cmp.Or(err, o.err, ErrFindings)
 	}
 	return cmp.Or(err, o.err)
@@ -81,16 +82,19 @@ func (o *Output) Audit(ctx context.Context, sweep audit.Sweep) error {
 	sweep.Progress = o.progress.show
 	var named []*audit.Report
 	summary, err := sweep.Audit(ctx, func(r *audit.Report) {
-		if len(sweep.Filter.IDs) > 0 && o.JSON {
-			named = append(named, r)
-		} else if len(sweep.Filter.IDs) > 0 {
-			o.print(describeReport(r) + "\n")
+		if len(sweep.Filter.IDs) > 0 {
+			if o.JSON {
+				named = append(named, r)
+			} else {
+				o.print(describeReport(r) + "\n")
+			}
 		}
 		for _, f := range r.Findings {
 			o.finding(f)
 		}
 	})
-	text := describeGroups(summary.Groups) + fmt.Sprintf("Audited %s: %s.\n", counted(summary.Responses, "response"), describeTally(summary.Tally))
+	text := describeGroups(summary.Groups) +
+		fmt.Sprintf("Audited %s: %s.\n", counted(summary.Responses, "response"), describeTally(summary.Tally))
 	return o.end("findings", ending{Reports: named, Summary: summary}, text, summary.Errors, err)
 }
 
@@ -117,7 +121,8 @@ func (o *Output) Rebuild(ctx context.Context, rebuild audit.Rebuild) error {
 		verb = "would restore"
 	}
 	summary, err := rebuild.Run(ctx, func(repair audit.Repair) { o.entry("repairs", repair, describeRepair(verb, repair)) })
-	text := fmt.Sprintf("Checked %s: %s %d, left %d with errors.\n", counted(summary.Responses, "response"), verb, summary.Restored, summary.Left)
+	text := fmt.Sprintf("Checked %s: %s %d, left %d with errors.\n",
+		counted(summary.Responses, "response"), verb, summary.Restored, summary.Left)
 	return o.end("repairs", ending{Summary: summary}, text, summary.Left, err)
 }
 
@@ -152,10 +157,14 @@ func describeGroups(groups []audit.Group) string {
 	if len(groups) == 0 {
 		return ""
 	}
-	rows := [][]string{{"MODEL", "ENGINE", "COMPLETED", "INCOMPLETE", "FAILED", "CANCELLED", "RUNNING", "CUT CALLS", "FAILOVERS", "NO FINISH", "CORRECTED"}}
+	rows := [][]string{{
+		"MODEL", "ENGINE", "COMPLETED", "INCOMPLETE", "FAILED", "CANCELLED", "RUNNING", "CUT CALLS", "FAILOVERS", "NO FINISH", "CORRECTED",
+	}}
 	for _, g := range groups {
 		row := []string{g.Model, cmp.Or(g.Engine, "-")}
-		for _, n := range []int{g.Completed, g.Incomplete, g.Failed, g.Cancelled, g.Running, g.CutCalls, g.Failovers, g.FinishMissing, g.FinishCorrected} {
+		for _, n := range []int{
+			g.Completed, g.Incomplete, g.Failed, g.Cancelled, g.Running, g.CutCalls, g.Failovers, g.FinishMissing, g.FinishCorrected,
+		} {
 			row = append(row, strconv.Itoa(n))
 		}
 		rows = append(rows, row)

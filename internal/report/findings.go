@@ -5,11 +5,11 @@ import (
 	"strings"
 
 	"respool/audit"
-	"respool/events"
+	"respool/internal/chatstream"
 	"respool/internal/terminal"
 )
 
-// describeFinding gives a line that says where and what, and indented lines of evidence.
+// describeFinding returns a line that says where and what, and indented lines of evidence.
 func describeFinding(f audit.Finding) string {
 	where := []string{string(f.Severity)}
 	if f.Line > 0 {
@@ -49,7 +49,7 @@ func describeDelta(d *audit.Delta) string {
 		return fmt.Sprintf("%s of %s", text, counted(d.Usage.OutputTokens, "output token"))
 	case d.Call != nil && d.Call.Name != "":
 		return fmt.Sprintf("%s %.80q %.80q", text, d.Call.Name, d.Text)
-	case d.Text != "" || d.Delta.Kind <= events.KindCall:
+	case d.Text != "" || chatstream.IsOutput(d.Delta.Kind):
 		return fmt.Sprintf("%s %.80q", text, d.Text)
 	}
 	return text
@@ -61,7 +61,8 @@ func describeReport(r *audit.Report) string {
 	if v := r.Verdict; v == nil {
 		fmt.Fprintf(&text, "%s  %s\n", terminal.Plain(r.ID), terminal.Plain(string(r.Status)))
 	} else {
-		fmt.Fprintf(&text, "%s  %s, by rule %s\n  %s\n", terminal.Plain(r.ID), terminal.Plain(string(v.Status)), terminal.Plain(string(v.Rule)), terminal.Plain(v.Reason))
+		fmt.Fprintf(&text, "%s  %s, by rule %s\n  %s\n",
+			terminal.Plain(r.ID), terminal.Plain(string(v.Status)), terminal.Plain(string(v.Rule)), terminal.Plain(v.Reason))
 		if v.Delta != nil {
 			fmt.Fprintf(&text, "  decided by delta %s\n", describeDelta(&r.Deltas[*v.Delta]))
 		}

@@ -15,7 +15,7 @@ type progress struct {
 	verb string
 
 	shownAt time.Time
-	// open is set while the terminal's line holds the figure.
+	// open is set while the terminal's line shows the figure.
 	open bool
 }
 
@@ -37,7 +37,8 @@ func (p *progress) show(done, total int) {
 	if total >= done {
 		line = fmt.Sprintf("%s: %d of %s", p.verb, done, counted(total, "response"))
 	}
-	if p.clear(); terminal {
+	p.clear()
+	if terminal {
 		fmt.Fprint(p.w, line)
 		p.open = true
 	} else {

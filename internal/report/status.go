@@ -26,10 +26,12 @@ type Status struct {
 
 // ReadStatus reads it from the store.
 func ReadStatus(ctx context.Context, s *store.Store) (status Status, err error) {
-	if status.Workers, err = s.Workers(ctx); err != nil {
+	status.Workers, err = s.Workers(ctx)
+	if err != nil {
 		return status, err
 	}
-	if status.Partitions, err = s.Holdings(ctx); err != nil {
+	status.Partitions, err = s.Holdings(ctx)
+	if err != nil {
 		return status, err
 	}
 	for _, worker := range status.Workers {
@@ -71,7 +73,8 @@ func (s Status) engineRows() [][]string {
 				state = "down"
 			}
 			rows = append(rows, []string{
-				worker.Worker, engine.URL, state, cmp.Or(engine.Kind, "-"), fmt.Sprintf("%d/%d", engine.Busy, engine.Slots), strings.Join(engine.Models, ", "),
+				worker.Worker, engine.URL, state, cmp.Or(engine.Kind, "-"),
+				fmt.Sprintf("%d/%d", engine.Busy, engine.Slots), strings.Join(engine.Models, ", "),
 			})
 		}
 	}
@@ -110,7 +113,9 @@ func (s Status) queueRows() [][]string {
 		if queue.Background {
 			lane = "background"
 		}
-		rows = append(rows, []string{queue.Model, lane, strconv.Itoa(queue.Waiting), strconv.Itoa(queue.Running), fmt.Sprintf("%.0fs", queue.OldestSeconds)})
+		rows = append(rows, []string{
+			queue.Model, lane, strconv.Itoa(queue.Waiting), strconv.Itoa(queue.Running), fmt.Sprintf("%.0fs", queue.OldestSeconds),
+		})
 	}
 	return rows
 }

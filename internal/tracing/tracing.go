@@ -1,6 +1,6 @@
 // Package tracing owns respool's OpenTelemetry spans. A response's trace crosses
 // NATS and Postgres inside its request, so a further attempt on another worker
-// joins the same trace. No span holds a user's or a model's text.
+// joins the same trace. No span contains a user's or a model's text.
 package tracing
 
 import (
@@ -43,7 +43,7 @@ func Export(ctx context.Context) (stop func(), err error) {
 	return func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_ = provider.Shutdown(ctx) // a collector that is away must not hold up the exit
+		_ = provider.Shutdown(ctx) // a collector that is away must not delay the exit
 	}, nil
 }
 
@@ -64,14 +64,14 @@ func Record(parent, name string, began time.Time, responseID string, attributes 
 // Response labels a span with its response.
 func Response(id string) attribute.KeyValue { return attribute.String("respool.response", id) }
 
-// Parent gives the current span as a W3C traceparent, or nothing.
+// Parent returns the current span as a W3C traceparent, or "" if there is none.
 func Parent(ctx context.Context) string {
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	return carrier[parentField]
 }
 
-// Under makes what Parent gave the current span.
+// Under returns a context whose current span is parent, a result of Parent.
 func Under(ctx context.Context, parent string) context.Context {
 	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{parentField: parent})
 }

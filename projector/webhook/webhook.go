@@ -27,11 +27,11 @@ import (
 )
 
 const (
-	// Each endpoint has its own slots, so a dead one holds up no other.
+	// Each endpoint has its own slots, so a dead one delays no other.
 	slots       = 16
 	sendTimeout = 10 * time.Second
-	// lease is how long a try that died with its process keeps others away.
-	lease     = sendTimeout + 5*time.Second
+	// claimFor is how long a claimed webhook is left to its sender. If that dies, another tries it then.
+	claimFor  = sendTimeout + 5*time.Second
 	pollEvery = time.Second
 	maxDelay  = time.Hour
 	tryFor    = 24 * time.Hour
@@ -55,8 +55,12 @@ func NewSender(endpoints Endpoints, s *store.Store, log *slog.Logger, metrics pr
 	transport.MaxIdleConnsPerHost = slots
 	sender := &Sender{
 		endpoints: endpoints, store: s, log: log, wake: wait.NewSignal(), busy: map[string]chan struct{}{},
-		// Only the operator says where a webhook goes, so a redirect is a failure.
-		client: &http.Client{Transport: transport, Timeout: sendTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }},
+		client: &http.Client{
+			Transport: transport,
+			Timeout:   sendTimeout,
+			// Only the operator says where a webhook goes, so a redirect is a failure.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
 		results: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "respool_webhook_tries_total", Help: "Tries to send a webhook: delivered, failed, or failed and abandoned.",
 		}, []string{"result"}),
@@ -72,9 +76,12 @@ func (s *Sender) Wake() { s.wake.Notify() }
 
 // Run delivers until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
+	if len(s.endpoints) == 0 {
+		return
+	}
 	var tries sync.WaitGroup
 	defer tries.Wait()
-	for len(s.endpoints) > 0 {
+	for {
 		for _, w := range s.claim(ctx) {
 			s.busy[w.Endpoint] <- struct{}{}
 			tries.Go(func() {
@@ -92,27 +99,30 @@ func (s *Sender) Run(ctx context.Context) {
 	}
 }
 
+// claim takes as many due webhooks as there are free slots.
 func (s *Sender) claim(ctx context.Context) []store.Webhook {
 	var (
 		names []string
 		room  []int
 	)
 	for name, busy := range s.busy {
-		names, room = append(names, name), append(room, slots-len(busy))
+		names = append(names, name)
+		room = append(room, slots-len(busy))
 	}
 	bounded, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	due, err := s.store.ClaimWebhooks(bounded, names, room, lease)
+	due, err := s.store.ClaimWebhooks(bounded, names, room, claimFor)
 	if err != nil && ctx.Err() == nil {
 		s.log.Warn("could not read the webhook outbox", "error", err)
 	}
 	return due
 }
 
+// try sends a webhook once, and records the result in the outbox.
 func (s *Sender) try(ctx context.Context, w store.Webhook) {
 	failure := s.send(ctx, w)
 	stopping := ctx.Err() != nil
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease-sendTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), claimFor-sendTimeout)
 	defer cancel()
 	var err error
 	switch {
@@ -123,11 +133,11 @@ func (s *Sender) try(ctx context.Context, w store.Webhook) {
 		err = s.store.PutOffWebhook(ctx, w.ResponseID, 0)
 	case time.Since(w.CreatedAt) > tryFor:
 		s.results.WithLabelValues("abandoned").Inc()
-		s.log.Error("giving up a webhook", "response", w.ResponseID, "for", whom(w.Endpoint), "tries", w.Tries, "error", failure)
+		s.log.Error("giving up a webhook", "response", w.ResponseID, "for", describeTenant(w.Endpoint), "tries", w.Tries, "error", failure)
 		err = s.store.DropWebhook(ctx, w.ResponseID)
 	default:
 		s.results.WithLabelValues("failed").Inc()
-		s.log.Warn("could not send a webhook", "response", w.ResponseID, "for", whom(w.Endpoint), "tries", w.Tries, "error", failure)
+		s.log.Warn("could not send a webhook", "response", w.ResponseID, "for", describeTenant(w.Endpoint), "tries", w.Tries, "error", failure)
 		err = s.store.PutOffWebhook(ctx, w.ResponseID, retryDelay(w.Tries))
 	}
 	if err != nil {
@@ -145,7 +155,9 @@ func retryDelay(tries int) time.Duration {
 }
 
 func (s *Sender) send(ctx context.Context, w store.Webhook) error {
-	to, id, now := s.endpoints[w.Endpoint], strings.Replace(w.ResponseID, "resp_", "evt_", 1), time.Now()
+	to := s.endpoints[w.Endpoint]
+	id := strings.Replace(w.ResponseID, "resp_", "evt_", 1)
+	now := time.Now()
 	body := events.JSON(struct {
 		ID        string           `json:"id"`
 		Object    string           `json:"object"`
@@ -172,8 +184,9 @@ func (s *Sender) send(ctx context.Context, w store.Webhook) error {
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
 	reply, err := s.client.Do(request)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return withURL.Err // the URL may hold a token
-	} else if err != nil {
+		return withURL.Err // the URL may contain a token
+	}
+	if err != nil {
 		return err
 	}
 	defer reply.Body.Close()

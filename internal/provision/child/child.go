@@ -26,7 +26,7 @@ func Start(cmd *exec.Cmd, orphaned syscall.Signal) (*Process, error) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setpgid = true
-	// The program's own children may hold its output open after it has gone.
+	// The program's own children may keep its output open after it has gone.
 	cmd.WaitDelay = 250 * time.Millisecond
 
 	p := &Process{cmd: cmd, done: make(chan struct{})}

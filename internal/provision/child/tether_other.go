@@ -18,7 +18,8 @@ func startTethered(cmd *exec.Cmd, orphaned syscall.Signal) (release func(), err 
 	watcher := exec.Command("/bin/sh", "-c", `read -r line; kill -"$0" "$1"`,
 		strconv.Itoa(int(orphaned)), strconv.Itoa(cmd.Process.Pid))
 	watcher.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if _, err = watcher.StdinPipe(); err == nil {
+	_, err = watcher.StdinPipe()
+	if err == nil {
 		err = watcher.Start()
 	}
 	if err != nil {

@@ -35,7 +35,8 @@ type Package struct {
 func Install(ctx context.Context, p Package, progress io.Writer) (string, error) {
 	if p.Cache == "" {
 		var err error
-		if p.Cache, err = download.CacheDir(); err != nil {
+		p.Cache, err = download.CacheDir()
+		if err != nil {
 			return "", err
 		}
 	}
@@ -69,7 +70,7 @@ func Install(ctx context.Context, p Package, progress io.Writer) (string, error)
 	return filepath.Dir(program), nil
 }
 
-// create builds the environment afresh, and returns the spec that it holds.
+// create builds the environment afresh, and returns the spec that was installed.
 func (p Package) create(ctx context.Context, prefix string, progress io.Writer) (string, error) {
 	installer, err := findInstaller(ctx, p.Cache, micromambaRelease, progress)
 	if err != nil {
@@ -86,7 +87,8 @@ func (p Package) create(ctx context.Context, prefix string, progress io.Writer) 
 		}
 		stop := heartbeat(progress, p.Name)
 		err = runInstaller(ctx, installer, prefix, work, spec)
-		if stop(); err == nil {
+		stop()
+		if err == nil {
 			return spec, os.RemoveAll(work)
 		}
 		if !errors.Is(err, errUnsatisfiable) {
@@ -98,7 +100,7 @@ func (p Package) create(ctx context.Context, prefix string, progress io.Writer) 
 }
 
 func runInstaller(ctx context.Context, installer, prefix, work, spec string) error {
-	// Only a shell can give a child a umask without changing this process's.
+	// Only a shell can set a child's umask without changing this process's.
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", `umask 022 && exec "$@"`, "sh",
 		installer, "create", "--yes", "--prefix", prefix, "-c", "conda-forge", "--override-channels", spec)
 	// Files are hard links into the package cache and share its modes, so the

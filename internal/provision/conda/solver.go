@@ -13,8 +13,8 @@ var (
 	unreachable = regexp.MustCompile(`Download error|CondaHTTPError|not loaded`)
 )
 
-// solverVerdict reads the start of an installer's output, where the solver
-// speaks, for the reason of a failure.
+// solverVerdict keeps the start of an installer's output, where the solver
+// prints why it failed.
 type solverVerdict struct{ head []byte }
 
 func (v *solverVerdict) Write(p []byte) (int, error) {

@@ -36,9 +36,11 @@ func MkdirAll(dir string) error {
 	if err := MkdirAll(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o755); errors.Is(err, fs.ErrExist) {
+	err := os.Mkdir(dir, 0o755)
+	if errors.Is(err, fs.ErrExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return os.Chmod(dir, 0o755)
@@ -82,10 +84,10 @@ func WriteFile(path string, write func(io.Writer) error) error {
 		_ = os.Remove(f.Name())
 		return err
 	}
-	return publish(f, path, 0o600)
+	return moveIntoPlace(f, path, 0o600)
 }
 
-func publish(f *os.File, path string, mode fs.FileMode) error {
+func moveIntoPlace(f *os.File, path string, mode fs.FileMode) error {
 	if err := errors.Join(f.Chmod(mode), f.Sync()); err != nil {
 		return err
 	}

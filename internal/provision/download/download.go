@@ -76,12 +76,13 @@ func (r Request) fetch(ctx context.Context) error {
 	}
 	for {
 		resumed := size > 0
-		if size, err = r.complete(ctx, part, size); err != nil {
+		size, err = r.complete(ctx, part, size)
+		if err != nil {
 			return err
 		}
 		mismatch := r.Checksum.verify(part, size)
 		if mismatch == nil {
-			return publish(part, r.Path, r.Mode)
+			return moveIntoPlace(part, r.Path, r.Mode)
 		}
 		if !resumed {
 			return errors.Join(mismatch, os.Remove(part.Name()))
@@ -150,11 +151,14 @@ func (r Request) extend(ctx context.Context, part *os.File, size int64) (int64, 
 	}
 	defer resp.Body.Close()
 
-	switch code := resp.StatusCode; {
+	code := resp.StatusCode
+	switch {
 	case code == http.StatusRequestedRangeNotSatisfiable && size > 0:
 		return size, nil
 	case code == http.StatusPartialContent && strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", size)):
+		// The body continues the file.
 	case code == http.StatusOK:
+		// The server ignored the range, and sends the whole file.
 		if err := part.Truncate(0); err != nil {
 			return size, err
 		}

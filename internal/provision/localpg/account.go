@@ -25,12 +25,14 @@ func accountFor(cluster string) (account, error) {
 		return account{}, nil
 	}
 	if !hasProcFD() {
-		return account{}, errors.New("running PostgreSQL for root needs Linux with /proc: run respool as an ordinary user, or give it --database-url")
+		return account{}, errors.New("running PostgreSQL for root needs Linux with /proc: " +
+			"run respool as an ordinary user, or give it --database-url")
 	}
 	uid := ownerOf(filepath.Join(cluster, "PG_VERSION"))
 	if cluster == "" || uid == 0 {
 		var err error
-		if uid, err = unprivilegedUID(); err != nil {
+		uid, err = unprivilegedUID()
+		if err != nil {
 			return account{}, err
 		}
 	}
@@ -45,7 +47,8 @@ func unprivilegedUID() (uint32, error) {
 			}
 		}
 	}
-	return 0, errors.New("PostgreSQL cannot run as root, and there is no respool, postgres or nobody account: add one, or run as an ordinary user")
+	return 0, errors.New("PostgreSQL cannot run as root, and there is no respool, postgres or nobody account: " +
+		"add one, or run as an ordinary user")
 }
 
 // unusedGID is a group that no account has. Linux lets one process trace
@@ -77,16 +80,16 @@ func (a account) adopt(dir string) error {
 		return err
 	}
 	if a.dropTo != nil && ownerOf(dir) != a.dropTo.Uid {
-		give := func(path string) error { return os.Lchown(path, int(a.dropTo.Uid), int(a.dropTo.Gid)) }
+		chown := func(path string) error { return os.Lchown(path, int(a.dropTo.Uid), int(a.dropTo.Gid)) }
 		err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || path == dir {
 				return err
 			}
-			return give(path)
+			return chown(path)
 		})
 		// The folder itself goes last, since its owner marks the work as done.
 		if err == nil {
-			err = give(dir)
+			err = chown(dir)
 		}
 		if err != nil {
 			return fmt.Errorf("hand the cluster to an unprivileged account: %w", err)

@@ -42,8 +42,10 @@ func (b binaries) path(program string) string { return filepath.Join(b.dir, prog
 
 // findBinaries returns an installation of the given major version.
 func findBinaries(ctx context.Context, a account, major int, progress io.Writer) (binaries, error) {
-	switch dir := os.Getenv(binVariable); dir {
+	dir := os.Getenv(binVariable)
+	switch dir {
 	case "download":
+		// Installed servers are not looked for.
 	case "":
 		for _, dir := range installedDirs(ctx) {
 			if b, err := probe(ctx, a, dir, major); err == nil {
@@ -68,7 +70,7 @@ func findBinaries(ctx context.Context, a account, major int, progress io.Writer)
 	return b, nil
 }
 
-// installedDirs lists folders that may hold a server, best first.
+// installedDirs lists folders that may contain a server, best first.
 func installedDirs(ctx context.Context) []string {
 	var dirs []string
 	if path, err := exec.LookPath("postgres"); err == nil {
@@ -91,7 +93,7 @@ func installedDirs(ctx context.Context) []string {
 	return dirs
 }
 
-// probe checks that dir holds a server of the wanted version, by running it as
+// probe checks that dir contains a server of the wanted version, by running it as
 // the account.
 func probe(ctx context.Context, a account, dir string, want int) (binaries, error) {
 	postgres, err := filepath.Abs(filepath.Join(dir, "postgres"))

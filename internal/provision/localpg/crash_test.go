@@ -106,7 +106,7 @@ func TestStartEndsAFrozenOrphanAndNoOtherServer(t *testing.T) {
 	remember(t, s.URL())
 	require.NoError(t, s.Stop())
 
-	// This postmaster has no owner holding the folder, and heeds only SIGKILL.
+	// This postmaster has no owner with a lock on the folder, and heeds only SIGKILL.
 	link, err := linkSocket(s.home)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, link.remove()) })

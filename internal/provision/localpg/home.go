@@ -12,7 +12,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// home is the absolute path of the folder that holds everything. It belongs to
+// home is the absolute path of the folder that contains everything. It belongs to
 // respool's own account with mode 0700, which is what keeps other users, and
 // other processes of Postgres's account, from the socket and the files.
 type home string
@@ -73,5 +73,6 @@ func (h home) clusterMajor() (int, error) {
 		}
 		err = fmt.Errorf("it holds %.20q, not a version from %d on", text, oldestMajor)
 	}
-	return 0, fmt.Errorf("%s is not empty and has no usable PG_VERSION (%w); it was left as it is: restore it or move it away", h.cluster(), err)
+	return 0, fmt.Errorf("%s is not empty and has no usable PG_VERSION (%w); "+
+		"it was left as it is: restore it or move it away", h.cluster(), err)
 }

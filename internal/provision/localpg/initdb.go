@@ -18,7 +18,7 @@ import (
 const stagingPrefix = "initdb-"
 
 // createCluster builds a cluster aside and renames it into place, so that an
-// interrupted initdb is never taken for data, nor data for its debris.
+// interrupted initdb leaves nothing that could be confused with a cluster.
 func (s *Server) createCluster(ctx context.Context) error {
 	entries, err := os.ReadDir(string(s.home))
 	if err != nil {
@@ -26,7 +26,7 @@ func (s *Server) createCluster(ctx context.Context) error {
 	}
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), stagingPrefix) {
-			// Debris that will not go is in nobody's way.
+			// What an interrupted initdb left is harmless if it cannot be removed.
 			_ = os.RemoveAll(s.home.path(entry.Name()))
 		}
 	}
@@ -80,9 +80,11 @@ func (s *Server) initdb(ctx context.Context, staging string) error {
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	var output child.Tail
 	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := child.Run(cmd); ctx.Err() != nil {
+	err = child.Run(cmd)
+	if ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, &output)
 	}
 	return nil

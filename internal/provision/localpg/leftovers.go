@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"respool/internal/wait"
 )
 
 // How long leftover processes have before each harder step.
@@ -30,7 +32,8 @@ func vacate(ctx context.Context, cluster string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = evict(ctx, dir); err == nil {
+	err = evict(ctx, dir)
+	if err == nil {
 		err = removeStaleFiles(cluster)
 	}
 	if err != nil {
@@ -40,19 +43,22 @@ func vacate(ctx context.Context, cluster string) (*os.File, error) {
 	return dir, nil
 }
 
+// evict signals the processes that have dir locked, harder each time, until it gets the lock.
 func evict(ctx context.Context, dir *os.File) error {
 	title, err := titleOf(dir)
 	if err != nil {
 		return err
 	}
 	var sent syscall.Signal
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if !errors.Is(err, syscall.EWOULDBLOCK) {
 			return err
 		}
 		sig := fastShutdown
-		switch waited := time.Since(began); {
+		waited := time.Since(began)
+		switch {
 		case waited > giveUpAfter:
 			return fmt.Errorf("processes that cannot be ended from here still use it; look for %s in ps", title)
 		case waited > killAfter:
@@ -64,10 +70,8 @@ func evict(ctx context.Context, dir *os.File) error {
 			signalTitled(title, sig)
 			sent = sig
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pollInterval) {
 			return ctx.Err()
-		case <-time.After(pollInterval):
 		}
 	}
 }
@@ -82,7 +86,8 @@ func removeStaleFiles(cluster string) error {
 		text, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if lines := strings.Split(string(text), "\n"); len(lines) > portLine && lines[portLine] != port {

@@ -49,14 +49,17 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		s.log = slog.New(slog.DiscardHandler)
 	}
 	var err error
-	if s.home, err = homeIn(cfg.Dir); err != nil {
+	s.home, err = homeIn(cfg.Dir)
+	if err != nil {
 		return nil, err
 	}
-	if s.lock, err = s.home.claim(); err != nil {
+	s.lock, err = s.home.claim()
+	if err != nil {
 		return nil, err
 	}
 	var running *postmaster
-	if err = s.prepare(ctx, cfg.Progress); err == nil {
+	err = s.prepare(ctx, cfg.Progress)
+	if err == nil {
 		running, err = s.launch(ctx)
 	}
 	if err != nil {
@@ -73,7 +76,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	return s, nil
 }
 
-// URL is a pgx connection string for a superuser and a UTF8 database. It holds
+// URL is a pgx connection string for a superuser and a UTF8 database. It contains
 // the password, and stays valid across restarts of Postgres.
 func (s *Server) URL() string { return s.url }
 
@@ -96,10 +99,12 @@ func (s *Server) prepare(ctx context.Context, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if s.account, err = accountFor(s.home.cluster()); err != nil {
+	s.account, err = accountFor(s.home.cluster())
+	if err != nil {
 		return err
 	}
-	if s.bin, err = findBinaries(ctx, s.account, major, progress); err != nil {
+	s.bin, err = findBinaries(ctx, s.account, major, progress)
+	if err != nil {
 		return err
 	}
 	if major == anyMajor {
@@ -111,7 +116,8 @@ func (s *Server) prepare(ctx context.Context, progress io.Writer) error {
 	if err := s.account.adopt(s.home.cluster()); err != nil {
 		return err
 	}
-	if s.link, err = linkSocket(s.home); err != nil {
+	s.link, err = linkSocket(s.home)
+	if err != nil {
 		return fmt.Errorf("make a short path to PostgreSQL's socket: %w", err)
 	}
 	s.url, err = s.home.url()
@@ -128,17 +134,26 @@ func (s *Server) supervise(ctx context.Context, running *postmaster) error {
 		case <-running.Done():
 		}
 		s.log.Error("PostgreSQL died; restarting it", "status", running.Status(), "log", running.output.String())
-		for running = nil; running == nil; {
-			if !backoff.Wait(ctx) {
-				return s.sweep()
-			}
-			var err error
-			if running, err = s.launch(ctx); err != nil && ctx.Err() == nil {
-				s.log.Error("PostgreSQL did not restart", "err", err)
-			}
+		running = s.relaunch(ctx, &backoff)
+		if running == nil {
+			return s.sweep()
 		}
 		s.log.Info("PostgreSQL is back")
 	}
+}
+
+// relaunch tries to start Postgres until it succeeds. It returns nil if ctx ends first.
+func (s *Server) relaunch(ctx context.Context, backoff *child.Backoff) *postmaster {
+	for backoff.Wait(ctx) {
+		running, err := s.launch(ctx)
+		if err == nil {
+			return running
+		}
+		if ctx.Err() == nil {
+			s.log.Error("PostgreSQL did not restart", "err", err)
+		}
+	}
+	return nil
 }
 
 func (s *Server) release() error {

@@ -58,7 +58,7 @@ func (s *Server) launch(ctx context.Context) (*postmaster, error) {
 		return nil, err
 	}
 	p, err := s.spawn(dir)
-	// From here on, the lock on dir is held by Postgres's processes alone.
+	// From here on, only Postgres's processes have the lock on dir.
 	_ = dir.Close()
 	if err != nil {
 		return nil, fmt.Errorf("start PostgreSQL: %w", err)
@@ -84,8 +84,8 @@ func (s *Server) spawn(dir *os.File) (*postmaster, error) {
 	return p, err
 }
 
-// awaitReady has no deadline of its own, since crash recovery takes as long as
-// it takes.
+// awaitReady has no deadline of its own, since crash recovery may take
+// any length of time.
 func (s *Server) awaitReady(ctx context.Context, p *postmaster) error {
 	config, err := pgconn.ParseConfig(s.url)
 	if err != nil {

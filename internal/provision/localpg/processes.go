@@ -24,7 +24,7 @@ func titleOf(dir *os.File) (string, error) {
 func hasTitle(command, title string) bool {
 	program, args, _ := strings.Cut(command, " -D ")
 	return strings.HasPrefix(command, "postgres: "+title+": ") ||
-		strings.HasSuffix(program, "/postgres") && strings.Contains(args, " -c cluster_name="+title+" ")
+		(strings.HasSuffix(program, "/postgres") && strings.Contains(args, " -c cluster_name="+title+" "))
 }
 
 func signalTitled(title string, sig syscall.Signal) {
@@ -63,7 +63,7 @@ func titled(title string) []int {
 	return pids
 }
 
-// commandOf returns nothing for a process that has gone.
+// commandOf returns "" for a process that has gone.
 func commandOf(pid int) string {
 	if hasProcFD() {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))

@@ -60,7 +60,8 @@ func linkSocket(h home) (*socketLink, error) {
 		return nil, err
 	}
 	l := &socketLink{home: h}
-	if l.dir, err = os.Open(path); err != nil {
+	l.dir, err = os.Open(path)
+	if err != nil {
 		return nil, err
 	}
 	// systemd's cleaner of old temporary files spares a locked folder.
@@ -80,8 +81,8 @@ func (l *socketLink) remove() error {
 	return l.dir.Close()
 }
 
-// unlinkSocket removes this run's link or a killed one's. What will not go is
-// harmless.
+// unlinkSocket removes the link of this run, or of one that was killed. A link that
+// cannot be removed is harmless.
 func unlinkSocket(h home) {
 	if link := h.socketDir(); link != h.cluster() {
 		_ = os.Remove(link)

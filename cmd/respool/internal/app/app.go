@@ -58,7 +58,8 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	tuneGC(life)
 	go trimHeap(life)
 	host, _ := os.Hostname() // only a label
-	p := &process{Config: config, log: log, fail: fail, name: host + "-" + strings.ToLower(rand.Text()[:8]), metrics: prometheus.NewRegistry()}
+	name := host + "-" + strings.ToLower(rand.Text()[:8])
+	p := &process{Config: config, log: log, fail: fail, name: name, metrics: prometheus.NewRegistry()}
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	if err := p.start(life); err != nil {
@@ -79,7 +80,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 
 func (p *process) onStop(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
 
-// spawn runs a part until its turn comes to be stopped.
+// spawn runs a part in a goroutine. Parts are stopped in the reverse of the order in which they began.
 func (p *process) spawn(run func(context.Context) error) {
 	ctx, stop := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -104,7 +105,8 @@ func (p *process) start(ctx context.Context) error {
 	}
 	var webhooks webhook.Endpoints
 	if role := p.Projector; role != nil {
-		if webhooks, err = webhook.ParseEndpoints(role.WebhookURL, role.WebhookSecret); err != nil {
+		webhooks, err = webhook.ParseEndpoints(role.WebhookURL, role.WebhookSecret)
+		if err != nil {
 			return err
 		}
 	}
@@ -125,7 +127,8 @@ func (p *process) start(ctx context.Context) error {
 		return err
 	}
 	if role := p.Worker; role != nil {
-		if engines, err = p.launch(ctx, engines); err != nil {
+		engines, err = p.launch(ctx, engines)
+		if err != nil {
 			return err
 		}
 		p.worker = worker.New(worker.Config{

@@ -29,7 +29,8 @@ func (p *process) openStore(ctx context.Context) (err error) {
 		})
 		url = postgres.URL()
 	}
-	if p.store, err = connectStore(ctx, url); err != nil {
+	p.store, err = connectStore(ctx, url)
+	if err != nil {
 		return err
 	}
 	p.onStop(p.store.Close)
@@ -62,7 +63,8 @@ func (p *process) openBus() (err error) {
 	if p.NATSURL == "" {
 		open = p.embedNATS
 	}
-	if p.bus, err = open(); err == nil {
+	p.bus, err = open()
+	if err == nil {
 		p.onStop(p.bus.Close)
 	}
 	return err
@@ -72,7 +74,8 @@ func (p *process) embedNATS() (_ *bus.Bus, err error) {
 	dir := filepath.Join(p.DataDir.Dir, "nats")
 	// With an outside Postgres nothing else needs the data folder.
 	if p.DatabaseURL != "" {
-		if dir, err = os.MkdirTemp("", "respool-nats-"); err != nil {
+		dir, err = os.MkdirTemp("", "respool-nats-")
+		if err != nil {
 			return nil, fmt.Errorf("make a folder for the embedded NATS: %w; set TMPDIR to a writable one, or give --nats-url", err)
 		}
 		p.onStop(func() { _ = os.RemoveAll(dir) })

@@ -132,7 +132,7 @@ func (c *Config) check() error {
 
 func (c *Config) needsStore() bool { return c.API != nil || c.Projector != nil }
 
-// parsers reads the --parser flags. A model's name may itself hold an equals sign.
+// parsers reads the --parser flags. A model's name may itself contain an equals sign.
 func (w *WorkerRole) parsers() (map[string]string, error) {
 	parsers := map[string]string{}
 	for _, flag := range w.Parser {
@@ -151,7 +151,8 @@ func (w *WorkerRole) aliases() (map[string][]string, error) {
 	aliases := map[string][]string{}
 	for _, flag := range w.Alias {
 		public, source, _ := strings.Cut(flag, "=")
-		if public, source = strings.TrimSpace(public), strings.TrimSpace(source); public == "" || source == "" {
+		public, source = strings.TrimSpace(public), strings.TrimSpace(source)
+		if public == "" || source == "" {
 			return nil, fmt.Errorf("--alias %q should look like PUBLIC=ENGINE_MODEL", flag)
 		}
 		aliases[source] = append(aliases[source], public)
@@ -159,7 +160,7 @@ func (w *WorkerRole) aliases() (map[string][]string, error) {
 	return aliases, nil
 }
 
-// llamaArgs parts each option from its value, which is how llama-server wants them.
+// llamaArgs splits each option from its value, which is how llama-server wants them.
 func (w *WorkerRole) llamaArgs() (args []string) {
 	for _, arg := range w.LlamaArg {
 		if at := strings.IndexAny(arg, "= "); at > 0 && arg[0] == '-' {

@@ -15,17 +15,20 @@ import (
 	"respool/gpu/llama"
 )
 
-// outsideEngines checks the worker's flags before anything slow has begun.
+// outsideEngines returns the engines that --engine names. It contacts none, so that a
+// mistake in the worker's flags is reported before anything slow has begun.
 func (p *process) outsideEngines() (engines []*gpu.Engine, err error) {
 	role := p.Worker
 	if role == nil {
 		return nil, nil
 	}
 	p.engineConfig = gpu.Config{Slots: role.Concurrency, Timeout: role.EngineTimeout}
-	if p.engineConfig.Parsers, err = role.parsers(); err != nil {
+	p.engineConfig.Parsers, err = role.parsers()
+	if err != nil {
 		return nil, err
 	}
-	if p.engineConfig.Aliases, err = role.aliases(); err != nil {
+	p.engineConfig.Aliases, err = role.aliases()
+	if err != nil {
 		return nil, err
 	}
 	for _, url := range role.Engine {
@@ -35,7 +38,8 @@ func (p *process) outsideEngines() (engines []*gpu.Engine, err error) {
 		if strings.HasSuffix(url, ".gguf") && !strings.Contains(url, "://") {
 			return nil, errors.New("--engine takes the URL of a running engine; give a model's file with --model")
 		}
-		if engines, err = p.addEngine(engines, url, role.EngineKey); err != nil {
+		engines, err = p.addEngine(engines, url, role.EngineKey)
+		if err != nil {
 			return nil, errors.New("--engine: " + Redact(err.Error()))
 		}
 	}
@@ -64,7 +68,8 @@ func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Eng
 	devices := []string{""}
 	if role.PerGPU {
 		var err error
-		if devices, err = visibleGPUs(ctx); err != nil {
+		devices, err = visibleGPUs(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("--per-gpu: %w", err)
 		}
 	}
@@ -76,7 +81,8 @@ func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Eng
 		if err != nil {
 			return nil, role.explainLaunch(err)
 		}
-		if engines, err = p.addEngine(engines, server.URL(), server.Key()); err != nil {
+		engines, err = p.addEngine(engines, server.URL(), server.Key())
+		if err != nil {
 			return nil, err
 		}
 		p.spawn(server.Run)
@@ -85,7 +91,8 @@ func (p *process) launch(ctx context.Context, engines []*gpu.Engine) ([]*gpu.Eng
 	return engines, nil
 }
 
-// adviseIfDown does not fail, since a worker may start before its engine.
+// adviseIfDown logs a warning if an engine does not answer. That is no error,
+// since a worker may start before its engine.
 func (p *process) adviseIfDown(ctx context.Context, engine *gpu.Engine) {
 	if _, err := engine.Probe(ctx); err != nil && ctx.Err() == nil {
 		p.log.Warn("the engine is not ready, and respool will keep trying; unless it is still loading, start it or correct --engine",
@@ -103,7 +110,7 @@ func (w *WorkerRole) explainLaunch(err error) error {
 	return fmt.Errorf("%w; --model takes a GGUF file, a folder of safetensors, or a hub name such as unsloth/Qwen3-8B-GGUF:Q4_K_M", err)
 }
 
-// visibleGPUs gives the ids of the GPUs that CUDA_VISIBLE_DEVICES leaves, which
+// visibleGPUs returns the ids of the GPUs that CUDA_VISIBLE_DEVICES leaves, which
 // nvidia-smi itself ignores.
 func visibleGPUs(ctx context.Context) ([]string, error) {
 	gpus, err := gpu.Discover(ctx)

@@ -35,7 +35,8 @@ func (p *process) listen(ctx context.Context) (net.Listener, error) {
 	listener, err := net.ListenTCP("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("%s is in use, perhaps by another respool; stop that, or choose another address with --listen", address)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	return listener, nil
@@ -77,16 +78,16 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 		return err
 	case <-ctx.Done():
 	}
-	patience := p.DrainTimeout
+	timeout := p.DrainTimeout
 	if p.worker != nil {
-		patience = min(patience, time.Second) // the worker has drained already
+		timeout = min(timeout, time.Second) // the worker has drained already
 	}
 	if p.api != nil {
 		p.api.Drain()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	if server.Shutdown(ctx) != nil {
+	if err := server.Shutdown(ctx); err != nil {
 		_ = server.Close()
 	}
 	return <-served
@@ -100,7 +101,7 @@ func (p *process) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ready")
 }
 
-// readiness says what a request would be missing.
+// readiness returns nil if the process can serve, and otherwise what it lacks.
 func (p *process) readiness(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -123,11 +124,14 @@ func (p *process) readiness(ctx context.Context) error {
 // seen before, since it can queue for that engine and replay what it stored.
 func (p *process) hasModels(ctx context.Context) bool {
 	models, settled := p.worker.Announced()
-	if !settled || p.launched && len(models) == 0 {
+	if !settled || (p.launched && len(models) == 0) {
 		return false
 	}
-	if len(models) > 0 || p.store == nil {
-		return len(models) > 0
+	if len(models) > 0 {
+		return true
+	}
+	if p.store == nil {
+		return false
 	}
 	known, err := p.store.Models(ctx)
 	return err == nil && len(known) > 0

@@ -14,7 +14,7 @@ import (
 	"respool/internal/bus"
 )
 
-// joinNATS connects to an outside NATS, or says what to do about it.
+// joinNATS connects to an outside NATS, or returns an error with advice.
 func (p *process) joinNATS() (*bus.Bus, error) {
 	hosts, err := natsHosts(p.NATSURL)
 	if err != nil {
@@ -26,7 +26,8 @@ func (p *process) joinNATS() (*bus.Bus, error) {
 	}
 	if joined.LacksJetStream() {
 		joined.Close()
-		return nil, fmt.Errorf("the NATS at %s has no JetStream; start nats-server with -js, and enable it for this account if there are accounts", hosts)
+		return nil, fmt.Errorf("the NATS at %s has no JetStream; "+
+			"start nats-server with -js, and enable it for this account if there are accounts", hosts)
 	}
 	return joined, nil
 }
@@ -36,9 +37,11 @@ func (p *process) joinNATS() (*bus.Bus, error) {
 func natsHosts(urls string) (string, error) {
 	var hosts []string
 	for text := range strings.FieldsFuncSeq(urls, func(r rune) bool { return r == ',' }) {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
-		} else if !strings.Contains(text, "://") {
+		}
+		if !strings.Contains(text, "://") {
 			text = "nats://" + text
 		}
 		u, err := url.Parse(text)
@@ -65,7 +68,8 @@ func explainNATS(hosts string, err error) error {
 	case errors.Is(err, nats.ErrNoServers):
 		return fmt.Errorf("cannot reach NATS at %s; start it with `nats-server -js`, or correct %s", hosts, where)
 	case errors.Is(err, nats.ErrAuthorization):
-		return fmt.Errorf("the NATS at %s refused the credentials; put TOKEN@ or USER:PASSWORD@ before the host in %s, or give --nats-creds", hosts, where)
+		return fmt.Errorf("the NATS at %s refused the credentials; "+
+			"put TOKEN@ or USER:PASSWORD@ before the host in %s, or give --nats-creds", hosts, where)
 	case untrusted:
 		return fmt.Errorf("%w; give the authority of its certificate with --nats-ca", err)
 	case ofFile:

@@ -19,13 +19,13 @@ import (
 	"respool/store"
 )
 
-// connectPatience stands in for a missing connect_timeout. The driver's own is
+// connectTimeout stands in for a missing connect_timeout. The driver's own is
 // two minutes, with nothing on the screen.
-const connectPatience = 15 * time.Second
+const connectTimeout = 15 * time.Second
 
-// spiltPassword matches a URL whose password has a bare @ or /. Part of that
+// unescapedPassword matches a URL whose password has a bare @ or /. Part of that
 // password would be taken for the host, and be looked up and printed.
-var spiltPassword = regexp.MustCompile(`^\w+://[^@/]*[@/][^?]*@`)
+var unescapedPassword = regexp.MustCompile(`^\w+://[^@/]*[@/][^?]*@`)
 
 // startPostgres runs the Postgres of a data folder.
 func startPostgres(ctx context.Context, dir string, log *slog.Logger) (*localpg.Server, error) {
@@ -36,10 +36,11 @@ func startPostgres(ctx context.Context, dir string, log *slog.Logger) (*localpg.
 	return postgres, err
 }
 
-// connectStore opens a database, or says what to do about it.
+// connectStore opens a database, or returns an error with advice.
 func connectStore(ctx context.Context, url string) (*store.Store, error) {
-	const form = "--database-url should look like postgres://USER:PASSWORD@HOST:5432/DATABASE, with any @, / or % in the password written as %40, %2F or %25"
-	if spiltPassword.MatchString(url) {
+	const form = "--database-url should look like postgres://USER:PASSWORD@HOST:5432/DATABASE, " +
+		"with any @, / or % in the password written as %40, %2F or %25"
+	if unescapedPassword.MatchString(url) {
 		return nil, errors.New(form)
 	}
 	config, err := pgconn.ParseConfig(url)
@@ -52,7 +53,7 @@ func connectStore(ctx context.Context, url string) (*store.Store, error) {
 	}
 	if config.ConnectTimeout == 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, connectPatience)
+		ctx, cancel = context.WithTimeout(ctx, connectTimeout)
 		defer cancel()
 	}
 	opened, err := store.Open(ctx, url)

@@ -3,7 +3,7 @@ package app
 import "regexp"
 
 var (
-	// userinfo is greedy, because a malformed URL's password may hold anything.
+	// userinfo is greedy, because a malformed URL's password may contain anything.
 	userinfo = regexp.MustCompile(`(\w+://).*@|[^\s"]*:\S*@`)
 	password = regexp.MustCompile(`(password=)\S+`)
 )

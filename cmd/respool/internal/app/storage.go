@@ -40,7 +40,8 @@ func (s *Storage) With(ctx context.Context, access Access, use func(*store.Store
 			defer func() { err = errors.Join(err, postgres.Stop()) }()
 			url = postgres.URL()
 		case errors.Is(startErr, localpg.ErrInUse):
-			if url, err = localpg.URLOf(s.Dir); err != nil {
+			url, err = localpg.URLOf(s.Dir)
+			if err != nil {
 				return err
 			}
 		default:

@@ -47,7 +47,8 @@ func (p *process) welcome(ctx context.Context, address net.Addr) {
 		if known, err := p.store.Models(ctx); err != nil || len(known) > 1 {
 			ask = append(ask, "--model", models[0].Name)
 		}
-		fmt.Printf(welcomeText, models[0].Name, url, client.CommandLine(os.Args[0], url, ask...), strings.ReplaceAll(string(body), "'", `'\''`))
+		quotedBody := strings.ReplaceAll(string(body), "'", `'\''`)
+		fmt.Printf(welcomeText, models[0].Name, url, client.CommandLine(os.Args[0], url, ask...), quotedBody)
 		return
 	}
 }

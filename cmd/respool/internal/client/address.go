@@ -10,17 +10,18 @@ import (
 // DefaultURL is where serve listens unless told otherwise.
 const DefaultURL = "http://127.0.0.1:8700"
 
-// root gives a server's URL less any /v1. Its errors do not repeat the text,
-// which may hold a password.
+// root returns a server's URL without any /v1. Its errors do not repeat the text,
+// which may contain a password.
 func root(text string) (string, error) {
-	if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+	text = strings.TrimSpace(text)
+	if !strings.Contains(text, "://") {
 		text = "http://" + text
 	}
 	if strings.Contains(text, "@") {
 		return "", errors.New("--url takes no user or password; give a key with --api-key")
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || isPort.MatchString(u.Host) {
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") || isPort.MatchString(u.Host) {
 		return "", errors.New("--url should look like " + DefaultURL)
 	}
 	if u.Hostname() == "" {

@@ -1,5 +1,5 @@
 // Package client is the command line's side of the HTTP API: it starts a
-// background response, follows one through broken connections, and words both
+// background response, follows one through broken connections, and prints both
 // for a terminal. It decides no status.
 package client
 
@@ -45,7 +45,8 @@ type connection struct {
 }
 
 func connect(config Config, note func(string, ...any)) (_ *connection, err error) {
-	if config.URL, err = root(config.URL); err != nil {
+	config.URL, err = root(config.URL)
+	if err != nil {
 		return nil, err
 	}
 	config.APIKey = strings.TrimSpace(config.APIKey)
@@ -77,12 +78,12 @@ const (
 	streamType = "text/event-stream"
 )
 
-// open makes one try at a call, and gives the body of a 200.
+// open makes one try at a call, and returns the body of a 200.
 func (c *connection) open(ctx context.Context, call call) (io.ReadCloser, error) {
-	ctx, dog := watch(ctx, c.IdleTimeout)
+	ctx, idle := startIdleTimer(ctx, c.IdleTimeout)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL+"/v1"+call.path, nil)
 	if err != nil {
-		dog.release()
+		idle.release()
 		return nil, err
 	}
 	request.Header.Set("Accept", call.accept)
@@ -91,16 +92,16 @@ func (c *connection) open(ctx context.Context, call call) (io.ReadCloser, error)
 	}
 	if call.body != nil {
 		request.Method, request.ContentLength = http.MethodPost, int64(len(call.body))
-		request.Body = io.NopCloser(upload{bytes.NewReader(call.body), dog})
+		request.Body = io.NopCloser(upload{bytes.NewReader(call.body), idle})
 		request.Header.Set("Content-Type", jsonType)
 		request.Header.Set("Idempotency-Key", call.idempotencyKey)
 	}
 	reply, err := c.http.Do(request) //nolint:bodyclose // the download closes it
 	if err != nil {
-		defer dog.release()
-		return nil, c.unanswered(dog.explain(err))
+		defer idle.release()
+		return nil, c.unanswered(idle.explain(err))
 	}
-	body := download{reply.Body, dog}
+	body := download{reply.Body, idle}
 	c.reached = true
 	if reply.StatusCode != http.StatusOK || !strings.HasPrefix(reply.Header.Get("Content-Type"), call.accept) {
 		defer body.Close()
@@ -123,7 +124,7 @@ func (c *connection) decode(ctx context.Context, call call, into any) error {
 		return lost(err)
 	}
 	if err := json.Unmarshal(data, into); err != nil {
-		return c.stranger(err.Error())
+		return c.notRespool(err.Error())
 	}
 	return nil
 }
@@ -161,18 +162,18 @@ func (c *connection) create(ctx context.Context, question Question, prompt strin
 		return "", errTooLong
 	}
 
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	createCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(createGrace, cancel) })()
 	var created struct {
 		ID string `json:"id"`
 	}
-	if err := c.retry(ctx, func() error { return c.decode(lingering, post, &created) }); err != nil {
+	if err := c.retry(ctx, func() error { return c.decode(createCtx, post, &created) }); err != nil {
 		return "", err
 	}
 	// The id goes into a URL, and into a line for the user's shell.
 	if !events.IsResponseID(created.ID) {
-		return "", c.stranger(fmt.Sprintf("the id %.60q", created.ID))
+		return "", c.notRespool(fmt.Sprintf("the id %.60q", created.ID))
 	}
 	return created.ID, nil
 }

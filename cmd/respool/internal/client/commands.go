@@ -10,15 +10,16 @@ import (
 	"respool/events"
 )
 
-// The user has been told of these already. Any other error is safe to print.
+// These two errors have been reported to the user already. Any other is escaped, and safe to print.
 var (
-	// ErrNotCompleted is for a response that ended in any other way.
+	// ErrNotCompleted means that the response ended with a status other than completed.
 	ErrNotCompleted = errors.New("the response did not complete")
-	// ErrDetached is for a context that ended first.
+	// ErrDetached means that the context ended before the response did.
 	ErrDetached = errors.New("detached")
 )
 
-// A Question is what to ask. Its variables are its own: to serve, RESPOOL_MODEL is a file.
+// A Question is what to ask. It has environment variables of its own, because
+// RESPOOL_MODEL is already serve's --model.
 type Question struct {
 	Words           []string `arg:"" optional:"" name:"prompt" help:"The prompt. With no words it is standard input, and a last - adds that to them."`
 	Model           string   `env:"RESPOOL_ASK_MODEL" placeholder:"NAME" help:"The model to ask (the server's only one)."`
@@ -48,7 +49,8 @@ func (c Command) Ask(ctx context.Context, question Question) error {
 			return err
 		}
 		if question.Model == "" {
-			if question.Model, err = onlyModel(models); err != nil {
+			question.Model, err = onlyModel(models)
+			if err != nil {
 				return err
 			}
 		}
@@ -67,7 +69,8 @@ func (c Command) Ask(ctx context.Context, question Question) error {
 // Tail follows a response from the event after the one given, or -1 for all.
 func (c Command) Tail(ctx context.Context, id string, after int) error {
 	return c.run(ctx, func(s *session) error {
-		if id = strings.Trim(id, "\" \t\r\n"); !events.IsResponseID(id) {
+		id = strings.Trim(id, "\" \t\r\n")
+		if !events.IsResponseID(id) {
 			return fmt.Errorf("%.80q is not a response's id, which is resp_ and 36 hex digits", id)
 		}
 		if after < -1 {
@@ -105,7 +108,7 @@ func (c Command) run(ctx context.Context, work func(*session) error) error {
 	case ctx.Err() != nil:
 		return ErrDetached
 	}
-	return errors.New(inertLine(err.Error()))
+	return errors.New(escapeLine(err.Error()))
 }
 
 func (s *session) follow(ctx context.Context, at cursor) error {

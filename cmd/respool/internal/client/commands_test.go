@@ -67,7 +67,8 @@ func against(t *testing.T, serve func(call int, w http.ResponseWriter, r *http.R
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(int(calls.Add(1)-1), w, r) }))
 	t.Cleanup(server.Close)
 	r := &run{}
-	r.Command = Command{Config{URL: server.URL, IdleTimeout: time.Minute, RetryFor: time.Minute}, "respool", strings.NewReader(""), &r.stdout, &r.stderr}
+	config := Config{URL: server.URL, IdleTimeout: time.Minute, RetryFor: time.Minute}
+	r.Command = Command{config, "respool", strings.NewReader(""), &r.stdout, &r.stderr}
 	return r
 }
 

@@ -17,7 +17,7 @@ type cursor struct {
 }
 
 // follow shows each event after the cursor exactly once, moves the cursor along,
-// and gives the response as it ended.
+// and returns the response as it ended.
 func (c *connection) follow(ctx context.Context, at *cursor, show func(*events.Payload) error) (ended *events.Response, err error) {
 	err = c.retry(ctx, func() (err error) {
 		ended, err = c.read(ctx, at, show)
@@ -33,7 +33,8 @@ func (c *connection) read(ctx context.Context, at *cursor, show func(*events.Pay
 		return nil, err
 	}
 	defer body.Close()
-	for frames := sse.NewReader(body); ; {
+	frames := sse.NewReader(body)
+	for {
 		frame, err := frames.Next()
 		if err != nil {
 			return nil, lost(err)
@@ -42,13 +43,14 @@ func (c *connection) read(ctx context.Context, at *cursor, show func(*events.Pay
 			return c.ending(ctx, at.id)
 		}
 		event := events.Payload{Sequence: -1}
-		switch err := json.Unmarshal(frame.Data, &event); {
-		case err != nil:
-			return nil, c.stranger(err.Error())
+		if err := json.Unmarshal(frame.Data, &event); err != nil {
+			return nil, c.notRespool(err.Error())
+		}
+		switch {
 		case event.Sequence <= at.after:
 			continue
 		case event.Sequence != at.after+1:
-			return nil, c.stranger(fmt.Sprintf("event %d follows event %d", event.Sequence, at.after))
+			return nil, c.notRespool(fmt.Sprintf("event %d follows event %d", event.Sequence, at.after))
 		}
 		if err := show(&event); err != nil {
 			return nil, err

@@ -29,7 +29,8 @@ func prompt(ctx context.Context, words []string, input io.Reader, note func(stri
 		return "", errNoPrompt
 	}
 	text := strings.Join(words, " ")
-	if last := len(words) - 1; last < 0 || words[last] == "-" {
+	last := len(words) - 1
+	if last < 0 || words[last] == "-" {
 		var err error
 		text, err = readAll(ctx, transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 		if err != nil {
@@ -58,11 +59,11 @@ func isRedirected(input io.Reader) bool {
 		return false
 	}
 	info, err := file.Stat()
-	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || info.Mode().IsRegular() && info.Size() > 0)
+	return err == nil && (info.Mode()&os.ModeNamedPipe != 0 || (info.Mode().IsRegular() && info.Size() > 0))
 }
 
-// readAll leaves the read behind when ctx ends, as one of a terminal or a pipe
-// cannot be cancelled.
+// readAll returns as soon as ctx ends. The read then goes on in its goroutine,
+// since a read of a terminal or a pipe cannot be cancelled.
 func readAll(ctx context.Context, input io.Reader) (string, error) {
 	var data []byte
 	done := make(chan error, 1)

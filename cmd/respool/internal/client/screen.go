@@ -39,14 +39,14 @@ func isTerminal(stream any) bool {
 func (s *screen) show(event *events.Payload) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.begun()
+	s.cancelQueuedNote()
 	switch event.Type {
 	case events.ResponseCreated:
 		s.queued = time.AfterFunc(queuedAfter, s.stillQueued)
 	case events.TextDelta, events.RefusalDelta:
-		return s.say(event.Delta)
+		return s.writeAnswer(event.Delta)
 	case events.ReasoningDelta, events.SummaryDelta:
-		s.think(event.Delta)
+		s.writeThought(event.Delta)
 	case events.ItemDone:
 		// A cut call is left for the status to name.
 		if item := event.Item; item != nil && isCall(*item) && item.Status == events.Completed {
@@ -56,7 +56,7 @@ func (s *screen) show(event *events.Payload) error {
 	return nil
 }
 
-func (s *screen) say(text string) error {
+func (s *screen) writeAnswer(text string) error {
 	if text == "" {
 		return nil
 	}
@@ -64,9 +64,10 @@ func (s *screen) say(text string) error {
 		s.endLine()
 		fmt.Fprintln(s.notes)
 	}
-	s.thinking, s.openAnswer = false, !strings.HasSuffix(text, "\n")
+	s.thinking = false
+	s.openAnswer = !strings.HasSuffix(text, "\n")
 	if s.terminal {
-		text = inert(text)
+		text = escapeControls(text)
 	}
 	if _, err := io.WriteString(s.answer, text); err != nil {
 		return fmt.Errorf("write the answer: %w", err)
@@ -74,13 +75,14 @@ func (s *screen) say(text string) error {
 	return nil
 }
 
-func (s *screen) think(text string) {
+func (s *screen) writeThought(text string) {
 	if !s.thinking {
 		s.endLine()
 		text = "thinking: " + strings.TrimLeft(text, "\n")
 	}
-	s.thinking, s.openNotes = true, !strings.HasSuffix(text, "\n")
-	fmt.Fprint(s.notes, inert(text))
+	s.thinking = true
+	s.openNotes = !strings.HasSuffix(text, "\n")
+	fmt.Fprint(s.notes, escapeControls(text))
 }
 
 func (s *screen) stillQueued() {
@@ -91,8 +93,8 @@ func (s *screen) stillQueued() {
 	}
 }
 
-// begun needs the lock.
-func (s *screen) begun() {
+// cancelQueuedNote must be called with mu locked.
+func (s *screen) cancelQueuedNote() {
 	if s.queued != nil {
 		s.queued.Stop()
 		s.queued = nil
@@ -109,7 +111,7 @@ func (s *screen) note(format string, args ...any) {
 func (s *screen) line(text string) {
 	s.endLine()
 	s.thinking = false
-	fmt.Fprintln(s.notes, inertLine(text))
+	fmt.Fprintln(s.notes, escapeLine(text))
 }
 
 func (s *screen) endLine() {
@@ -125,6 +127,6 @@ func (s *screen) endLine() {
 func (s *screen) finish() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.begun()
+	s.cancelQueuedNote()
 	s.endLine()
 }

@@ -34,7 +34,8 @@ func statusLine(r *events.Response) string {
 }
 
 func reason(r *events.Response) string {
-	switch reason := r.IncompleteDetails.Reason; {
+	reason := r.IncompleteDetails.Reason
+	switch {
 	case reason == events.ReasonContentFilter:
 		return "the engine's content filter stopped it (content_filter)"
 	case reason != events.ReasonMaxOutputTokens:

@@ -34,7 +34,8 @@ func TestRoot(t *testing.T) {
 
 func TestCommandLine(t *testing.T) {
 	require.Equal(t, "respool tail x", CommandLine("respool", DefaultURL, "tail", "x"))
-	require.Equal(t, `'/my bin/respool' ask 'it'\''s $5' --url 'http://[::1]:1'`, CommandLine("/my bin/respool", "http://[::1]:1", "ask", "it's $5"))
+	require.Equal(t, `'/my bin/respool' ask 'it'\''s $5' --url 'http://[::1]:1'`,
+		CommandLine("/my bin/respool", "http://[::1]:1", "ask", "it's $5"))
 }
 
 func TestPrompt(t *testing.T) {
@@ -55,10 +56,10 @@ func TestPrompt(t *testing.T) {
 	}
 }
 
-func TestInertLeavesProseAlone(t *testing.T) {
+func TestEscapingLeavesProseAlone(t *testing.T) {
 	prose := "tab\t\"é\" \\n 潮\u00a0\U0001f469\u200d\U0001f52c\n"
-	require.Equal(t, prose, inert(prose))
-	require.Equal(t, `\x1b[2J\r\b\x00\x7f\u009b\u202e`+"\ufffd", inert("\x1b[2J\r\b\x00\x7f\u009b\u202e\x9b"))
+	require.Equal(t, prose, escapeControls(prose))
+	require.Equal(t, `\x1b[2J\r\b\x00\x7f\u009b\u202e`+"\ufffd", escapeControls("\x1b[2J\r\b\x00\x7f\u009b\u202e\x9b"))
 }
 
 func TestOneScreenForBothStreams(t *testing.T) {
@@ -78,7 +79,10 @@ func TestOneScreenForBothStreams(t *testing.T) {
 }
 
 func TestStatusLine(t *testing.T) {
-	cut := []events.Item{{Type: events.Message, Status: events.Incomplete}, {Type: events.FunctionCall, Name: "tide", Status: events.Incomplete}}
+	cut := []events.Item{
+		{Type: events.Message, Status: events.Incomplete},
+		{Type: events.FunctionCall, Name: "tide", Status: events.Incomplete},
+	}
 	limit := &events.IncompleteDetails{Reason: events.ReasonMaxOutputTokens}
 	for want, response := range map[string]events.Response{
 		"cancelled": {Status: events.Cancelled, Output: cut[:1]},

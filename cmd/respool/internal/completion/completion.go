@@ -13,7 +13,7 @@ import (
 //go:embed respool.bash respool.zsh respool.fish
 var scripts embed.FS
 
-// Script gives the code that a shell must load.
+// Script returns the code that a shell must load.
 func Script(shell string) ([]byte, error) { return scripts.ReadFile("respool." + shell) }
 
 // A Reply is what may stand at the cursor.
@@ -46,7 +46,7 @@ func Suggest(root *kong.Node, words []string) Reply {
 	}
 	at, current := place{command: root}, words[len(words)-1]
 	for _, word := range words[:len(words)-1] {
-		at.pass(word)
+		at.advance(word)
 	}
 	if name, value, joined := strings.Cut(current, "="); joined && at.flag(name) != nil {
 		at.pending, current = at.flag(name), value
@@ -69,8 +69,10 @@ type place struct {
 	literal bool
 }
 
-func (p *place) pass(word string) {
-	switch child := slices.IndexFunc(p.command.Children, func(n *kong.Node) bool { return n.Name == word }); {
+// advance moves past one word.
+func (p *place) advance(word string) {
+	child := slices.IndexFunc(p.command.Children, func(n *kong.Node) bool { return n.Name == word })
+	switch {
 	case p.pending != nil:
 		// bash makes three words of --flag=value.
 		if word != "=" {

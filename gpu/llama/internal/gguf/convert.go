@@ -98,7 +98,7 @@ func readConfig(dir string) (config, error) {
 		return c, unsupported("its architecture is %v, and only LlamaForCausalLM is converted", c.Architectures)
 	case c.Activation != "silu":
 		return c, unsupported("its activation is %s", c.Activation)
-	case c.RopeInterleaved || c.RopeParameters.Type != "default" || c.RopeScaling != nil && c.RopeScaling.Type != "default":
+	case c.RopeInterleaved || c.RopeParameters.Type != "default" || (c.RopeScaling != nil && c.RopeScaling.Type != "default"):
 		return c, unsupported("it scales or interleaves its rotary embedding")
 	case min(c.Context, c.Hidden, c.Intermediate, c.Layers, c.Heads, c.Vocabulary) < 1 || c.Vocabulary > maxVocabulary:
 		return c, fmt.Errorf("%s has a missing or absurd size", configFile)

@@ -42,7 +42,8 @@ func tinyModel(t *testing.T, old, replacement string) string {
 			"rope_scaling":null,"tie_word_embeddings":false}`),
 		tokenizerFile: edit(`{"added_tokens":[{"id":3,"content":"<end>","special":true}],"pre_tokenizer":{"type":"ByteLevel"},
 			"model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2},"merges":[["a","b"]]}}`),
-		tokenizerConfigFile: edit(`{"bos_token":null,"eos_token":{"content":"<end>"},"chat_template":[{"name":"default","template":"{{ chat }}"}]}`),
+		tokenizerConfigFile: edit(`{"bos_token":null,"eos_token":{"content":"<end>"},` +
+			`"chat_template":[{"name":"default","template":"{{ chat }}"}]}`),
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}

@@ -2,6 +2,7 @@ package gguf
 
 import (
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -12,9 +13,9 @@ const (
 	blockBytes  = 2 + blockValues
 )
 
+// appendQ8 encodes values, whose number is a multiple of blockValues.
 func appendQ8(b []byte, values []float32) []byte {
-	for ; len(values) > 0; values = values[blockValues:] {
-		block := values[:blockValues]
+	for block := range slices.Chunk(values, blockValues) {
 		var largest, inverse float32
 		for _, v := range block {
 			largest = max(largest, v, -v)

@@ -29,14 +29,19 @@ func ContextLength(path string) (int, error) {
 }
 
 func contextLength(r *reader) (int, error) {
-	if string(r.bytes(len(magic))) != magic || r.uint(4) < 2 {
+	signature := string(r.bytes(len(magic)))
+	fileVersion := r.uint(4)
+	if signature != magic || fileVersion < 2 {
 		return 0, errors.New("not a GGUF file")
 	}
-	r.uint(8) // tensors
+	r.uint(8) // the number of tensors
 	var architecture string
 	numbers := map[string]uint64{}
-	for left := r.uint(8); left > 0 && r.err == nil; left-- {
-		switch key, t := r.name(), valueType(r.uint(4)); {
+	entries := r.uint(8)
+	for left := entries; left > 0 && r.err == nil; left-- {
+		key := r.name()
+		t := valueType(r.uint(4))
+		switch {
 		case key == "general.architecture" && t == typeString:
 			architecture = r.name()
 		case t == typeUint32 || t == typeInt32 || t == typeUint64 || t == typeInt64:
@@ -86,7 +91,8 @@ func (r *reader) name() string {
 func (r *reader) skip(t valueType) {
 	count := uint64(1)
 	if t == typeArray {
-		t, count = valueType(r.uint(4)), r.uint(8)
+		t = valueType(r.uint(4))
+		count = r.uint(8)
 	}
 	for ; count > 0 && r.err == nil; count-- {
 		n := uint64(t.width())

@@ -16,10 +16,10 @@ import (
 // maxHeader is the format's own limit.
 const maxHeader = 100_000_000
 
-// IsWeights reports whether a file name is one that transformers gives to a
-// model's weights. Folders often hold other safetensors beside them.
+// IsWeights reports whether a file name is one that transformers uses for a
+// model's weights. Folders often contain other safetensors beside them.
 func IsWeights(name string) bool {
-	return name == "model.safetensors" || strings.HasPrefix(name, "model-") && strings.HasSuffix(name, ".safetensors")
+	return name == "model.safetensors" || (strings.HasPrefix(name, "model-") && strings.HasSuffix(name, ".safetensors"))
 }
 
 // safetensor is a vector or matrix in an open safetensors file.

@@ -97,7 +97,7 @@ func (t tensor) size() int {
 	return values * 4
 }
 
-// sourceRow maps an output row to its input. Rotary embedding turns pairs of a
+// sourceRow maps an output row to its input. Rotary embedding rotates pairs of a
 // head's rows: transformers keeps the two half a head apart, and llama.cpp keeps
 // them side by side.
 func (t tensor) sourceRow(row int) int {
@@ -111,7 +111,7 @@ func (t tensor) sourceRow(row int) int {
 
 func padding(n int) int { return (alignment - n%alignment) % alignment }
 
-// write holds one row in memory at a time, whatever the size of the model.
+// write keeps one row in memory at a time, whatever the size of the model.
 func write(ctx context.Context, to io.Writer, meta metadata, tensors []tensor) error {
 	head := le.AppendUint32([]byte(magic), version)
 	head = le.AppendUint64(head, uint64(len(tensors)))

@@ -54,7 +54,8 @@ func (c *Client) list(ctx context.Context, repo string) ([]file, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	var files []file
-	for query := "recursive=true"; query != ""; {
+	query := "recursive=true"
+	for query != "" {
 		page, next, err := c.listPage(ctx, c.endpoint+"/api/models/"+repo+"/tree/main?"+query)
 		if err != nil {
 			return nil, refusal(err)
@@ -96,7 +97,7 @@ func (c *Client) listPage(ctx context.Context, address string) (page []file, nex
 
 func (c *Client) download(ctx context.Context, repo, dir string, files []file) error {
 	for _, f := range files {
-		// The hub masks the checksums of a gated model from those not let in.
+		// The hub masks the checksums of a gated model from users who lack access.
 		if strings.Contains(f.LFS.OID, "*") {
 			return refusal(&download.StatusError{Code: http.StatusForbidden})
 		}
@@ -115,7 +116,7 @@ func (c *Client) download(ctx context.Context, repo, dir string, files []file) e
 	return nil
 }
 
-// refusal marks the answers that asking again will not change.
+// refusal wraps an error in ErrRefused if asking again would not change the answer.
 func refusal(err error) error {
 	if status, ok := errors.AsType[*download.StatusError](err); ok {
 		switch status.Code {

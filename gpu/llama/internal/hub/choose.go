@@ -30,12 +30,14 @@ func choose(name Name, files []file) (choice, error) {
 	var models, projectors []file
 	for _, f := range files {
 		base := strings.ToLower(path.Base(f.Path))
-		switch split := splitPattern.FindStringSubmatch(f.Path); {
+		split := splitPattern.FindStringSubmatch(f.Path)
+		switch {
 		case gguf.IsDescription(f.Path):
 			c.description = append(c.description, f)
 		case gguf.IsWeights(f.Path):
 			c.weights = append(c.weights, f)
 		case !isGGUF(base), split != nil && split[2] != "00001":
+			// Not a model, or a later part of one, which partsOf finds.
 		case strings.Contains(base, "mmproj"):
 			projectors = append(projectors, f)
 		case strings.Contains(base, "imatrix") && !quantPattern.MatchString(base):
@@ -48,14 +50,16 @@ func choose(name Name, files []file) (choice, error) {
 		switch {
 		case len(c.weights) == 0:
 			return c, fmt.Errorf("it has neither GGUF nor safetensors weights; %w", gguf.ErrUnsupported)
-		case name.File != "" || name.Quant != "" && !strings.EqualFold(name.Quant, "Q8_0"):
+		case name.File != "" || (name.Quant != "" && !strings.EqualFold(name.Quant, "Q8_0")):
 			return c, errors.New("it has no GGUF files: name the repository alone to have its safetensors converted")
 		}
 		return c, nil
 	}
 
 	wanted := slices.DeleteFunc(slices.Clone(models), func(f file) bool {
-		return name.File != "" && f.Path != name.File || name.Quant != "" && !hasTag(f.Path, name.Quant)
+		otherFile := name.File != "" && f.Path != name.File
+		otherQuant := name.Quant != "" && !hasTag(f.Path, name.Quant)
+		return otherFile || otherQuant
 	})
 	if len(wanted) == 0 {
 		var paths []string

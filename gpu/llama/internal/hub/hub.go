@@ -122,7 +122,7 @@ func (c *Client) convert(ctx context.Context, repo string, chosen choice, to str
 		if err := c.download(ctx, repo, source, chosen.description); err != nil {
 			return err
 		}
-		// Refuse before the gigabytes rather than after.
+		// A model that cannot be converted is refused before its weights are downloaded.
 		if err := gguf.Check(source); err != nil {
 			return fmt.Errorf("cannot convert its safetensors: %w", err)
 		}

@@ -23,7 +23,7 @@ func ParseName(s string) (Name, bool) {
 	}
 	n := Name{Repo: m[1], Quant: m[2], File: m[3]}
 	// A bare folder/file.gguf is a path, though the hub allows such a repository.
-	if isGGUF(s) && n.File == "" || n.File != "" && !fs.ValidPath(n.File) {
+	if (isGGUF(s) && n.File == "") || (n.File != "" && !fs.ValidPath(n.File)) {
 		return Name{}, false
 	}
 	return n, true

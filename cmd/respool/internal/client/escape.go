@@ -6,9 +6,9 @@ import (
 	"unicode"
 )
 
-// inert spells out whatever a terminal would act on, and leaves prose as it is.
+// escapeControls writes as escapes the characters that a terminal would act on.
 // It goes rune by rune, so a sequence cannot get through by arriving in pieces.
-func inert(text string) string {
+func escapeControls(text string) string {
 	var out strings.Builder
 	for _, r := range text {
 		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
@@ -20,5 +20,5 @@ func inert(text string) string {
 	return out.String()
 }
 
-// inertLine also keeps a server's words from posing as a line of respool's own.
-func inertLine(text string) string { return strings.ReplaceAll(inert(text), "\n", `\n`) }
+// escapeLine also escapes newlines, so that a server's text cannot pass for a line of respool's own.
+func escapeLine(text string) string { return strings.ReplaceAll(escapeControls(text), "\n", `\n`) }

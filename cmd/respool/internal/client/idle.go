@@ -10,44 +10,44 @@ import (
 
 var errSilent = errors.New("the server has been silent")
 
-// A watchdog ends a call whose server has gone silent. It watches bytes and not
+// An idleTimer ends a call whose server has gone silent. It counts bytes and not
 // events, since the heartbeats of a replay are comments.
-type watchdog struct {
+type idleTimer struct {
 	limit  time.Duration
 	timer  *time.Timer
 	cancel context.CancelCauseFunc
 	cause  func() error
 }
 
-func watch(ctx context.Context, limit time.Duration) (context.Context, *watchdog) {
+func startIdleTimer(ctx context.Context, limit time.Duration) (context.Context, *idleTimer) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return ctx, &watchdog{
+	return ctx, &idleTimer{
 		limit: limit, cancel: cancel, cause: func() error { return context.Cause(ctx) },
 		timer: time.AfterFunc(limit, func() { cancel(fmt.Errorf("%w for %s", errSilent, limit)) }),
 	}
 }
 
-// explain gives the silence in place of an error that it caused.
-func (w *watchdog) explain(err error) error {
-	if err != nil && errors.Is(w.cause(), errSilent) {
-		return w.cause()
+// explain replaces an error that the timer caused with one that names the silence.
+func (t *idleTimer) explain(err error) error {
+	if err != nil && errors.Is(t.cause(), errSilent) {
+		return t.cause()
 	}
 	return err
 }
 
-func (w *watchdog) release() {
-	w.timer.Stop()
-	w.cancel(nil)
+func (t *idleTimer) release() {
+	t.timer.Stop()
+	t.cancel(nil)
 }
 
 // An upload counts the sending of a long request as a sign of life.
 type upload struct {
 	body io.Reader
-	dog  *watchdog
+	idle *idleTimer
 }
 
 func (u upload) Read(p []byte) (int, error) {
-	u.dog.timer.Reset(u.dog.limit)
+	u.idle.timer.Reset(u.idle.limit)
 	return u.body.Read(p)
 }
 
@@ -55,17 +55,17 @@ func (u upload) Read(p []byte) (int, error) {
 // on standard output is not taken for a dead connection.
 type download struct {
 	body io.ReadCloser
-	dog  *watchdog
+	idle *idleTimer
 }
 
 func (d download) Read(p []byte) (int, error) {
-	d.dog.timer.Reset(d.dog.limit)
-	defer d.dog.timer.Stop()
+	d.idle.timer.Reset(d.idle.limit)
+	defer d.idle.timer.Stop()
 	n, err := d.body.Read(p)
-	return n, d.dog.explain(err)
+	return n, d.idle.explain(err)
 }
 
 func (d download) Close() error {
-	d.dog.release()
+	d.idle.release()
 	return d.body.Close()
 }
