@@ -119,7 +119,7 @@ func (a *API) inConversation(serve func(*conversationCall) (reply any, err error
 	})
 }
 
-// conversationError turns the store's errors into the client's, and returns any other as it is.
+// conversationError translates the store's errors into the client's, and returns any other as it is.
 func conversationError(r *http.Request, err error) error {
 	switch {
 	case errors.Is(err, store.ErrNoConversation):

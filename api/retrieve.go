@@ -140,7 +140,8 @@ func (a *API) cancel(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	// The reader's cursor is beyond any log, so Next returns no events, and io.EOF when the log ends.
-	if _, err := reader.Next(ctx, nil); !errors.Is(err, io.EOF) {
+	_, err = reader.Next(ctx, nil)
+	if !errors.Is(err, io.EOF) {
 		return &events.Problem{
 			Status: http.StatusServiceUnavailable, Code: events.CodeServerError,
 			Message: "The cancel is recorded and will take effect, but no projector has carried it out yet.",

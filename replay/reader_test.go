@@ -127,11 +127,13 @@ func TestRepeatedAndLatePublicationsRepeatNoEvent(t *testing.T) {
 	f.expect(r, first)
 
 	f.commit(3, 8)
+	end := f.commitEnd()
+	f.store.Close()       // so that a read from Postgres cannot make up for a wrong ring
 	f.publish(first)      // the same again
 	f.publish(f.log[2:6]) // two that are known, and two that are not
 	f.publish(f.log[5:])
 	f.publish(first) // after its successors
-	f.publish(f.commitEnd())
+	f.publish(end)
 	f.expect(r, f.log[4:])
 	f.expectEnd(r)
 }

@@ -69,7 +69,8 @@ func convertContent(c *request.Checker, path string, role events.Role, content j
 			c.Require(path+".id", b.ID != "")
 			c.Require(path+".name", b.Name != "")
 			arguments := "{}"
-			if input := c.Object(path+".input", b.Input); input != nil {
+			input := c.Object(path+".input", b.Input)
+			if input != nil {
 				arguments = string(events.JSON(input))
 			}
 			add(events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Name: b.Name, Arguments: arguments})

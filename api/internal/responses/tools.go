@@ -26,7 +26,7 @@ type tool struct {
 	Tools []json.RawMessage `json:"tools"`
 }
 
-// offerTools turns each tool that an engine can call into a function.
+// offerTools converts each tool that an engine can call into a function.
 func offerTools(c *request.Checker, call *request.Call, list []json.RawMessage) {
 	r := &call.Request
 	declared := declare(c, call, "tools", list, &events.Tool{})
