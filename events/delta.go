@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// DeltaKind says what a delta holds. The numbers are stored.
+// DeltaKind says what a delta contains. The numbers are stored.
 type DeltaKind uint8
 
 // What an engine said, and what its worker adds.
@@ -20,7 +20,7 @@ const (
 	KindFinish DeltaKind = 5
 	// KindUsage carries Usage.
 	KindUsage DeltaKind = 6
-	// KindError carries Problem: a fault that another attempt may not meet.
+	// KindError carries Problem: a fault that another attempt may avoid.
 	KindError DeltaKind = 7
 	// KindRefused carries Problem: the engine will not take this request.
 	KindRefused DeltaKind = 8
@@ -51,6 +51,11 @@ var kindNames = map[DeltaKind]string{
 }
 
 func (k DeltaKind) String() string { return kindNames[k] }
+
+// IsModelOutput reports whether deltas of this kind carry what the model generated: text, reasoning, a refusal or a call.
+func (k DeltaKind) IsModelOutput() bool {
+	return k == KindText || k == KindReasoning || k == KindRefusal || k == KindCall
+}
 
 // How a run's stream closed.
 const (
@@ -119,11 +124,12 @@ type Raw struct {
 const (
 	// structured marks a delta whose body is JSON. Most are bare text.
 	structured = 0x80
-	runsOn     = 0x40
+	// runsOn is Delta.RunsOn.
+	runsOn = 0x40
 )
 
 // Append adds the delta's encoding to buf. Sequences of deltas get their
-// version from what holds them: a frame, or EncodeDeltas.
+// version from what contains them: a frame, or EncodeDeltas.
 func (d *Delta) Append(buf []byte) []byte {
 	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
 		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0
@@ -134,10 +140,11 @@ func (d *Delta) Append(buf []byte) []byte {
 	if bare {
 		return appendBytes(append(buf, tag), d.Text)
 	}
-	return appendBytes(append(buf, tag|structured), JSON(*d)) // a copy, so that bare deltas stay off the heap
+	// JSON gets a copy. Given the pointer, it would make every delta escape to the heap, bare ones too.
+	return appendBytes(append(buf, tag|structured), JSON(*d))
 }
 
-// EncodeDeltas packs deltas for storage.
+// EncodeDeltas encodes deltas for storage.
 func EncodeDeltas(list []Delta) []byte {
 	buf := append(make([]byte, 0, 16+8*len(list)), encodingVersion)
 	for i := range list {
@@ -164,7 +171,8 @@ func (r *reader) delta() Delta {
 	} else {
 		d = r.structuredDelta(d.Kind, body)
 	}
-	if d.RunsOn = tag&runsOn != 0; !d.whole() {
+	d.RunsOn = tag&runsOn != 0
+	if !d.valid() {
 		r.fail(fmt.Errorf("delta of kind %d is unknown or lacks its fields", d.Kind))
 	}
 	return d
@@ -178,8 +186,11 @@ func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
 	return d
 }
 
-func (d *Delta) whole() bool {
+// valid reports whether the delta is of a known kind, and has the field that this kind carries.
+func (d *Delta) valid() bool {
 	switch d.Kind {
+	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindClock, KindCancel, KindLost, KindAbandon:
+		return true
 	case KindCall:
 		return d.Call != nil
 	case KindUsage:
@@ -191,13 +202,17 @@ func (d *Delta) whole() bool {
 	case KindRaw:
 		return d.Raw != nil
 	}
-	return d.Kind <= KindRaw && d.Kind >= KindText || d.Kind >= KindClock && d.Kind <= KindAbandon
+	return false
 }
 
 // JoinDeltas appends one result of EncodeDeltas to another, or to nothing.
 func JoinDeltas(head, tail []byte) ([]byte, error) {
-	if r := newReader(tail); r.err != nil || len(head) > 0 {
-		return append(head, r.data...), r.err
+	r := newReader(tail)
+	switch {
+	case r.err != nil:
+		return head, r.err
+	case len(head) == 0:
+		return append(head, tail...), nil
 	}
-	return append(head, tail...), nil
+	return append(head, r.data...), nil // without the tail's header
 }

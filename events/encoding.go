@@ -12,7 +12,7 @@ const encodingVersion = 1
 
 var errTruncated = errors.New("truncated message")
 
-// JSON encodes v on one line, without HTML escapes. It is for values that hold
+// JSON encodes v on one line, without HTML escapes. It is for values that contain
 // only checked data, for which encoding cannot fail.
 func JSON(v any) []byte {
 	var buf bytes.Buffer
@@ -24,7 +24,7 @@ func JSON(v any) []byte {
 	return buf.Bytes()[:buf.Len()-1]
 }
 
-// Encode gives the versioned JSON form in which documents are stored and sent.
+// Encode returns the versioned JSON form in which documents are stored and sent.
 func Encode(v any) []byte {
 	return append([]byte{encodingVersion}, JSON(v)...)
 }
@@ -47,7 +47,8 @@ type reader struct {
 
 func newReader(data []byte) *reader {
 	r := &reader{data: data}
-	if version := r.byte(); r.err == nil && version != encodingVersion {
+	version := r.byte()
+	if r.err == nil && version != encodingVersion {
 		r.fail(fmt.Errorf("encoding version %d is unknown to this release of respool", version))
 	}
 	return r

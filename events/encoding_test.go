@@ -99,6 +99,32 @@ func FuzzFrame(f *testing.F) {
 	})
 }
 
+// These bytes are in users' databases.
+func TestTheThinFormIsStable(t *testing.T) {
+	const (
+		first = `{"type":"response.output_text.delta","sequence_number":9,"item_id":"m","delta":"One","logprobs":[]}` + "\n"
+		run   = `{"type":"response.output_text.delta","sequence_number":10,"item_id":"m","delta":" two","logprobs":[]}` + "\n" +
+			`{"type":"response.output_text.delta","sequence_number":11,"item_id":"m","delta":" three\n","logprobs":[]}` + "\n"
+		otherItem = `{"type":"response.output_text.delta","sequence_number":12,"item_id":"n","delta":"Four","logprobs":[]}` + "\n"
+		whole     = "\x01\x09" + first + run + otherItem
+		thin      = "\x01\x09" + "\x01" + first + " two\n" + ` three\n` + "\n" + "\x01" + otherItem
+	)
+	got, err := ThinEvents([]byte(whole))
+	require.NoError(t, err)
+	require.Equal(t, thin, string(got))
+	got, err = ExpandEvents([]byte(thin))
+	require.NoError(t, err)
+	require.Equal(t, whole, string(got))
+}
+
+func TestEveryNamedKindDecodesAndNoOther(t *testing.T) {
+	for number := range DeltaKind(runsOn) {
+		d := Delta{Kind: number, Call: &CallHead{}, Usage: &Usage{}, Problem: &Problem{}, Start: &Start{}, Raw: &Raw{}}
+		_, err := DecodeDeltas(EncodeDeltas([]Delta{d}))
+		require.Equal(t, number.String() != "", err == nil, "kind %d: %v", number, err)
+	}
+}
+
 func FuzzThinEvents(f *testing.F) {
 	var log []Event
 	for i, kind := range []EventType{ResponseCreated, TextDelta, TextDelta, TextDelta, ArgumentsDelta, ArgumentsDelta} {
@@ -114,9 +140,9 @@ func FuzzThinEvents(f *testing.F) {
 	require.Equal(f, 3, bytes.Count(thin, []byte("sequence_number")))
 	f.Add(whole)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _ = FattenEvents(data) // it must not panic
+		_, _ = ExpandEvents(data) // it must not panic
 		if thin, err := ThinEvents(data); err == nil {
-			again, err := FattenEvents(thin)
+			again, err := ExpandEvents(thin)
 			require.NoError(t, err)
 			require.Equal(t, data, again)
 		}

@@ -87,7 +87,7 @@ func (e Event) Payload() (*Payload, error) {
 	return &p, nil
 }
 
-// EncodeEvents packs consecutive events, of which the first has the sequence
+// EncodeEvents encodes consecutive events, of which the first has the sequence
 // number given, as a header and one line each.
 func EncodeEvents(first int, list []Event) []byte {
 	size := 8
@@ -125,8 +125,12 @@ func DecodeEvents(data []byte) (first int, list []Event, err error) {
 // JoinEvents appends one result of EncodeEvents to the one before it, or to nothing.
 func JoinEvents(head, tail []byte) ([]byte, error) {
 	r := newReader(tail)
-	if r.int(); r.err != nil || len(head) > 0 {
-		return append(head, r.data...), r.err
+	r.int() // the first sequence number
+	switch {
+	case r.err != nil:
+		return head, r.err
+	case len(head) == 0:
+		return append(head, tail...), nil
 	}
-	return append(head, tail...), nil
+	return append(head, r.data...), nil // without the tail's header
 }

@@ -21,8 +21,11 @@ func NewFrame() []byte { return []byte{encodingVersion} }
 // AppendRun adds a run to a frame. Each of deltas is the result of one
 // Delta.Append, so that sending a delta again does not encode it again.
 func AppendRun(frame []byte, job *Job, run uint64, from int, deltas [][]byte) []byte {
-	frame = binary.AppendUvarint(appendInt(appendBytes(frame, job.ResponseID), job.Attempt), run)
-	frame = appendInt(appendInt(frame, from), len(deltas))
+	frame = appendBytes(frame, job.ResponseID)
+	frame = appendInt(frame, job.Attempt)
+	frame = binary.AppendUvarint(frame, run)
+	frame = appendInt(frame, from)
+	frame = appendInt(frame, len(deltas))
 	for _, delta := range deltas {
 		frame = append(frame, delta...)
 	}
@@ -36,6 +39,7 @@ func DecodeFrame(data []byte) ([]RunFrame, error) {
 	for r.more() {
 		run := RunFrame{ResponseID: string(r.bytes()), Attempt: r.int(), Run: r.uint64(), From: r.int()}
 		count := r.int()
+		// A delta takes at least two bytes, so a false count cannot cause a large allocation.
 		run.Deltas = slices.Grow(run.Deltas, min(count, len(r.data)/2))
 		for ; count > 0 && r.err == nil; count-- {
 			run.Deltas = append(run.Deltas, r.delta())
@@ -61,7 +65,7 @@ type Ack struct {
 	Prompt []byte
 }
 
-// EncodeAcks packs the reply to a frame.
+// EncodeAcks encodes the reply to a frame.
 func EncodeAcks(acks []Ack) []byte {
 	buf := []byte{encodingVersion}
 	for _, ack := range acks {
@@ -69,8 +73,10 @@ func EncodeAcks(acks []Ack) []byte {
 		if ack.Stop {
 			stop = 1
 		}
-		buf = appendInt(binary.AppendUvarint(buf, ack.Run), ack.Next)
-		buf = appendBytes(append(buf, stop), ack.Prompt)
+		buf = binary.AppendUvarint(buf, ack.Run)
+		buf = appendInt(buf, ack.Next)
+		buf = append(buf, stop)
+		buf = appendBytes(buf, ack.Prompt)
 	}
 	return buf
 }

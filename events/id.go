@@ -19,14 +19,14 @@ func ResponseID(unixMilli int64, random [12]byte) string {
 	return responsePrefix + hex.EncodeToString(append(raw, random[:]...))
 }
 
-// IsResponseID reports whether id has the shape that ResponseID gives, and is
+// IsResponseID reports whether id has the shape that ResponseID returns, and is
 // therefore safe in a subject, a header or a log line.
 func IsResponseID(id string) bool {
 	digits, ok := strings.CutPrefix(id, responsePrefix)
 	return ok && len(digits) == idDigits && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
-// ConversationID gives the id of a conversation, from a fresh ResponseID.
+// ConversationID returns the id of a conversation, from a fresh ResponseID.
 func ConversationID(responseID string) string {
 	return conversationPrefix + strings.TrimPrefix(responseID, responsePrefix)
 }
@@ -51,7 +51,7 @@ func InputItemID(responseID string, kind ItemType, index int) string {
 	return fmt.Sprintf("%s_%s1%03x", itemPrefixes[kind], strings.TrimPrefix(responseID, responsePrefix), index)
 }
 
-// ResponseOfItem gives the response that a derived item id came from, so that
+// ResponseOfItem returns the response that a derived item id came from, so that
 // finding an item needs no index.
 func ResponseOfItem(itemID string) (string, bool) {
 	_, digits, _ := strings.Cut(itemID, "_")

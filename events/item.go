@@ -95,7 +95,11 @@ func (i Item) MarshalJSON() ([]byte, error) {
 		Arguments *string     `json:"arguments,omitzero"`
 		Input     *string     `json:"input,omitzero"`
 		Output    *CallOutput `json:"output,omitzero"`
-	}{i.Type, i.ID, i.Status, i.Role, i.Phase, partsJSON(i.Content), partsJSON(i.Summary), i.Encrypted, i.CallID, i.Namespace, nil, nil, nil, i.Output}
+	}{
+		Type: i.Type, ID: i.ID, Status: i.Status, Role: i.Role, Phase: i.Phase,
+		Content: partsJSON(i.Content), Summary: partsJSON(i.Summary), Encrypted: i.Encrypted,
+		CallID: i.CallID, Namespace: i.Namespace, Output: i.Output,
+	}
 	switch i.Type {
 	case FunctionCall:
 		out.Name, out.Arguments = &i.Name, &i.Arguments

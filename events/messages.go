@@ -4,8 +4,8 @@ import "time"
 
 // The messages in this file travel through Encode and Decode.
 
-// A Job asks some worker to run an attempt. It holds no text of the user's, so
-// none rests in NATS: the run that wins the attempt gets the prompt from the
+// A Job asks some worker to run an attempt. It contains no text of the user's, so
+// NATS stores none: the run that wins the attempt gets the prompt from the
 // projector.
 type Job struct {
 	ResponseID string `json:"response_id"`
@@ -23,7 +23,7 @@ type PromptRequest struct {
 	Limit      int    `json:"limit"`
 }
 
-// An Announcement is a worker's account of itself.
+// An Announcement is what a worker regularly says about itself.
 type Announcement struct {
 	Worker string `json:"worker"`
 	// Models are those of its healthy engines, each once.
@@ -57,9 +57,9 @@ type GPU struct {
 
 // A Notice tells a partition's projector about its responses' clients.
 type Notice struct {
-	// Attached have had a reader since the sender's last notice.
+	// Attached are the responses that have had a reader since the sender's last notice.
 	Attached []string `json:"attached,omitzero"`
-	// Cancelled have a cancel waiting in Postgres, for Reason.
+	// Cancelled are those that have a cancel waiting in Postgres, for Reason.
 	Cancelled []string `json:"cancelled,omitzero"`
 	Reason    string   `json:"reason,omitzero"`
 }

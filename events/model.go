@@ -11,7 +11,7 @@ type Model struct {
 	Name string `json:"name"`
 	// Source is the engine's own name for it, if Name is an alias.
 	Source string `json:"source,omitzero"`
-	// Engine is the kind of engine, as its /v1/models gives it.
+	// Engine is the kind of engine, as its /v1/models reports it.
 	Engine string    `json:"engine"`
 	Lacks  []Feature `json:"lacks,omitzero"`
 	// Context is how many tokens a prompt and its answer may have, where the engine says.
@@ -51,6 +51,7 @@ func (m Model) Refusal(p *Prompt) *Problem {
 	return nil
 }
 
+// A need is a feature that a prompt may need. param and action word the refusal.
 type need struct {
 	applies       bool
 	feature       Feature
@@ -82,8 +83,8 @@ func (p *Prompt) needs() []need {
 	return needs
 }
 
-// Brief is the model with only the lacks that bear on a further attempt, which
-// is what a response's log keeps of it.
+// Brief returns the model as a response's log stores it: without Context, and
+// with only the two features of Lacks that say whether a retry can continue its text.
 func (m Model) Brief() Model {
 	m.Lacks = slices.DeleteFunc(slices.Clone(m.Lacks), func(f Feature) bool {
 		return f != FeatureContinueAnswer && f != FeatureContinueThought

@@ -21,7 +21,7 @@ const (
 	SummaryText   PartType = "summary_text"
 )
 
-// A Part is one piece of an item's content. Text holds a refusal's words, and a file's, too.
+// A Part is one piece of an item's content. Text is also a refusal's message, or a file's content.
 type Part struct {
 	Type                PartType
 	Text                string
@@ -73,7 +73,8 @@ func (p *Part) json() partJSON {
 	case InputImage:
 		out.ImageURL, out.Detail = p.ImageURL, p.Detail
 	case InputFile:
-		out.Filename, out.FileData = p.Filename, "data:"+p.MediaType+base64Mark+base64.StdEncoding.EncodeToString([]byte(p.Text))
+		out.Filename = p.Filename
+		out.FileData = "data:" + p.MediaType + base64Mark + base64.StdEncoding.EncodeToString([]byte(p.Text))
 	case Refusal:
 		out.Refusal = &p.Text
 	case OutputText:

@@ -30,7 +30,7 @@ func Unsupported(param, message string) *Problem {
 	return &Problem{Status: 400, Code: "unsupported_parameter", Param: param, Message: message}
 }
 
-// StatusOfCode gives the HTTP status for the code of a failed response.
+// StatusOfCode returns the HTTP status for the code of a failed response.
 func StatusOfCode(code string) int {
 	if code == CodeInvalidPrompt || code == CodeContextLength {
 		return 400

@@ -67,7 +67,8 @@ func PairCalls(items []Item) (outputs map[int]int, unpaired []int) {
 		case len(calls) == 0:
 			unpaired = append(unpaired, i)
 		default:
-			outputs[calls[0]], waiting[item.CallID] = i, calls[1:]
+			outputs[calls[0]] = i
+			waiting[item.CallID] = calls[1:]
 		}
 	}
 	for i, item := range items {

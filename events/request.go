@@ -2,7 +2,7 @@ package events
 
 import "encoding/json"
 
-// A Request holds a call's settings, whichever dialect it came in. Its input
+// A Request contains a response's settings, whichever dialect it came in. Its input
 // travels beside it, because the fold has no use for it.
 type Request struct {
 	Model              string  `json:"model"`
@@ -14,8 +14,8 @@ type Request struct {
 	Background bool `json:"background,omitzero"`
 	Store      bool `json:"store,omitzero"`
 
-	// Tools are the functions that the engine is offered. Where that is not what
-	// the client declared, Declared is, and Routes leads back to it by their names.
+	// Tools are the functions that the engine is offered. If the client declared
+	// namespaces or custom tools, Declared is its own list, and Routes maps each function's name to the tool in that.
 	Tools      []Tool           `json:"tools,omitzero"`
 	Declared   []Tool           `json:"declared,omitzero"`
 	Routes     map[string]Route `json:"routes,omitzero"`
@@ -28,10 +28,11 @@ type Request struct {
 	Verbosity        string `json:"verbosity,omitzero"`
 	ReasoningEffort  string `json:"reasoning_effort,omitzero"`
 	ReasoningSummary string `json:"reasoning_summary,omitzero"`
-	// EffortImplied says that the effort is the dialect's default, not the caller's word.
+	// EffortImplied says that the effort is the dialect's default, and the caller did not ask for it.
 	EffortImplied bool `json:"effort_implied,omitzero"`
-	// Seal is set if reasoning items are to carry encrypted_content.
-	Seal *Seal `json:"seal,omitzero"`
+	// Seal, if it is set, encrypts each reasoning item's text as its encrypted_content.
+	// It has nothing to do with sealing a log; the name is stored.
+	Seal *ReasoningCipher `json:"seal,omitzero"`
 
 	MaxOutputTokens  *int     `json:"max_output_tokens,omitzero"`
 	Temperature      *float64 `json:"temperature,omitzero"`
@@ -55,10 +56,15 @@ type Request struct {
 // NoReasoning is the ReasoningEffort that switches thinking off.
 const NoReasoning = "none"
 
+// grammarExtras are the engine extras that set a grammar.
+var grammarExtras = []string{
+	"grammar", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "regex", "ebnf",
+}
+
 // Constrained reports whether a grammar steers the output. A grammar starts
 // from its root, so such output cannot be continued.
 func (r *Request) Constrained() bool {
-	for _, name := range []string{"grammar", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "regex", "ebnf"} {
+	for _, name := range grammarExtras {
 		if r.Extras[name] != nil {
 			return true
 		}

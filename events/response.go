@@ -91,7 +91,7 @@ type Usage struct {
 	TotalTokens int `json:"total_tokens"`
 }
 
-// NewResponse gives the resource as it stands before any output. Sampling
+// NewResponse returns the resource as it stands before any output. Sampling
 // fields that were left to the engine show the API's defaults, because the
 // specifications require a number.
 func NewResponse(id string, createdAt int64, r *Request) Response {
@@ -137,7 +137,8 @@ func NewResponse(id string, createdAt int64, r *Request) Response {
 	format := &response.Text.Format
 	format.Type = cmp.Or(format.Type, FormatText)
 	if format.Type == FormatJSONSchema {
-		format.Description, format.Strict = cmp.Or(format.Description, new("")), cmp.Or(format.Strict, new(false))
+		format.Description = cmp.Or(format.Description, new(""))
+		format.Strict = cmp.Or(format.Strict, new(false))
 	}
 	return response
 }

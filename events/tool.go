@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// CallableTools is the tools that the tool choice leaves to the model.
+// CallableTools returns the tools that the tool choice leaves to the model.
 func (r *Request) CallableTools() []Tool {
 	choice := r.ToolChoice
 	return slices.DeleteFunc(slices.Clone(r.Tools), func(tool Tool) bool {
@@ -71,7 +71,7 @@ type Route struct {
 // CustomArgument is the one parameter of the function that stands for a custom tool.
 const CustomArgument = "input"
 
-// FunctionName is what the engine calls a tool. Chat templates have no
+// FunctionName returns what the engine calls a tool. Chat templates have no
 // namespaces, and some allow no dot in a name.
 func FunctionName(namespace, name string) string {
 	if namespace == "" {
@@ -80,8 +80,8 @@ func FunctionName(namespace, name string) string {
 	return strings.TrimRight(namespace, "_") + "__" + name
 }
 
-// FunctionFor gives the offered function that a name means: its own, or that of
-// the only namespaced tool with this name. It is false if there is none.
+// FunctionFor returns the offered function that a name means: its own, or that of
+// the only namespaced tool with this name. It returns false if there is none.
 func (r *Request) FunctionFor(name string) (string, bool) {
 	var found []string
 	for _, tool := range r.Tools {
@@ -117,7 +117,7 @@ type ToolChoice struct {
 	Custom []string
 }
 
-func (c ToolChoice) naming(name string) toolChoiceJSON {
+func (c ToolChoice) toolJSON(name string) toolChoiceJSON {
 	if slices.Contains(c.Custom, name) {
 		return toolChoiceJSON{Type: ToolCustom, Name: name}
 	}
@@ -138,11 +138,11 @@ func (c ToolChoice) MarshalJSON() ([]byte, error) {
 	}
 	switch {
 	case c.Name != "":
-		return JSON(c.naming(c.Name)), nil
+		return JSON(c.toolJSON(c.Name)), nil
 	case c.Allowed != nil && c.Mode != ChooseNone:
 		out := toolChoiceJSON{Type: "allowed_tools", Mode: c.Mode, Tools: []toolChoiceJSON{}}
 		for _, name := range c.Allowed {
-			out.Tools = append(out.Tools, c.naming(name))
+			out.Tools = append(out.Tools, c.toolJSON(name))
 		}
 		return JSON(out), nil
 	}

@@ -11,14 +11,18 @@ import (
 // A run is what the current attempt has shown so far.
 type run struct {
 	Evidence
-	model      events.Model
-	final      bool
+	model events.Model
+	// final says that no further attempt is possible.
+	final bool
+	// firstEvent is the sequence number that the run's first output gets.
 	firstEvent int
 	problem    *events.Problem
-	closed     string
-	stop       string
-	usage      *events.Usage
-	deltas     int
+	// closed is the text of the KindClose delta, and stop the stop sequence that the engine named.
+	closed, stop string
+	usage        *events.Usage
+	// deltas counts those with output. It stands in for the tokens if the engine reports no usage.
+	deltas int
+	// parsedCall says that the engine sent a call that it had parsed itself.
 	parsedCall bool
 }
 
@@ -35,20 +39,20 @@ func (r *run) finish(d *events.Delta) {
 	r.stop = cmp.Or(d.Stop, r.stop)
 }
 
-// history is what interrupted attempts leave to the next.
-type history struct {
-	interruptions int
-	fruitless     int
-	releases      int
-	usage         *events.Usage
-	resume        *events.Resume
+// earlierAttempts is what interrupted attempts leave to the next.
+type earlierAttempts struct {
+	retries retryPolicy
+	usage   *events.Usage
+	resume  *events.Resume
 }
 
 func (f *Fold) start(start *events.Start) {
 	if f.state.Running || start.Attempt != f.state.Attempt {
 		return
 	}
-	f.state.Running, f.state.Run, f.state.Next = true, start.Run, 1
+	f.state.Running = true
+	f.state.Run = start.Run
+	f.state.Next = 1
 	if start.Attempt == 1 {
 		f.response.Status = events.InProgress
 		f.out.emit(events.Payload{Type: events.ResponseInProgress, Response: &f.response})
@@ -57,41 +61,45 @@ func (f *Fold) start(start *events.Start) {
 	f.run.StrictFinish = start.StrictFinish
 }
 
-// Resume is the text that the current attempt goes on from, or nil when it
+// Resume returns the text that the current attempt goes on from, or nil if it
 // begins at the start.
-func (f *Fold) Resume() *events.Resume { return f.history.resume }
+func (f *Fold) Resume() *events.Resume { return f.earlier.resume }
 
-// Fruitless is how many attempts in a row were interrupted with nothing added.
-func (f *Fold) Fruitless() int { return f.history.fruitless }
+// AttemptsWithoutProgress returns how many attempts were interrupted since one last added an event.
+func (f *Fold) AttemptsWithoutProgress() int { return f.earlier.retries.withoutProgress }
 
-// Releases is how many attempts in a row were given back untried, as when their
-// engine was down. The response has been waiting all that time.
-func (f *Fold) Releases() int { return f.history.releases }
+// HandBacks returns how many attempts in a row their workers gave back with nothing
+// added, as when an engine was down. The response has been waiting all that time.
+func (f *Fold) HandBacks() int { return f.earlier.retries.handBacks }
 
-// conclude ends the current attempt, and the response too unless it is tried again.
-func (f *Fold) conclude() {
+// endAttempt ends the current attempt, and the response too unless it is tried again.
+func (f *Fold) endAttempt() {
 	usage := f.usage()
 	budget := f.request.MaxOutputTokens
 	f.run.BudgetSpent = budget != nil && usage != nil && usage.OutputTokens >= *budget
 
-	// Held text stays held across a retry, which goes on from the same bytes.
 	f.verdict = Decide(f.run.Evidence)
-	if f.verdict.Interrupted && f.retry(usage) {
-		return
+	if f.verdict.Interrupted {
+		// Buffered text is not flushed before a retry, which goes on from the same bytes.
+		retried := f.startNextAttempt(usage)
+		if retried {
+			return
+		}
 	}
+	// The flush may open or finish a call, so the rule decides again after it.
 	if f.raw != nil {
 		f.applyPieces(f.raw.parser.Flush())
 	}
 	f.calls.flush()
-	f.run.ShortCall = f.calls.anyShort()
+	f.run.ShortCall = f.calls.anyTruncated()
 	f.verdict = Decide(f.run.Evidence)
-	f.end(usage)
+	f.endResponse(usage)
 }
 
-// usage is the engine's last report, with output summed over attempts. An
+// usage returns the engine's last report, with output summed over attempts. An
 // attempt that made no report is counted by its deltas.
 func (f *Fold) usage() *events.Usage {
-	earlier := f.history.usage
+	earlier := f.earlier.usage
 	if f.run.usage == nil && f.run.deltas == 0 {
 		return earlier
 	}
@@ -106,46 +114,53 @@ func (f *Fold) usage() *events.Usage {
 	return &usage
 }
 
-// retry opens a further attempt if one is allowed and could be faithful.
-func (f *Fold) retry(usage *events.Usage) bool {
-	next := f.history
-	fruitful := f.out.next > f.run.firstEvent
-	if fruitful {
-		next.fruitless = 0
+// outcome classifies the current attempt, which has been interrupted.
+func (f *Fold) outcome() outcome {
+	addedEvents := f.out.next > f.run.firstEvent
+	released := f.run.closed == events.CloseReleased
+	switch {
+	case released && addedEvents:
+		return handedBackAfterProgress
+	case released:
+		return handedBack
+	case addedEvents:
+		return progressed
 	}
-	if next.releases++; fruitful || f.run.closed != events.CloseReleased {
-		next.releases = 0
-	}
-	if f.run.closed != events.CloseReleased {
-		next.interruptions++
-		if !fruitful {
-			next.fruitless++
-		}
-	}
-	if f.run.final || next.interruptions >= f.rules.MaxInterruptions || next.fruitless >= f.rules.MaxAttemptsWithoutProgress {
+	return noProgress
+}
+
+// startNextAttempt makes the response wait for another attempt. It returns false, and changes
+// nothing, if the retry policy allows none or if none could go on from what clients have seen.
+func (f *Fold) startNextAttempt(usage *events.Usage) bool {
+	next := f.earlier
+	next.retries = next.retries.after(f.outcome())
+	if f.run.final || !next.retries.allowsRetry(f.rules) {
 		return false
 	}
 	switch {
 	case len(f.out.items) == 0:
-		f.forgetHeld()
+		// Clients have seen nothing, so the next attempt starts afresh.
+		f.resetBuffers()
 	case f.run.deltas > 0:
-		if next.resume = f.resumable(); next.resume == nil {
+		next.resume = f.textToResume()
+		if next.resume == nil {
 			return false
 		}
-		next.usage, next.resume.Tokens = usage, usage.OutputTokens
+		next.resume.Tokens = usage.OutputTokens
+		next.usage = usage
 	}
-	f.history, f.run = next, run{}
+	f.earlier = next
+	f.run = run{}
 	f.state = State{Attempt: f.state.Attempt + 1}
 	return true
 }
 
-// resumable gives the committed text, or nil where no engine is known to
-// continue it faithfully.
-func (f *Fold) resumable() *events.Resume {
+// textToResume returns the output so far, or nil if no engine is known to continue it correctly.
+func (f *Fold) textToResume() *events.Resume {
 	model := f.run.model
 	inThought := f.out.items[len(f.out.items)-1].kind == events.KindReasoning
-	if f.run.parsedCall || f.run.BudgetSpent || f.request.Constrained() ||
-		!model.Has(events.FeatureContinueAnswer) || inThought && !model.Has(events.FeatureContinueThought) {
+	engineCanContinue := model.Has(events.FeatureContinueAnswer) && (!inThought || model.Has(events.FeatureContinueThought))
+	if !engineCanContinue || f.run.parsedCall || f.run.BudgetSpent || f.request.Constrained() {
 		return nil
 	}
 	resume := &events.Resume{Engine: model.Engine, Model: model.SourceName()}
@@ -153,10 +168,10 @@ func (f *Fold) resumable() *events.Resume {
 		if f.raw.mixed {
 			return nil
 		}
-		resume.Format, resume.Text = f.raw.format, f.raw.said.String()
+		resume.Format, resume.Text = f.raw.format, f.raw.fed.String()
 		return resume
 	}
-	// A chat message holds one thought and then one answer.
+	// A chat message contains one thought and then one answer.
 	rest := f.out.items
 	if rest[0].kind == events.KindReasoning {
 		resume.Reasoning, rest = rest[0].text.String(), rest[1:]
@@ -170,7 +185,7 @@ func (f *Fold) resumable() *events.Resume {
 	return resume
 }
 
-func (f *Fold) end(usage *events.Usage) {
+func (f *Fold) endResponse(usage *events.Usage) {
 	r := &f.response
 	r.Status, r.Usage = f.verdict.Status, usage
 	switch {

@@ -21,32 +21,38 @@ type calls struct {
 	out     *output
 	request *events.Request
 	all     []*call
-	// waiting have no item yet, since an item's name cannot change once shown.
+	// waiting are the calls that have no item yet, since an item's name cannot change once shown.
 	waiting []*call
-	shown   int
-	ids     map[string]bool
+	// opened counts the calls that have an item, and ids are their call ids.
+	opened int
+	ids    map[string]bool
 }
 
 type call struct {
 	item
 	engineIndex *int
 	engineID    string
-	// held is arguments that came before the name, or are so far only whitespace.
-	held     strings.Builder
-	heldText bool
+	// buffered is arguments that came before the name, or are so far only whitespace.
+	buffered strings.Builder
+	// hasArguments says that more than whitespace has been buffered.
+	hasArguments bool
 	// echo marks a call that may be only the last one's name said again. It
 	// becomes real if arguments follow.
 	echo bool
 }
 
-// stopsShort reports whether the call is the unfinished start of one.
+// isTruncated reports whether the call was cut before its end.
 // Arguments that are merely malformed were finished, badly, by the model.
-func (it *item) stopsShort() bool {
-	return it.cut || it.name == "" || StopsShort(it.text.String()) || it.input != nil && it.input.stopsShort(it.text.String())
+func (it *item) isTruncated() bool {
+	arguments := it.text.String()
+	if it.cut || it.name == "" || IsTruncatedJSON(arguments) {
+		return true
+	}
+	return it.input != nil && it.input.isTruncated(arguments)
 }
 
-// StopsShort reports whether arguments are the unfinished start of a JSON value.
-func StopsShort(arguments string) bool {
+// IsTruncatedJSON reports whether arguments are the unfinished start of a JSON value.
+func IsTruncatedJSON(arguments string) bool {
 	return errors.Is(readValue(arguments), io.ErrUnexpectedEOF)
 }
 
@@ -60,21 +66,25 @@ func readValue(arguments string) error {
 	return json.NewDecoder(strings.NewReader(arguments)).Decode(new(json.RawMessage))
 }
 
-func (c *call) whole() bool { return c.text.Len() > 0 && !c.stopsShort() }
+// isOpened reports whether the call has been given its item.
+func (c *call) isOpened() bool { return c.status != "" }
 
-// fragment takes an engine's fragment. It reports false if that adds to a call
+// finished reports whether the call has a name and all of its arguments.
+func (c *call) finished() bool { return c.text.Len() > 0 && !c.isTruncated() }
+
+// addFragment takes an engine's fragment of a call. It returns false if that adds to a call
 // which has already been completed.
-func (cs *calls) fragment(head *events.CallHead, arguments string) bool {
+func (cs *calls) addFragment(head *events.CallHead, arguments string) bool {
 	c := cs.find(head)
-	if c != nil && head.ID != "" && head.ID == c.engineID && head.Name == c.name && arguments == c.text.String() && c.whole() {
+	if c != nil && head.ID != "" && head.ID == c.engineID && head.Name == c.name && arguments == c.text.String() && c.finished() {
 		return true // the finished call, sent once more
 	}
-	if c == nil || cs.ends(c, head, arguments) {
+	if c == nil || cs.startsAnother(c, head, arguments) {
 		next := &call{engineIndex: head.Index}
 		next.echo = c != nil && head.Name == c.name && (head.ID == "" || head.ID == c.engineID)
 		c = cs.start(next)
 	}
-	if c.status == "" {
+	if !c.isOpened() {
 		if c.engineID == "" {
 			c.engineID = head.ID
 		}
@@ -87,7 +97,7 @@ func (cs *calls) fragment(head *events.CallHead, arguments string) bool {
 	return cs.add(c, arguments)
 }
 
-// find gives the call that a fragment most likely belongs to.
+// find returns the call that a fragment most likely belongs to.
 func (cs *calls) find(head *events.CallHead) *call {
 	var latest *call
 	for _, c := range slices.Backward(cs.all) {
@@ -108,74 +118,77 @@ func (cs *calls) offered(name string) bool {
 	return slices.ContainsFunc(cs.request.Tools, func(tool events.Tool) bool { return tool.Name == name })
 }
 
-// ends reports whether a fragment at a call's index starts another call.
-func (cs *calls) ends(c *call, head *events.CallHead, arguments string) bool {
+// startsAnother reports whether a fragment that find matched to c starts another call instead.
+func (cs *calls) startsAnother(c *call, head *events.CallHead, arguments string) bool {
 	arguments = strings.TrimSpace(arguments)
 	opens := arguments == "" || arguments[0] == '{'
 	switch {
 	case head.Name == "" || c.name == "":
 		return false
 	case head.ID != "" && c.engineID != "" && head.ID != c.engineID:
-		return opens || head.Name != c.name || !c.stopsShort()
-	case c.status == "": // the name may still be coming in pieces
+		return opens || head.Name != c.name || !c.isTruncated()
+	case !c.isOpened(): // the name may still be coming in pieces
 		return head.Name != c.name && cs.offered(c.name) && cs.offered(head.Name)
 	case head.Name != c.name:
 		return true
 	}
-	return opens && c.whole()
+	return opens && c.finished()
 }
 
 func (cs *calls) start(c *call) *call {
-	cs.announce()
+	cs.openNamed()
 	c.kind = events.KindCall
-	cs.all, cs.waiting = append(cs.all, c), append(cs.waiting, c)
+	cs.all = append(cs.all, c)
+	cs.waiting = append(cs.waiting, c)
 	return c
 }
 
+// add appends to a call's arguments. It returns false if it is too late for that.
 func (cs *calls) add(c *call, arguments string) bool {
 	switch {
 	case c.status == events.Completed:
 		return isBlank(arguments)
-	case arguments == "" && c.held.Len() == 0:
+	case arguments == "" && c.buffered.Len() == 0:
 		return true
 	case c.text.Len() == 0:
-		c.held.WriteString(arguments)
-		c.heldText = c.heldText || !isBlank(arguments)
-		if c.name == "" || !c.heldText {
+		c.buffered.WriteString(arguments)
+		c.hasArguments = c.hasArguments || !isBlank(arguments)
+		if c.name == "" || !c.hasArguments {
 			return true
 		}
 		c.echo = false
-		cs.announce()
-		arguments = c.held.String()
-		c.held.Reset()
+		cs.openNamed()
+		arguments = c.buffered.String()
+		c.buffered.Reset()
 	}
 	cs.out.add(&c.item, arguments, nil)
 	return true
 }
 
-// announce gives an item to each waiting call that has a name.
-func (cs *calls) announce() {
+// openNamed opens each waiting call that has a name.
+func (cs *calls) openNamed() {
 	cs.waiting = slices.DeleteFunc(cs.waiting, func(c *call) bool {
 		if c.name == "" || c.echo {
 			return false
 		}
-		cs.show(c)
+		cs.open(c)
 		return true
 	})
 }
 
-// flush gives an item to every call that has anything to show.
+// flush opens every waiting call that has a name or arguments.
 func (cs *calls) flush() {
-	cs.announce()
+	cs.openNamed()
 	for _, c := range cs.waiting {
-		if c.heldText {
-			cs.show(c)
-			cs.out.add(&c.item, c.held.String(), nil)
+		if c.hasArguments {
+			cs.open(c)
+			cs.out.add(&c.item, c.buffered.String(), nil)
 		}
 	}
 }
 
-func (cs *calls) show(c *call) {
+// open gives a call its id and its item.
+func (cs *calls) open(c *call) {
 	if cs.ids == nil {
 		cs.ids = map[string]bool{}
 	}
@@ -192,14 +205,14 @@ func (cs *calls) show(c *call) {
 	if c.route.Custom {
 		c.input = &customInput{}
 	}
-	c.hidden = cs.request.SingleCall && cs.shown > 0
-	cs.shown++
+	c.hidden = cs.request.SingleCall && cs.opened > 0
+	cs.opened++
 	cs.out.begin(&c.item)
 }
 
-// digest is unique to the response's next call.
+// digest returns hex digits that are unique to the response's next call.
 func (cs *calls) digest() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", cs.out.responseID, cs.shown))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d", cs.out.responseID, cs.opened))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -210,6 +223,6 @@ func looksUnique(id string) bool {
 	return len(id) >= 9 && len(id) <= 64 && !strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
-func (cs *calls) anyShort() bool {
-	return slices.ContainsFunc(cs.all, func(c *call) bool { return c.status == events.InProgress && c.stopsShort() })
+func (cs *calls) anyTruncated() bool {
+	return slices.ContainsFunc(cs.all, func(c *call) bool { return c.status == events.InProgress && c.isTruncated() })
 }

@@ -10,8 +10,8 @@ import (
 // generation ended.
 type Correction string
 
-// The corrections. The empty one is an engine that was right, or that never
-// got to say.
+// The corrections. The empty one means that the engine was right, or was
+// stopped before it could finish.
 const (
 	// FinishMissing is a stream that ended on purpose and gave no reason.
 	FinishMissing Correction = "missing"
@@ -23,7 +23,7 @@ const (
 	NoCall Correction = "no_call"
 )
 
-// Correction compares the engine's account with the verdict, once the response has ended.
+// Correction compares the engine's finish reasons with the verdict, once the response has ended.
 func (f *Fold) Correction() Correction {
 	e, rule := f.run.Evidence, f.verdict.Rule
 	called := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindCall })
@@ -37,7 +37,7 @@ func (f *Fold) Correction() Correction {
 	case rule != RuleFinished:
 	case claimsCall && !called:
 		return NoCall
-	// An engine that parsed nothing can only say stop, and one told which tool to call should.
+	// "stop" is right if the engine did not parse the call itself, or if tool_choice named the tool.
 	case !claimsCall && f.run.parsedCall && called && f.request.ToolChoice.Name == "":
 		return CallAsStop
 	}

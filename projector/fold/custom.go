@@ -5,14 +5,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"respool/events"
 )
 
 // A customInput reads a custom tool's input out of the arguments of the function
-// that stood for it. Arguments that start as they should are decoded as they
-// come. Any others are held, and read as well as can be at the end.
+// that stood for it, which should be {"input":"..."}. Arguments that start that way
+// are decoded as they come. Any others are read at the end, by guessInput.
 type customInput struct {
 	text strings.Builder
 	// head is the arguments so far, less their spaces, until the string opens.
@@ -33,113 +32,145 @@ const (
 
 const inputHead = `{"` + events.CustomArgument + `":"`
 
-// advance takes all the arguments so far, and gives what they add to the input.
+// advance takes all the arguments so far, and returns what they add to the input.
 func (c *customInput) advance(arguments string) string {
 	for c.state == beforeString && c.read < len(arguments) {
 		c.head += strings.TrimSpace(arguments[c.read : c.read+1])
-		if c.read++; c.head == inputHead {
+		c.read++
+		if c.head == inputHead {
 			c.state = inString
 		} else if !strings.HasPrefix(inputHead, c.head) {
 			c.state = otherShape
 		}
 	}
 	from := c.text.Len()
-	for c.state == inString && c.decode(arguments[c.read:]) {
-		if strings.HasPrefix(arguments[c.read:], `"`) {
+	for c.state == inString && c.read < len(arguments) {
+		rest := arguments[c.read:]
+		if rest[0] == '"' {
 			c.state = afterString
+			break
 		}
+		text, size := nextPiece(rest)
+		if size == 0 {
+			break // the rest of an escape has yet to come
+		}
+		c.text.WriteString(text)
+		c.read += size
 	}
 	return c.text.String()[from:]
 }
 
-// decode reads one escape or the text before the next, and reports false if it
-// must wait for more. It stops at a quote.
-func (c *customInput) decode(rest string) bool {
-	size := strings.IndexAny(rest, `\"`)
-	switch {
-	case rest == "":
-		return false
-	case size < 0:
-		size = len(rest)
-		fallthrough
-	case rest[0] != '\\':
-		c.text.WriteString(rest[:size])
-	default:
-		var text string
-		if text, size = unescape(rest); size == 0 {
-			return false
-		}
-		c.text.WriteString(text)
+// nextPiece reads the start of a JSON string's content: one escape, or the plain text
+// up to the next escape or quote. It returns the text, and how many bytes it read.
+func nextPiece(s string) (text string, size int) {
+	if s[0] == '\\' {
+		return unescape(s)
 	}
-	c.read += size
-	return true
+	size = strings.IndexAny(s, `\"`)
+	if size < 0 {
+		size = len(s)
+	}
+	return s[:size], size
 }
 
-// unescape reads the escape that s starts with. The size is zero if that is not
-// whole yet. An escape that JSON lacks is text.
+// The lengths of an escape such as \n, and of one such as \u00e9.
+const (
+	shortEscapeSize   = 2
+	unicodeEscapeSize = 6
+)
+
+// unescape reads the escape that s starts with, and returns its text and its size. The size is
+// zero if more of the escape may come. Where the escape is not one of JSON's, the backslash is plain text.
 func unescape(s string) (text string, size int) {
-	const hex = "0123456789abcdefABCDEF"
-	if size = 2; strings.HasPrefix(s, `\u`) {
-		if size = 6; strings.Trim(s[2:min(len(s), size)], hex) != "" {
+	size = shortEscapeSize
+	if strings.HasPrefix(s, `\u`) {
+		size = unicodeEscapeSize
+		if !isHex(s[2:min(len(s), size)]) {
 			return `\`, 1
 		}
 	}
 	if len(s) < size {
 		return "", 0
 	}
-	if json.Unmarshal([]byte(`"`+s[:size]+`"`), &text) != nil {
+	text, ok := unquote(s[:size])
+	if !ok {
 		return `\`, 1
 	}
-	if unit, err := strconv.ParseUint(s[2:size], 16, 16); err != nil || !utf16.IsSurrogate(rune(unit)) || unit >= 0xdc00 {
+	if !isHighSurrogate(s[:size]) {
 		return text, size
 	}
-	// The first half of a pair waits for the second.
+
+	// The first half of a surrogate pair waits for the second.
 	next := s[size:min(len(s), 2*size)]
-	digits, isUnit := strings.CutPrefix(next, `\u`)
-	switch {
-	case next == "" || next == `\` || isUnit && len(next) < size && strings.Trim(digits, hex) == "":
+	digits, isUnicode := strings.CutPrefix(next, `\u`)
+	if next == "" || next == `\` || isUnicode && len(next) < size && isHex(digits) {
 		return "", 0
-	case isUnit && json.Unmarshal([]byte(`"`+s[:size]+next+`"`), &text) == nil:
-		return text, 2 * size
+	}
+	if isUnicode {
+		if pair, ok := unquote(s[:size] + next); ok {
+			return pair, 2 * size
+		}
 	}
 	return text, size
 }
 
+func isHex(digits string) bool { return strings.Trim(digits, "0123456789abcdefABCDEF") == "" }
+
+// isHighSurrogate reports whether a valid escape is the first half of a UTF-16 surrogate pair.
+func isHighSurrogate(escape string) bool {
+	unit, err := strconv.ParseUint(escape[2:], 16, 16)
+	return err == nil && unit >= 0xd800 && unit < 0xdc00
+}
+
+// unquote decodes the content of a JSON string.
+func unquote(content string) (text string, ok bool) {
+	err := json.Unmarshal([]byte(`"`+content+`"`), &text)
+	return text, err == nil
+}
+
+// inputEnd matches the end of well-formed arguments: the string's closing quote, and the brace.
 var inputEnd = regexp.MustCompile(`"\s*}\s*$`)
 
-// withoutInput gives arguments whose string has closed, with that string empty.
+// withoutInput returns the arguments as if the input were empty. It is for the state afterString.
 func (c *customInput) withoutInput(arguments string) string { return inputHead + arguments[c.read:] }
 
-// stopsShort looks past bad escapes and stray quotes. A function's caller would
-// see those and refuse the call, but here they are mended, and would hide a cut.
-func (c *customInput) stopsShort(arguments string) bool {
+// isTruncated reports whether the arguments were cut, even if they also have bad
+// escapes or stray quotes. IsTruncatedJSON would call those malformed and not cut. That is safe for a function,
+// whose caller sees the broken JSON. Here the JSON is repaired, so the caller could not notice the cut.
+func (c *customInput) isTruncated(arguments string) bool {
 	if c.state != afterString {
 		return c.state == inString
 	}
 	rest := c.withoutInput(arguments)
-	return StopsShort(rest) || malformed(rest) && !inputEnd.MatchString(arguments[c.read:])
+	return IsTruncatedJSON(rest) || malformed(rest) && !inputEnd.MatchString(arguments[c.read:])
 }
 
-// finish gives what is left of the input once its call closes.
+// finish returns what is left of the input once its call closes.
 func (c *customInput) finish(arguments string) string {
 	from := c.text.Len()
 	switch {
-	case c.state == otherShape || c.state == beforeString && !StopsShort(arguments):
+	case c.state == otherShape || c.state == beforeString && !IsTruncatedJSON(arguments):
 		c.text.WriteString(guessInput(arguments))
 	case c.state == afterString && malformed(c.withoutInput(arguments)):
-		// The quote may be one that the model forgot to escape, and nothing may vanish.
-		for rest := inputEnd.ReplaceAllString(arguments[c.read:], ""); rest != ""; {
-			text, size := rest[:1], 1
-			if text == `\` {
-				if text, size = unescape(rest); size == 0 {
-					text, size = rest, len(rest)
-				}
-			}
-			c.text.WriteString(text)
-			rest = rest[size:]
-		}
+		// The model may have forgotten to escape the quote that seemed to end the input, so what follows is input too.
+		c.writeUnescaped(inputEnd.ReplaceAllString(arguments[c.read:], ""))
 	}
 	return c.text.String()[from:]
+}
+
+// writeUnescaped adds all of rest to the input. Quotes, and an unfinished escape at the end, are plain text.
+func (c *customInput) writeUnescaped(rest string) {
+	for rest != "" {
+		text, size := rest[:1], 1
+		if text == `\` {
+			text, size = unescape(rest)
+		}
+		if size == 0 {
+			text, size = rest, len(rest)
+		}
+		c.text.WriteString(text)
+		rest = rest[size:]
+	}
 }
 
 // guessInput reads arguments that do not start with the input.

@@ -39,7 +39,9 @@ var digestInputs = []struct {
 	{1, "deepseek-r1", []string{"<think>", "</think>", "</th"}},
 	{1, "hermes", []string{"<think>", "</think>", "<tool_call>", `<tool_call>{"name":"f","arguments":`, "</tool_call>", `"name":"f"`}},
 	{1, "qwen3", []string{"<think>", "</think>", "<tool_call>", `<tool_call>{"name":"f","arguments":`, "</tool_call>", "</tool"}},
-	{1, "qwen3-coder", []string{"<think>", "</think>", "<tool_call>\n<function=f>", "<parameter=a>", "</parameter>", "</function>", "</tool_call>"}},
+	{1, "qwen3-coder", []string{
+		"<think>", "</think>", "<tool_call>\n<function=f>", "<parameter=a>", "</parameter>", "</function>", "</tool_call>",
+	}},
 	{1, "llama3", []string{"<|python_tag|>", `{"name":"f","parameters":`, ";", "<|eom_id|>"}},
 	{1, "mistral", []string{"[THINK]", "[/THINK]", "[TOOL_CALLS]", "[TOOL_CALLS]f[ARGS]", `[{"name":"f","arguments":`, "]"}},
 	{1, "gemma4", []string{"<|channel>thought\n", "<channel|>", "<|tool_call>call:f{", "a:", `<|"|>`, "<tool_call|>"}},
@@ -101,7 +103,8 @@ func randomDeltas(d dice, state State, format string, texts []string) []events.D
 			{Kind: events.KindClose, Text: events.CloseDone},
 		}
 	case roll < 8:
-		return []events.Delta{{Kind: events.KindClose, Text: pick(d, events.CloseEOF, events.CloseBroken, events.CloseStalled, events.CloseReleased)}}
+		how := pick(d, events.CloseEOF, events.CloseBroken, events.CloseStalled, events.CloseReleased)
+		return []events.Delta{{Kind: events.KindClose, Text: how}}
 	case roll < 10:
 		return []events.Delta{pick(d,
 			events.Delta{Kind: events.KindLost},

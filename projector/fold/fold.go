@@ -31,7 +31,7 @@ type Fold struct {
 
 	state   State
 	run     run
-	history history
+	earlier earlierAttempts
 	verdict Verdict
 	size    size
 }
@@ -85,13 +85,13 @@ func blank(version int, id string, createdAt int64, request *events.Request) (*F
 		return nil, err
 	}
 	f := &Fold{rules: rules, request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
-	f.out = &output{layout: rules.JSON, responseID: id, summaries: request.ReasoningSummary != "", seal: request.Seal}
-	f.forgetHeld()
+	f.out = &output{layout: rules.JSON, responseID: id, summaries: request.ReasoningSummary != "", cipher: request.Seal}
+	f.resetBuffers()
 	return f, nil
 }
 
-// forgetHeld drops whatever has arrived but is not yet part of an item.
-func (f *Fold) forgetHeld() {
+// resetBuffers drops whatever has arrived but is not yet part of an item.
+func (f *Fold) resetBuffers() {
 	f.text = &texts{out: f.out}
 	f.calls = &calls{out: f.out, request: f.request}
 	f.raw = nil
@@ -104,23 +104,23 @@ func (f *Fold) State() State {
 	return state
 }
 
-// Response is the resource. It has output once the response has ended.
+// Response returns the resource. It has output once the response has ended.
 func (f *Fold) Response() *events.Response { return &f.response }
 
-// Verdict is how the latest attempt ended.
+// Verdict returns how the latest attempt ended.
 func (f *Fold) Verdict() Verdict { return f.verdict }
 
-// Evidence is what the verdict rests on, once the response has ended.
+// Evidence returns what the verdict was decided from, once the response has ended.
 func (f *Fold) Evidence() Evidence { return f.run.Evidence }
 
-// Now is the latest time that the fold was told, in Unix seconds.
+// Now returns the latest time that the fold was told, in Unix seconds.
 func (f *Fold) Now() int64 { return f.now }
 
-// Take hands over the changes.
+// Take returns the changes since the last Take, and forgets them.
 func (f *Fold) Take() Changes { return f.out.take() }
 
-// Apply folds one delta. A delta that comes after the end changes nothing, and
-// nor does one of an engine's that comes outside a run.
+// Apply folds one delta. A delta that comes after the end changes nothing.
+// Nor does a delta from an engine while no run owns the attempt.
 func (f *Fold) Apply(d *events.Delta) {
 	if f.response.Status.Ended() {
 		return
@@ -132,7 +132,7 @@ func (f *Fold) Apply(d *events.Delta) {
 		f.start(d.Start)
 	case events.KindCancel:
 		f.run.Cancelled = true
-		f.conclude()
+		f.endAttempt()
 	case events.KindAbandon:
 		f.abandon(d.Text)
 	default:
@@ -146,25 +146,20 @@ func (f *Fold) Apply(d *events.Delta) {
 
 func (f *Fold) abandon(reason string) {
 	f.run.Abandoned, f.run.problem = true, &events.Problem{Message: reason}
-	f.conclude()
+	f.endAttempt()
 }
 
 func (f *Fold) applyToRun(d *events.Delta) {
 	switch d.Kind {
 	case events.KindText, events.KindReasoning, events.KindRefusal:
 		f.run.count(d)
-		if d.RunsOn || len(f.runOn) > 0 {
-			if f.runOn = append(f.runOn, d.Text...); d.RunsOn {
-				return
-			}
-			d, f.runOn = &events.Delta{Kind: d.Kind, Text: string(f.runOn), Logprobs: d.Logprobs}, f.runOn[:0]
-		}
-		f.applyText(d)
+		f.mergeText(d)
 	case events.KindCall:
 		f.run.count(d)
 		f.run.parsedCall = true
-		f.yieldToEngine()
-		if !f.calls.fragment(d.Call, d.Text) {
+		f.restartParser()
+		accepted := f.calls.addFragment(d.Call, d.Text)
+		if !accepted {
 			f.run.Errored = true
 			f.run.problem = &events.Problem{Message: "The engine added to a tool call that it had already finished."}
 		}
@@ -180,22 +175,36 @@ func (f *Fold) applyToRun(d *events.Delta) {
 		f.run.Refused, f.run.problem = true, d.Problem
 	case events.KindClose:
 		f.run.Done, f.run.closed = d.Text == events.CloseDone, d.Text
-		f.conclude()
+		f.endAttempt()
 	case events.KindLost:
-		f.conclude()
+		f.endAttempt()
+	}
+}
+
+// mergeText applies a text delta. One that is marked RunsOn waits, and is applied as part of the next.
+func (f *Fold) mergeText(d *events.Delta) {
+	switch {
+	case d.RunsOn:
+		f.runOn = append(f.runOn, d.Text...)
+	case len(f.runOn) > 0:
+		merged := events.Delta{Kind: d.Kind, Text: string(f.runOn) + d.Text, Logprobs: d.Logprobs}
+		f.runOn = f.runOn[:0]
+		f.applyText(&merged)
+	default:
+		f.applyText(d)
 	}
 }
 
 func (f *Fold) applyText(d *events.Delta) {
 	if d.Kind == events.KindText {
-		f.text.holdLogprobs(d.Logprobs, f.request)
+		f.text.bufferLogprobs(d.Logprobs, f.request)
 		if f.raw != nil {
 			f.feedRaw(d.Text)
 			return
 		}
 	}
 	if d.Text != "" {
-		f.yieldToEngine()
+		f.restartParser()
 	}
 	f.write(d.Kind, d.Text)
 }
@@ -203,7 +212,7 @@ func (f *Fold) applyText(d *events.Delta) {
 // write adds text of one kind, after any call that has a name but no item yet.
 func (f *Fold) write(kind events.DeltaKind, text string) {
 	if !isBlank(text) {
-		f.calls.announce()
+		f.calls.openNamed()
 	}
 	f.text.write(kind, text)
 }

@@ -12,11 +12,16 @@ import (
 )
 
 func anyDelta(t *rapid.T, state State) *events.Delta {
-	text := rapid.SampledFrom([]string{"", " ", "a", "\x00", "{", "}", `{"a":`, `{"input":"`, `"}`, `\`, "{}", "<think>", "</think>", `<tool_call>{"name":"f","arguments":`, "</tool_call>"})
-	d := &events.Delta{Text: text.Draw(t, "text"), Kind: rapid.SampledFrom([]events.DeltaKind{
+	text := rapid.SampledFrom([]string{
+		"", " ", "a", "\x00", "{", "}", `{"a":`, `{"input":"`, `"}`, `\`, "{}",
+		"<think>", "</think>", `<tool_call>{"name":"f","arguments":`, "</tool_call>",
+	})
+	kind := rapid.SampledFrom([]events.DeltaKind{
 		events.KindStart, events.KindText, events.KindText, events.KindCall, events.KindCall, events.KindReasoning,
 		events.KindRefusal, events.KindRaw, events.KindFinish, events.KindLost, events.KindClose,
-	}).Draw(t, "kind")}
+		events.KindUsage, events.KindError, events.KindRefused,
+	})
+	d := &events.Delta{Text: text.Draw(t, "text"), Kind: kind.Draw(t, "kind")}
 	switch d.Kind {
 	case events.KindStart:
 		d.Start = &events.Start{Attempt: state.Attempt}
@@ -24,13 +29,18 @@ func anyDelta(t *rapid.T, state State) *events.Delta {
 		d.RunsOn = rapid.Bool().Draw(t, "runs on")
 	case events.KindCall:
 		name := rapid.SampledFrom([]string{"", "f", "g"})
-		d.Call = &events.CallHead{Index: rapid.Ptr(rapid.IntRange(0, 2), true).Draw(t, "index"), ID: name.Draw(t, "id"), Name: name.Draw(t, "name")}
+		index := rapid.Ptr(rapid.IntRange(0, 2), true)
+		d.Call = &events.CallHead{Index: index.Draw(t, "index"), ID: name.Draw(t, "id"), Name: name.Draw(t, "name")}
 	case events.KindRaw:
 		d.Raw = &events.Raw{Format: "qwen3"}
 	case events.KindFinish:
 		d.Text = rapid.SampledFrom([]string{"stop", "length", "abort"}).Draw(t, "finish")
 	case events.KindClose:
-		d.Text = events.CloseDone
+		d.Text = rapid.SampledFrom([]string{events.CloseDone, events.CloseDone, events.CloseReleased, events.CloseBroken}).Draw(t, "close")
+	case events.KindUsage:
+		d.Usage = &events.Usage{InputTokens: 3, OutputTokens: rapid.IntRange(0, 10).Draw(t, "tokens")}
+	case events.KindError, events.KindRefused:
+		d.Problem = &events.Problem{Message: "The engine has a problem."}
 	}
 	return d
 }
@@ -39,7 +49,8 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 	testkit.Check(t, 1000, func(t *rapid.T) {
 		request := &events.Request{SingleCall: rapid.Bool().Draw(t, "single"), Tools: []events.Tool{{Name: "f"}, {Name: "n__g"}}}
 		request.Routes = map[string]events.Route{"n__g": {Namespace: "n", Name: "g", Custom: true}}
-		request.Seal = events.NewSeal(nil, "", [16]byte{})
+		request.Seal = events.NewReasoningCipher(nil, "", [16]byte{})
+		request.MaxOutputTokens = rapid.Ptr(rapid.IntRange(1, 10), true).Draw(t, "budget")
 		f := New(testID, 100, request)
 		log := f.Take().Events
 		deltas := []events.Delta{{Kind: events.KindStart, Start: &events.Start{Attempt: 1}}}
@@ -64,7 +75,7 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 		require.NoError(t, err)
 		for _, item := range response.Output {
 			if item.Type == events.FunctionCall && item.Status == events.Completed {
-				require.False(t, item.Name == "" || item.Arguments == "" || StopsShort(item.Arguments), "%+v", item)
+				require.False(t, item.Name == "" || item.Arguments == "" || IsTruncatedJSON(item.Arguments), "%+v", item)
 			}
 		}
 
@@ -83,7 +94,8 @@ func TestRunawayOutputFails(t *testing.T) {
 		"32 MiB":         func(int) events.Delta { return events.Delta{Kind: events.KindText, Text: strings.Repeat(" ", 1<<20)} },
 		"1000000 deltas": func(int) events.Delta { return events.Delta{Kind: events.KindText} },
 		"4096 items": func(i int) events.Delta {
-			return events.Delta{Kind: events.KindText + events.DeltaKind(i%2), Text: "a"}
+			kinds := []events.DeltaKind{events.KindText, events.KindReasoning}
+			return events.Delta{Kind: kinds[i%2], Text: "a"}
 		},
 		"1024 tool calls": func(i int) events.Delta {
 			return events.Delta{Kind: events.KindCall, Call: &events.CallHead{Index: &i}}

@@ -35,5 +35,5 @@ func (f *Fold) enforceLimits(d *events.Delta) {
 	f.abandon("The output went past respool's limit of " + limit + ".")
 }
 
-// OutputBytes is about how much the engine has said so far.
+// OutputBytes returns about how many bytes the engine has sent so far.
 func (f *Fold) OutputBytes() int { return f.size.bytes }

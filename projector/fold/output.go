@@ -15,11 +15,14 @@ type output struct {
 	responseID string
 	// summaries shows reasoning as summary events, which some clients need.
 	summaries bool
-	seal      *events.Seal
-	next      int
-	items     []*item
-	open      []*item
+	// cipher, if it is set, adds encrypted_content to reasoning items.
+	cipher *events.ReasoningCipher
+	// next is the next event's sequence number.
+	next  int
+	items []*item
+	open  []*item
 
+	// events and changed are what the next take returns.
 	events  []events.Event
 	changed []*item
 }
@@ -37,10 +40,10 @@ type item struct {
 	phase string
 
 	callID string
-	// name is the engine's for the function, and route the client's.
+	// name is what the engine calls the function, and route what the client does.
 	name  string
 	route events.Route
-	// input is set for a custom tool's call, whose text is then not what is shown.
+	// input is set for a custom tool's call. Clients then see its text, and not the raw arguments.
 	input *customInput
 	// cut marks a call that a parser saw end before its arguments did.
 	cut bool
@@ -64,12 +67,24 @@ type textShape struct {
 }
 
 var (
-	answerShape  = textShape{events.Message, events.OutputText, events.PartAdded, events.TextDelta, events.TextDone, events.PartDone}
-	refusalShape = textShape{events.Message, events.Refusal, events.PartAdded, events.RefusalDelta, events.RefusalDone, events.PartDone}
-	thoughtShape = textShape{events.Reasoning, events.ReasoningText, events.PartAdded, events.ReasoningDelta, events.ReasoningDone, events.PartDone}
-	summaryShape = textShape{events.Reasoning, events.SummaryText, events.SummaryPartAdded, events.SummaryDelta, events.SummaryDone, events.SummaryPartDone}
-	callShape    = textShape{item: events.FunctionCall, delta: events.ArgumentsDelta, done: events.ArgumentsDone}
-	customShape  = textShape{item: events.CustomCall, delta: events.InputDelta, done: events.InputDone}
+	answerShape = textShape{
+		item: events.Message, part: events.OutputText,
+		partAdded: events.PartAdded, delta: events.TextDelta, done: events.TextDone, partDone: events.PartDone,
+	}
+	refusalShape = textShape{
+		item: events.Message, part: events.Refusal,
+		partAdded: events.PartAdded, delta: events.RefusalDelta, done: events.RefusalDone, partDone: events.PartDone,
+	}
+	thoughtShape = textShape{
+		item: events.Reasoning, part: events.ReasoningText,
+		partAdded: events.PartAdded, delta: events.ReasoningDelta, done: events.ReasoningDone, partDone: events.PartDone,
+	}
+	summaryShape = textShape{
+		item: events.Reasoning, part: events.SummaryText,
+		partAdded: events.SummaryPartAdded, delta: events.SummaryDelta, done: events.SummaryDone, partDone: events.SummaryPartDone,
+	}
+	callShape   = textShape{item: events.FunctionCall, delta: events.ArgumentsDelta, done: events.ArgumentsDone}
+	customShape = textShape{item: events.CustomCall, delta: events.InputDelta, done: events.InputDone}
 )
 
 func (o *output) shape(it *item) *textShape {
@@ -94,7 +109,7 @@ func (o *output) emit(p events.Payload) {
 	o.events = append(o.events, o.layout.Event(&p))
 }
 
-// within makes a payload be about an item's one part, or about its arguments.
+// within returns the payload with the fields that place it in an item's one part, or in its arguments.
 func (o *output) within(it *item, p events.Payload) events.Payload {
 	p.ItemID, p.OutputIndex = it.id, &it.index
 	switch o.shape(it) {
@@ -122,16 +137,19 @@ func (o *output) take() Changes {
 	return changes
 }
 
-// view is the item as its latest added or done event shows it.
+// view returns the item as its latest added or done event shows it.
 func (o *output) view(it *item) events.Item {
 	shape := o.shape(it)
-	view := events.Item{Type: shape.item, ID: it.id, Status: it.status, Phase: it.phase, CallID: it.callID, Namespace: it.route.Namespace, Name: it.route.Name}
+	view := events.Item{
+		Type: shape.item, ID: it.id, Status: it.status, Phase: it.phase,
+		CallID: it.callID, Namespace: it.route.Namespace, Name: it.route.Name,
+	}
 	text, parts := "", []events.Part{}
 	if it.status != events.InProgress {
 		text = it.shownText()
 		parts = append(parts, events.Part{Type: shape.part, Text: text, Logprobs: it.logprobs})
-		if it.kind == events.KindReasoning && o.seal != nil {
-			view.Encrypted = o.seal.Close(text)
+		if it.kind == events.KindReasoning && o.cipher != nil {
+			view.Encrypted = o.cipher.Encrypt(text)
 		}
 	}
 	switch shape {
@@ -149,10 +167,10 @@ func (o *output) view(it *item) events.Item {
 	return view
 }
 
-// begin opens an item, which completes every earlier one that can be.
+// begin opens an item. It first completes the open ones, except calls whose arguments are unfinished.
 func (o *output) begin(it *item) {
 	for _, earlier := range slices.Clone(o.open) {
-		if earlier.kind != events.KindCall || earlier.text.Len() > 0 && !earlier.stopsShort() {
+		if earlier.kind != events.KindCall || earlier.text.Len() > 0 && !earlier.isTruncated() {
 			o.close(earlier, events.Completed)
 		}
 	}
@@ -164,7 +182,8 @@ func (o *output) begin(it *item) {
 	shape := o.shape(it)
 	it.index = len(o.items)
 	it.id = events.OutputItemID(o.responseID, shape.item, it.index)
-	o.items, o.changed = append(o.items, it), append(o.changed, it)
+	o.items = append(o.items, it)
+	o.changed = append(o.changed, it)
 	o.emit(events.Payload{Type: events.ItemAdded, OutputIndex: &it.index, Item: new(o.view(it))})
 	if shape.partAdded != "" {
 		o.emitIn(it, events.Payload{Type: shape.partAdded, Part: &events.Part{Type: shape.part}})
@@ -226,7 +245,7 @@ func (o *output) close(it *item, status events.Status) {
 	o.emit(events.Payload{Type: events.ItemDone, OutputIndex: &it.index, Item: new(o.view(it))})
 }
 
-// terminalEvents has no entry of its own for a cancel, because OpenAI has none.
+// terminalEvents ends a cancelled response with response.incomplete, because OpenAI has no event for a cancel.
 var terminalEvents = map[events.Status]events.EventType{
 	events.Completed:  events.ResponseCompleted,
 	events.Incomplete: events.ResponseIncomplete,

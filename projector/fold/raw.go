@@ -14,12 +14,13 @@ type rawText struct {
 	parser *rawformat.Parser
 	// fresh is set while the parser is at the start of a turn and has had no text.
 	fresh bool
-	// said is all the text so far, markers included, for a retry to go on from.
-	said strings.Builder
-	// mixed is set if the engine parsed some of the text itself, so that said
+	// fed is all the text so far, markers included, for a retry to go on from.
+	fed strings.Builder
+	// mixed is set if the engine parsed some of the text itself, so that fed
 	// is not all that the model wrote.
 	mixed bool
-	call  *call
+	// call is the one that the parser is in, or was in last.
+	call *call
 }
 
 func (f *Fold) startRaw(raw *events.Raw) {
@@ -46,14 +47,14 @@ func (f *Fold) startRaw(raw *events.Raw) {
 
 func (f *Fold) feedRaw(text string) {
 	f.raw.fresh = f.raw.fresh && text == ""
-	f.raw.said.WriteString(text)
+	f.raw.fed.WriteString(text)
 	f.applyPieces(f.raw.parser.Feed(text))
 }
 
-// yieldToEngine makes way for a delta that the engine parsed itself. Held text
-// comes out first, to keep its place; and later text is not taken for the rest
-// of a thought that the prompt opened, since the engine has dealt with that.
-func (f *Fold) yieldToEngine() {
+// restartParser prepares for a delta that the engine parsed itself. It flushes the text that
+// the parser has buffered, so that this comes out first. The new parser starts outside any thought:
+// if the prompt opened one, the engine has dealt with it.
+func (f *Fold) restartParser() {
 	raw := f.raw
 	if raw == nil || raw.fresh {
 		return
@@ -93,14 +94,14 @@ func (f *Fold) applyCallPiece(piece rawformat.Piece) {
 		if f.raw.format == "mistral" {
 			c.engineID = f.calls.digest()[:9] // its chat templates take no other length
 		}
-		f.calls.announce()
+		f.calls.openNamed()
 		f.raw.call = c
 	case rawformat.CallArguments:
 		f.calls.add(c, piece.Text)
 	case rawformat.CallCut:
 		c.cut = true
 	case rawformat.CallEnd:
-		if c.status == events.InProgress && !c.stopsShort() {
+		if c.status == events.InProgress && !c.isTruncated() {
 			f.out.close(&c.item, events.Completed)
 		}
 	}

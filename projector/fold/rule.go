@@ -6,7 +6,7 @@ import (
 	"respool/events"
 )
 
-// Evidence is all that bears on how a generation ended.
+// Evidence is everything that the status rule looks at.
 type Evidence struct {
 	// Cancelled: a cancel was ordered before the end.
 	Cancelled bool
@@ -51,7 +51,7 @@ type Verdict struct {
 	Status events.Status
 	// Reason says why the status is incomplete, when that is known.
 	Reason string
-	// Interrupted marks a failure that another attempt may make good.
+	// Interrupted marks a failure that another attempt may avoid.
 	Interrupted bool
 }
 

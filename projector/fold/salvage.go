@@ -15,9 +15,9 @@ func Salvage(id string, createdAt int64, request *events.Request, stored []event
 }
 
 // SalvageVersion rebuilds a fold from the events already stored, for a response whose
-// deltas no longer give those events. All that it is good for is to be
-// abandoned, which closes the stored items and fails the response. It passes
-// over what it cannot read, so that even a damaged log gets its terminal event.
+// deltas no longer give those events. The only thing to do with it is to
+// abandon it, which closes the stored items and fails the response. It skips
+// what it cannot read, so that even a damaged log gets its terminal event.
 func SalvageVersion(version int, id string, createdAt int64, request *events.Request, stored []events.Event, next int) (*Fold, error) {
 	f, err := blank(version, id, createdAt, request)
 	if err != nil {
@@ -26,7 +26,7 @@ func SalvageVersion(version int, id string, createdAt int64, request *events.Req
 	f.out.next = next
 	for _, event := range stored {
 		if p, err := event.Payload(); err == nil && p.OutputIndex != nil {
-			f.out.recall(p, *p.OutputIndex)
+			f.out.restore(p, *p.OutputIndex)
 		}
 	}
 	for _, it := range f.out.items {
@@ -38,10 +38,12 @@ func SalvageVersion(version int, id string, createdAt int64, request *events.Req
 }
 
 var kindOfItem = map[events.ItemType]events.DeltaKind{
-	events.Message: events.KindText, events.Reasoning: events.KindReasoning, events.FunctionCall: events.KindCall, events.CustomCall: events.KindCall,
+	events.Message: events.KindText, events.Reasoning: events.KindReasoning,
+	events.FunctionCall: events.KindCall, events.CustomCall: events.KindCall,
 }
 
-func (o *output) recall(p *events.Payload, index int) {
+// restore brings the items up to date with one stored event, and emits nothing.
+func (o *output) restore(p *events.Payload, index int) {
 	switch {
 	case p.Type == events.ItemAdded && p.Item != nil && index == len(o.items):
 		o.items = append(o.items, &item{

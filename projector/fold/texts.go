@@ -15,8 +15,9 @@ type texts struct {
 
 	// Whitespace alone opens no item. It waits for text of its own kind, and is
 	// dropped if another item begins first.
-	padding      strings.Builder
-	paddingKind  events.DeltaKind
+	padding     strings.Builder
+	paddingKind events.DeltaKind
+	// paddingAfter is how many items there were when the padding began.
 	paddingAfter int
 
 	// logprobs wait for the answer text that their tokens are part of.
@@ -29,6 +30,7 @@ func (t *texts) isOpen(kind events.DeltaKind) bool {
 	return t.current != nil && t.current.kind == kind && t.current.status == events.InProgress
 }
 
+// write adds text to the open item of its kind, or opens one.
 func (t *texts) write(kind events.DeltaKind, text string) {
 	if text == "" {
 		return
@@ -66,8 +68,8 @@ func (t *texts) finish(kind events.DeltaKind) {
 	t.logprobs, t.phase = nil, ""
 }
 
-// holdLogprobs keeps as much of a delta's logprobs as the request asked for.
-func (t *texts) holdLogprobs(logprobs []events.Logprob, request *events.Request) {
+// bufferLogprobs keeps as much of a delta's logprobs as the request asked for.
+func (t *texts) bufferLogprobs(logprobs []events.Logprob, request *events.Request) {
 	if !request.Logprobs {
 		return
 	}

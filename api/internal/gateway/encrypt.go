@@ -25,14 +25,14 @@ func (g *Gateway) serverKey(ctx context.Context) ([]byte, error) {
 }
 
 // newCipher returns the cipher for one response's reasoning.
-func (g *Gateway) newCipher(ctx context.Context, tenant string) (*events.Seal, error) {
+func (g *Gateway) newCipher(ctx context.Context, tenant string) (*events.ReasoningCipher, error) {
 	key, err := g.serverKey(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var salt [16]byte
 	_, _ = rand.Read(salt[:]) // never fails
-	return events.NewSeal(key, tenant, salt), nil
+	return events.NewReasoningCipher(key, tenant, salt), nil
 }
 
 // decrypt replaces the encrypted_content of a client's items by the text that it contains.
@@ -46,7 +46,7 @@ func (g *Gateway) decrypt(ctx context.Context, tenant, path string, items []even
 		if err != nil {
 			return err
 		}
-		text, err := events.Unseal(key, tenant, item.Encrypted)
+		text, err := events.DecryptReasoning(key, tenant, item.Encrypted)
 		if err != nil {
 			param := fmt.Sprintf("%s[%d].encrypted_content", path, i)
 			return &events.Problem{

@@ -146,7 +146,7 @@ func (l *faultList) countUsage() {
 func (l *faultList) checkFinishedCall(index int, id, arguments string) {
 	f := Fault{Item: &index, ItemID: id}
 	switch {
-	case fold.StopsShort(arguments):
+	case fold.IsTruncatedJSON(arguments):
 		f.Code, f.Stated, f.Derived = ShortCall, "completed", "incomplete"
 		f.Message = "A call is reported as finished, but its arguments stop short: " + jsondiff.Tail(arguments)
 	case strings.TrimSpace(arguments) != "" && !json.Valid([]byte(arguments)):

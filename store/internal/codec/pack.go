@@ -110,7 +110,7 @@ func Unpack(column []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		return events.FattenEvents(thin)
+		return events.ExpandEvents(thin)
 	}
 	return nil, fmt.Errorf("packing %d is unknown to this release of respool", packing)
 }
