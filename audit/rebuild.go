@@ -39,7 +39,7 @@ func (r Rebuild) Run(ctx context.Context, visit func(Repair)) (RebuildSummary, e
 		repair := x.repair()
 		if repair.Restored != nil {
 			if !r.DryRun {
-				if err := r.Store.Restore(ctx, x.record.ID, x.truth); err != nil {
+				if err := r.Store.Restore(ctx, x.record.ID, x.expected); err != nil {
 					return fmt.Errorf("restore %s: %w", x.record.ID, err)
 				}
 			}
@@ -56,20 +56,24 @@ func (r Rebuild) Run(ctx context.Context, visit func(Repair)) (RebuildSummary, e
 	return summary, err
 }
 
+// repair sorts the errors into those that writing the expected rows mends, and the rest.
 func (x *examination) repair() Repair {
 	repair := Repair{ResponseID: x.record.ID}
 	for _, f := range x.found.list {
 		inRows := f.Code == codeWrongRow || f.Code == codeWrongItem
 		switch {
 		case f.Severity != Error:
-		case inRows && x.restorable && x.truth.Ended:
+		case inRows && x.rebuildable && x.expected.Ended:
 			repair.Restored = append(repair.Restored, f)
-		case inRows && x.restorable:
-			repair.Left, repair.Reason = append(repair.Left, f), "It is still running, so its rows are its projector's. Rebuild it once it has ended."
+		case inRows && x.rebuildable:
+			repair.Left = append(repair.Left, f)
+			repair.Reason = "It is still running, so its rows are its projector's. Rebuild it once it has ended."
 		case f.Code == codeOtherFold:
-			repair.Left, repair.Reason = append(repair.Left, f), "A newer release made it. Rebuild it with that release."
+			repair.Left = append(repair.Left, f)
+			repair.Reason = "A newer release made it. Rebuild it with that release."
 		default:
-			repair.Left, repair.Reason = append(repair.Left, f), "The fault is in its log or its request, which a rebuild never changes. Restore those from a backup."
+			repair.Left = append(repair.Left, f)
+			repair.Reason = "The fault is in its log or its request, which a rebuild never changes. Restore those from a backup."
 		}
 	}
 	return repair

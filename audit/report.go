@@ -60,8 +60,8 @@ func Explain(ctx context.Context, s *store.Store, tenant, id string) (*Report, e
 		return nil, store.ErrNotFound
 	}
 	x := examine(records[0])
-	if t := x.witness(); t != nil {
-		t.placeDeltas()
+	if x.source != nil {
+		x.source.placeDeltas()
 	}
 	return x.report(), nil
 }
@@ -75,12 +75,12 @@ func (x *examination) report() *Report {
 	if x.trace != nil {
 		r.Attempts = append(r.Attempts, x.trace.attempts...)
 	}
-	if x.truth == nil {
+	if x.expected == nil {
 		return r
 	}
-	for _, row := range x.truth.Items {
+	for _, row := range x.expected.Items {
 		item := Item{Index: row.Index, ID: headOf(row.Item).ID, Type: row.Type, Status: row.Status}
-		if d := x.witness().itemDelta(row.Index); d != nil {
+		if d := x.source.itemDelta(row.Index); d != nil {
 			item.Delta = &d.Index
 		}
 		r.Items = append(r.Items, item)
@@ -89,17 +89,22 @@ func (x *examination) report() *Report {
 }
 
 func (x *examination) verdict() *Verdict {
-	if x.truth == nil || !x.truth.Ended {
+	if x.expected == nil || !x.expected.Ended {
 		return nil
 	}
-	v := &Verdict{Status: x.truth.Status, Rule: fold.Rule(x.truth.Rule), FinishReasons: []string{}}
-	switch t := x.witness(); {
-	case t != nil && t.end >= 0:
-		v.Rule, v.Delta, v.Correction = t.fold.Verdict().Rule, &t.decisive, t.fold.Correction()
-		v.Reason, v.FinishReasons = explain(v.Rule, t.statusDelta()), append(v.FinishReasons, t.fold.Evidence().Finishes...)
-	case x.salvaged():
+	v := &Verdict{Status: x.expected.Status, Rule: fold.Rule(x.expected.Rule), FinishReasons: []string{}}
+	t := x.source
+	switch {
+	case t != nil && t.ended():
+		v.Rule = t.fold.Verdict().Rule
+		v.Reason = explain(v.Rule, t.statusDelta())
+		v.Delta = &t.decisive
+		v.FinishReasons = append(v.FinishReasons, t.fold.Evidence().Finishes...)
+		v.Correction = t.fold.Correction()
+	case x.endsInSalvage():
 		last := &x.deltas[len(x.deltas)-1]
-		v.Reason, v.Delta = explain(v.Rule, last), &last.Index
+		v.Reason = explain(v.Rule, last)
+		v.Delta = &last.Index
 	default:
 		v.Reason = "The stored events end this way, and the findings say why the deltas cannot confirm it."
 	}

@@ -34,8 +34,8 @@ type Attempt struct {
 	LastDelta *int      `json:"last_delta,omitzero"`
 	Rule      fold.Rule `json:"rule,omitzero"`
 	Reason    string    `json:"reason,omitzero"`
-	// Failover says that it was interrupted and another attempt took over. A
-	// job that a worker gave back untouched is none.
+	// Failover says that it was interrupted and another attempt took over. It is
+	// false for a job that a worker gave back with no output.
 	Failover bool `json:"failover,omitzero"`
 }
 
@@ -44,17 +44,22 @@ type trace struct {
 	fold   *fold.Fold
 	deltas []Delta
 	events []events.Event
-	// madeBy gives each event's delta, and itemBy the delta that gave each item its status.
+	// madeBy has the index of each event's delta, and itemBy that of the delta that gave each item its status.
 	madeBy   []int
 	itemBy   map[int]int
 	attempts []Attempt
 	// end is the delta that ended the response, and decisive the one that says how.
 	end, decisive int
-	latest        landmarks
+	latest        keyDeltas
 }
 
-// landmarks are the deltas of the current attempt that a rule can rest on.
-type landmarks struct{ fault, finish, usage, output *int }
+// notEnded is the end of a trace whose response is still running.
+const notEnded = -1
+
+func (t *trace) ended() bool { return t.end != notEnded }
+
+// keyDeltas are the indexes of the current attempt's latest deltas of each sort that can decide its verdict.
+type keyDeltas struct{ fault, finish, usage, output *int }
 
 func numbered(deltas []events.Delta) []Delta {
 	list := make([]Delta, len(deltas))
@@ -64,7 +69,8 @@ func numbered(deltas []events.Delta) []Delta {
 	return list
 }
 
-func refold(record *store.Record, createdAt int64, deltas []Delta) (t *trace, err error) {
+// newTrace folds the deltas up to the one that ends the response.
+func newTrace(record *store.Record, createdAt int64, deltas []Delta) (t *trace, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			t, err = nil, fmt.Errorf("the fold panicked: %v", cause)
@@ -74,20 +80,22 @@ func refold(record *store.Record, createdAt int64, deltas []Delta) (t *trace, er
 	if err != nil {
 		return nil, err
 	}
-	t = &trace{fold: f, deltas: deltas, itemBy: map[int]int{}, end: -1}
-	for i := 0; i < len(deltas) && t.end < 0; i++ {
+	t = &trace{fold: f, deltas: deltas, itemBy: map[int]int{}, end: notEnded}
+	for i := 0; i < len(deltas) && !t.ended(); i++ {
 		t.step(&deltas[i])
 	}
 	return t, nil
 }
 
+// step folds one delta, and notes what it did.
 func (t *trace) step(d *Delta) {
 	before, known := t.fold.State(), t.fold.Evidence()
 	t.fold.Apply(&d.Delta)
 	after, evidence := t.fold.State(), t.fold.Evidence()
-	switch kind := d.Delta.Kind; {
+	kind := d.Delta.Kind
+	switch {
 	case !before.Running && after.Running:
-		t.latest = landmarks{}
+		t.latest = keyDeltas{}
 		t.attempts = append(t.attempts, Attempt{
 			Number: after.Attempt, Worker: d.Start.Worker, Engine: d.Start.Model.Engine, StrictFinish: d.Start.StrictFinish,
 			Continued: t.fold.Resume() != nil, FirstDelta: d.Index,
@@ -104,28 +112,29 @@ func (t *trace) step(d *Delta) {
 		}
 	case kind == events.KindUsage:
 		t.latest.usage = &d.Index
-	case kind <= events.KindCall:
+	case kind.IsModelOutput():
 		t.latest.output = &d.Index
 	}
 
 	ended, decisive := after.Status.Ended(), d.Index
 	if ended || after.Attempt > before.Attempt {
-		decisive = t.conclude(d, before.Running, !ended)
+		decisive = t.endAttempt(d, before.Running, !ended)
 	}
 	if ended {
 		t.end, t.decisive = d.Index, decisive
 	}
 	changes := t.fold.Take()
 	for _, event := range changes.Events {
-		t.events, t.madeBy = append(t.events, event), append(t.madeBy, decisive)
+		t.events = append(t.events, event)
+		t.madeBy = append(t.madeBy, decisive)
 	}
 	for _, changed := range changes.Items {
 		t.itemBy[changed.Index] = decisive
 	}
 }
 
-// conclude closes the attempt that a delta ended, and gives the delta that its verdict rests on.
-func (t *trace) conclude(last *Delta, running, retried bool) int {
+// endAttempt records the end of the attempt that last ended, and returns the index of the delta that decides its verdict.
+func (t *trace) endAttempt(last *Delta, running, retried bool) int {
 	rule, at := t.fold.Verdict().Rule, t.latest
 	var index *int
 	switch rule {
@@ -141,13 +150,15 @@ func (t *trace) conclude(last *Delta, running, retried bool) int {
 	decisive := &t.deltas[*cmp.Or(index, &last.Index)]
 	if running {
 		attempt := &t.attempts[len(t.attempts)-1]
-		attempt.LastDelta, attempt.Rule, attempt.Reason = &last.Index, rule, explain(rule, decisive)
+		attempt.LastDelta = &last.Index
+		attempt.Rule = rule
+		attempt.Reason = explain(rule, decisive)
 		attempt.Failover = retried && (last.Text != events.CloseReleased || at.output != nil)
 	}
 	return decisive.Index
 }
 
-// delta gives a delta by its index, and nil for a trace that could not be made.
+// delta returns a delta by its index, and nil for a trace that could not be made.
 func (t *trace) delta(index int) *Delta {
 	if t == nil || index < 0 || index >= len(t.deltas) {
 		return nil
@@ -155,18 +166,18 @@ func (t *trace) delta(index int) *Delta {
 	return &t.deltas[index]
 }
 
-// statusDelta decides the response's status.
+// statusDelta returns the delta that decides the response's status.
 func (t *trace) statusDelta() *Delta {
 	switch {
 	case t == nil:
 		return nil
-	case t.end >= 0:
+	case t.ended():
 		return t.delta(t.decisive)
 	}
 	return t.delta(len(t.deltas) - 1)
 }
 
-// itemDelta decides an item's status, or that there is no such item.
+// itemDelta returns the delta that decides an item's status, or that there is no such item.
 func (t *trace) itemDelta(index int) *Delta {
 	if t != nil {
 		if at, exists := t.itemBy[index]; exists {
@@ -179,10 +190,12 @@ func (t *trace) itemDelta(index int) *Delta {
 // placeDeltas tells each delta of the model's output which item it went to.
 func (t *trace) placeDeltas() {
 	for i, event := range t.events {
-		if d := t.delta(t.madeBy[i]); d.Delta.Kind <= events.KindCall {
-			if index := outputIndexOf(event); index != nil {
-				d.Item = index
-			}
+		d := t.delta(t.madeBy[i])
+		if !d.Delta.Kind.IsModelOutput() {
+			continue
+		}
+		if index := outputIndexOf(event); index != nil {
+			d.Item = index
 		}
 	}
 }
