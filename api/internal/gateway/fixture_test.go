@@ -84,7 +84,7 @@ func (f fixture) prompt(fields string) []string {
 }
 
 // refusal returns why Prepare refuses a request.
-func (f fixture) refusal(fields string, status int) *events.Problem {
+func (f fixture) refusal(fields string, status int) events.Problem {
 	f.t.Helper()
 	_, err := f.tryPrepare(fields)
 	return requireProblem(f.t, err, status)
@@ -157,10 +157,10 @@ func texts(items []events.Item) []string {
 	return list
 }
 
-func requireProblem(t *testing.T, err error, status int) *events.Problem {
+func requireProblem(t *testing.T, err error, status int) events.Problem {
 	t.Helper()
 	var problem *events.Problem
 	require.ErrorAs(t, err, &problem)
 	require.Equal(t, status, problem.Status, problem.Message)
-	return problem
+	return *problem
 }
