@@ -41,7 +41,8 @@ func TestKeysAndTenants(t *testing.T) {
 	own, other := server.With("Authorization", "Bearer "+ownKey), server.With("x-api-key", otherKey)
 	require.Equal(t, early, own.Get(early.ID))
 	require.Zero(t, testkit.Query[int](t, fleet.DatabaseURL, `SELECT count(*) FROM api_keys k WHERE strpos(k::text, $1) > 0`, ownKey))
-	for _, route := range []string{"GET /v1/models", "POST /v1/responses", "POST /v1/messages", "POST /v1/chat/completions", "POST /v1/derender"} {
+	routes := []string{"GET /v1/models", "POST /v1/responses", "POST /v1/messages", "POST /v1/chat/completions", "POST /v1/derender"}
+	for _, route := range routes {
 		method, path, _ := strings.Cut(route, " ")
 		require.Equal(t, http.StatusUnauthorized, server.Do(method, path, "").Status, route)
 	}
@@ -54,7 +55,9 @@ func TestKeysAndTenants(t *testing.T) {
 			require.Equal(t, http.StatusNotFound, other.Do(method, "/v1/responses/"+id+tail, "").Status, route)
 		}
 	}
-	for _, reference := range []string{fmt.Sprintf(`"previous_response_id":%q`, done.ID), `"input":[{"id":"mine"}]`, fmt.Sprintf(`"input":[{"id":%q}]`, done.Output[0].ID)} {
+	for _, reference := range []string{
+		fmt.Sprintf(`"previous_response_id":%q`, done.ID), `"input":[{"id":"mine"}]`, fmt.Sprintf(`"input":[{"id":%q}]`, done.Output[0].ID),
+	} {
 		require.Equal(t, http.StatusNotFound, other.Do("POST", "/v1/responses", rig.Ask("hi", reference)).Status, reference)
 		own.Create(rig.Ask("hi", reference))
 	}
@@ -72,14 +75,15 @@ func TestKeysAndTenants(t *testing.T) {
 
 func TestNATSWithTLSAndAPassword(t *testing.T) {
 	t.Parallel()
-	// It lends its certificate, which is for loopback.
+	// This server is started only for its certificate, which is valid for loopback.
 	lender := httptest.NewTLSServer(nil)
 	lender.Close()
 	authority := filepath.Join(t.TempDir(), "ca.pem")
 	require.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600))
 	nats, err := server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true,
-		Username: "u", Password: "hunter2", TLSConfig: lender.TLS, TLSTimeout: testkit.WaitTimeout.Seconds(), AuthTimeout: testkit.WaitTimeout.Seconds(),
+		Username: "u", Password: "hunter2", TLSConfig: lender.TLS,
+		TLSTimeout: testkit.WaitTimeout.Seconds(), AuthTimeout: testkit.WaitTimeout.Seconds(),
 	})
 	require.NoError(t, err)
 	nats.Start()
@@ -106,6 +110,7 @@ func TestOneLlamaServerPerGPUOfAScriptedNvidiaSMI(t *testing.T) {
 	served.AwaitReady()
 	testkit.Until(t, "status shows both servers and both cards", func() bool {
 		status := strings.Join(strings.Fields(fleet.Run("status").Stdout), " ")
-		return strings.Count(status, "up llamacpp 0/3 scripted") == 2 && strings.Contains(status, "Card A 5/80 MiB 37%") && strings.Contains(status, "Card B")
+		return strings.Count(status, "up llamacpp 0/3 scripted") == 2 &&
+			strings.Contains(status, "Card A 5/80 MiB 37%") && strings.Contains(status, "Card B")
 	})
 }

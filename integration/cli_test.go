@@ -23,7 +23,7 @@ var (
 	askLine    = regexp.MustCompile(`(?m)^  ((.+) ask .+)$`)
 )
 
-// welcomed gives the ask line that serve printed, and the program in it.
+// welcomed returns the ask line that serve printed, and the program in it.
 func welcomed(t *testing.T, server *rig.Process) (line, program string) {
 	testkit.Until(t, "serve has printed its welcome", func() bool { return strings.Contains(server.Log(), server.URL+"/console") })
 	match := askLine.FindStringSubmatch(server.Log())
@@ -138,6 +138,7 @@ func TestAskAndTail(t *testing.T) {
 	expect(run("", "tail", cut.ID, "--api-key", "rsp_wrong"), 2, "", `refused the API key`)
 	expect(run("", "ask", "hi", "--api-key", key), 0, "ok", `completed`)
 
-	completed := bash(t, `eval "$(`+program+` completion bash)"; COMP_WORDS=(respool tail --st) COMP_CWORD=2; _respool `+program+`; echo "${COMPREPLY[@]}"`)
+	completed := bash(t, `eval "$(`+program+` completion bash)"; COMP_WORDS=(respool tail --st) COMP_CWORD=2; `+
+		`_respool `+program+`; echo "${COMPREPLY[@]}"`)
 	expect(completed.end(), 0, "--starting-after\n", `^$`)
 }

@@ -34,7 +34,8 @@ func (c thread) outline() []string { return testkit.Outline(c.page("order=asc&li
 func TestConversations(t *testing.T) {
 	t.Parallel()
 	server, engine, fleet := serve(t, func(call *testkit.Call) {
-		switch input := call.Last("user"); {
+		input := call.Last("user")
+		switch {
 		case input == "call" && call.Last("tool") == "":
 			call.ToolCall(0, "tide", `{}`)
 			call.ToolCall(1, "tide", `{"po`)
@@ -77,7 +78,9 @@ func TestConversations(t *testing.T) {
 		require.Equal(t, http.StatusOK, c.Do("DELETE", c.path+"/items/"+added[1].ID, "").Status)
 		require.Equal(t, "310 false", texts(""))
 
-		for route, status := range map[string]int{"DELETE /items/" + added[1].ID: 404, "GET /items?after=absent": 400, "POST /items": 400, "POST ": 400} {
+		for route, status := range map[string]int{
+			"DELETE /items/" + added[1].ID: 404, "GET /items?after=absent": 400, "POST /items": 400, "POST ": 400,
+		} {
 			method, tail, _ := strings.Cut(route, " ")
 			require.Equal(t, status, c.Do(method, c.path+tail, "{}").Status, route)
 		}
@@ -94,7 +97,8 @@ func TestConversations(t *testing.T) {
 			"message completed first", "message completed call", "function_call completed tide{}", `function_call incomplete tide{"po`,
 		}, c.outline())
 		answer := func(call events.Item) string {
-			return rig.Ask("", c.field, fmt.Sprintf(`"input":[{"id":%q},{"type":"function_call_output","call_id":%q,"output":"high"}]`, call.ID, call.CallID))
+			const input = `"input":[{"id":%q},{"type":"function_call_output","call_id":%q,"output":"high"}]`
+			return rig.Ask("", c.field, fmt.Sprintf(input, call.ID, call.CallID))
 		}
 		require.Contains(t, c.Do("POST", "/v1/responses", answer(cut.Output[1])).Fault().Message, "incomplete")
 		second := c.Create(answer(cut.Output[0]))
@@ -106,10 +110,12 @@ func TestConversations(t *testing.T) {
 		require.Equal(t, []string{`user "first"`, `user "call"`, `assistant ""`, `tool "high"`, `assistant "ok"`, `user "fork"`}, heard())
 		require.Equal(t, "conversation", c.Do("POST", "/v1/responses", rig.Ask("hi", c.field, `"previous_response_id":"x"`)).Fault().Param)
 
-		mixed := c.Create(rig.Ask("", c.field, fmt.Sprintf(`"input":[{"id":%q},{"role":"user","content":"A"},{"role":"user","content":"B"}]`, second.Output[0].ID)))
+		const mixedInput = `"input":[{"id":%q},{"role":"user","content":"A"},{"role":"user","content":"B"}]`
+		mixed := c.Create(rig.Ask("", c.field, fmt.Sprintf(mixedInput, second.Output[0].ID)))
 		require.Equal(t, rig.OK[itemPage](client, "GET", "/v1/responses/"+mixed.ID+"/input_items?limit=2", "").Data, c.page("limit=3").Data[1:])
 
-		other := newThread(client, `{"items":[{"type":"function_call","call_id":"c","name":"f","arguments":"{}"},{"role":"user","content":"never mind"}]}`)
+		other := newThread(client, `{"items":[{"type":"function_call","call_id":"c","name":"f","arguments":"{}"},`+
+			`{"role":"user","content":"never mind"}]}`)
 		other.Create(rig.Ask("", other.field))
 		require.Equal(t, []string{`user "never mind"`}, heard())
 

@@ -23,7 +23,9 @@ func openAI(server *rig.Process) *openai.Client {
 }
 
 func claude(server *rig.Process) *anthropic.Client {
-	return new(anthropic.NewClient(anthropicoption.WithBaseURL(server.URL), anthropicoption.WithAPIKey("unused"), anthropicoption.WithMaxRetries(0)))
+	return new(anthropic.NewClient(
+		anthropicoption.WithBaseURL(server.URL), anthropicoption.WithAPIKey("unused"), anthropicoption.WithMaxRetries(0),
+	))
 }
 
 func TestDialects(t *testing.T) {
@@ -45,7 +47,8 @@ func TestDialects(t *testing.T) {
 
 	t.Run("OpenAI's SDK runs a tool loop with two choices", func(t *testing.T) {
 		request := openai.ChatCompletionNewParams{
-			Model: testkit.Model, N: openai.Int(2), Seed: openai.Int(7), Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("tide?")},
+			Model: testkit.Model, N: openai.Int(2), Seed: openai.Int(7),
+			Messages:      []openai.ChatCompletionMessageParamUnion{openai.UserMessage("tide?")},
 			Tools:         []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(openai.FunctionDefinitionParam{Name: "tide"})},
 			StreamOptions: openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
 		}
@@ -61,7 +64,8 @@ func TestDialects(t *testing.T) {
 			require.Equal(t, "Checking now.", choice.Message.Content)
 			require.Equal(t, `{"port":"Oban"}`, choice.Message.ToolCalls[0].Function.Arguments)
 		}
-		require.Equal(t, []int64{9, 4, 10}, []int64{sum.Usage.PromptTokens, sum.Usage.PromptTokensDetails.CachedTokens, sum.Usage.CompletionTokens})
+		usage := sum.Usage
+		require.Equal(t, []int64{9, 4, 10}, []int64{usage.PromptTokens, usage.PromptTokensDetails.CachedTokens, usage.CompletionTokens})
 		require.NotEqual(t, engine.Calls()[0].Body, engine.Calls()[1].Body, "each choice has its own seed")
 
 		call := sum.Choices[0].Message
@@ -84,13 +88,18 @@ func TestDialects(t *testing.T) {
 		}
 		require.NoError(t, stream.Err())
 		require.Equal(t, anthropic.StopReasonToolUse, sum.StopReason)
-		require.Equal(t, []string{"Need data.", "Checking now.", `{"port":"Oban"}`}, []string{sum.Content[0].Thinking, sum.Content[1].Text, string(sum.Content[2].Input)})
+		require.Equal(t, "Need data.", sum.Content[0].Thinking)
+		require.Equal(t, "Checking now.", sum.Content[1].Text)
+		require.Equal(t, `{"port":"Oban"}`, string(sum.Content[2].Input))
 		require.Equal(t, []int64{5, 4, 5}, []int64{sum.Usage.InputTokens, sum.Usage.CacheReadInputTokens, sum.Usage.OutputTokens})
 
-		request.Messages = append(request.Messages, sum.ToParam(), anthropic.NewUserMessage(anthropic.NewToolResultBlock(sum.Content[2].ID, "six", false)))
+		toolResult := anthropic.NewToolResultBlock(sum.Content[2].ID, "six", false)
+		request.Messages = append(request.Messages, sum.ToParam(), anthropic.NewUserMessage(toolResult))
 		answer, err := claude(server).Messages.New(t.Context(), request)
 		require.NoError(t, err)
-		require.Equal(t, []string{"High at six", "stop_sequence", "END"}, []string{answer.Content[0].Text, string(answer.StopReason), answer.StopSequence})
+		require.Equal(t, "High at six", answer.Content[0].Text)
+		require.Equal(t, "stop_sequence", string(answer.StopReason))
+		require.Equal(t, "END", answer.StopSequence)
 	})
 
 	c := server.For(t)
@@ -103,12 +112,14 @@ func TestDialects(t *testing.T) {
 			require.True(t, events.IsResponseID(id))
 			require.Equal(t, status, c.Do("GET", "/v1/responses/"+id, "").Status, route+fields)
 		}
-		overflow := c.Do("POST", route, ask("overflow", ""))
-		require.Equal(t, rig.Fault{Type: "invalid_request_error", Code: "context_length_exceeded", Param: "messages", Message: overflow.Fault().Message}, overflow.Fault())
+		overflow := c.Do("POST", route, ask("overflow", "")).Fault()
+		want := rig.Fault{Type: "invalid_request_error", Code: "context_length_exceeded", Param: "messages", Message: overflow.Message}
+		require.Equal(t, want, overflow)
 	}
 	require.NotContains(t, string(c.Do("POST", "/v1/v1/messages", ask("hi", "")).Body), "Need data", "thinking was not asked for")
 	require.Equal(t, "not_found_error", c.Do("POST", "/v1/messages", strings.Replace(ask("hi", ""), "scripted", "absent", 1)).Fault().Type)
-	require.Contains(t, c.Do("POST", "/v1/messages/count_tokens", ask(strings.Repeat("long ", 300_000), "")).Fault().Message, "cannot count tokens")
+	uncounted := c.Do("POST", "/v1/messages/count_tokens", ask(strings.Repeat("long ", 300_000), ""))
+	require.Contains(t, uncounted.Fault().Message, "cannot count tokens")
 	prefill := `{"model":"scripted","max_tokens":9,"messages":[{"role":"user","content":"hi"},{"role":"assistant","content":"It"}]}`
 	require.Contains(t, c.Do("POST", "/v1/messages", prefill).Fault().Message, "cannot continue")
 
@@ -118,7 +129,9 @@ func TestDialects(t *testing.T) {
 		request := filepath.Join(t.TempDir(), "request.json")
 		require.NoError(t, os.WriteFile(request, []byte("\xef\xbb\xbf"+ask("hi", "")), 0o600))
 		saved := "HTTP/1.1 200 OK\r\n\r\n" + strings.ReplaceAll(string(capture), "\n", "\r\n")
-		for as, want := range map[string]string{"responses": `"status":"incomplete"`, "chat": `"finish_reason":"length"`, "messages": `"stop_reason":"max_tokens"`} {
+		for as, want := range map[string]string{
+			"responses": `"status":"incomplete"`, "chat": `"finish_reason":"length"`, "messages": `"stop_reason":"max_tokens"`,
+		} {
 			require.Contains(t, rig.Run(t, saved, "derender", "--request", request, "--as", as, "--stream").Stdout, want)
 			body := fmt.Sprintf(`{"request":%s,"as":%q,"capture":%s}`, ask("hi", ""), as, events.JSON(string(capture)))
 			require.Contains(t, string(server.For(t).Do("POST", "/v1/derender", body).Body), want)

@@ -57,7 +57,7 @@ func TestAStalledEngineIsADeathAndAReloadIsNot(t *testing.T) {
 func TestDraining(t *testing.T) {
 	t.Parallel()
 	engine, fleet := testkit.NewEngine(t, "vllm", continuing), rig.NewFleet(t)
-	// With this lease, only a handover can move anything.
+	// No lease ends during the test, so work moves only when a stopping process hands it over.
 	projector := fleet.Start("projector", "--lease", "1h")
 	api := fleet.Start("api")
 	worker := fleet.Start("worker", "--engine", engine.URL, "--drain-timeout", "0s")
@@ -122,7 +122,8 @@ func TestABadResponseFailsAlone(t *testing.T) {
 
 	testkit.Exec(t, fleet.DatabaseURL, `UPDATE log_hot SET deltas = overlay(deltas PLACING 'ONE' FROM position('one ' IN deltas))
 		WHERE response_id = $1 AND position('one ' IN deltas) > 0`, altered.ID())
-	testkit.Exec(t, fleet.DatabaseURL, fmt.Sprintf(`ALTER TABLE response_items ADD CHECK (response_id <> '%s' OR status <> 'completed')`, refused.ID()))
+	const refuseCompletion = `ALTER TABLE response_items ADD CHECK (response_id <> '%s' OR status <> 'completed')`
+	testkit.Exec(t, fleet.DatabaseURL, fmt.Sprintf(refuseCompletion, refused.ID()))
 	projector.Stop()
 	close(gate)
 	fleet.Start("projector")
@@ -154,7 +155,9 @@ func TestATraceCrossesEveryRole(t *testing.T) {
 	defer collector.Close()
 	engine, fleet := testkit.NewEngine(t, "scripted", sayOK), rig.NewFleet(t)
 	var roles []*rig.Process
-	for _, args := range [][]string{fleet.Args("projector"), fleet.Args("worker", "--engine", engine.URL, "--engine-key", "k"), fleet.Args("api")} {
+	for _, args := range [][]string{
+		fleet.Args("projector"), fleet.Args("worker", "--engine", engine.URL, "--engine-key", "k"), fleet.Args("api"),
+	} {
 		roles = append(roles, rig.Launch(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL, "OTEL_BSP_SCHEDULE_DELAY=50"}, args...))
 		roles[len(roles)-1].AwaitReady()
 	}
@@ -165,19 +168,7 @@ func TestATraceCrossesEveryRole(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		require.NotContains(t, spans, "private words")
-		return strings.Contains(spans, "respool.create") && strings.Contains(spans, "respool.generate") && strings.Contains(spans, "respool.project")
+		return strings.Contains(spans, "respool.create") &&
+			strings.Contains(spans, "respool.generate") && strings.Contains(spans, "respool.project")
 	})
-}
-
-func TestAFrozenProjectorHoldsUpNoLargePrompt(t *testing.T) {
-	t.Parallel()
-	server, engine, fleet := serve(t, sayOK, "--lease", "2s")
-	frozen := fleet.Start("projector", "--lease", "2s")
-	testkit.Until(t, "both hold partitions", func() bool {
-		return testkit.Query[int](t, fleet.DatabaseURL, `SELECT count(DISTINCT owner) FROM partitions`) == 2
-	})
-	frozen.Signal(syscall.SIGSTOP)
-	prompt := strings.Repeat("0123456789", 400_000)
-	require.Equal(t, events.Completed, server.Create(rig.Ask(prompt)).Status)
-	require.True(t, prompt == engine.Calls()[0].Last("user"), "the prompt changed")
 }

@@ -27,7 +27,9 @@ func TestIdempotencyKeys(t *testing.T) {
 	}
 
 	inConversation := `"conversation":"` + rig.OK[events.Reference](server.Client, "POST", "/v1/conversations", "").ID + `"`
-	for key, body := range map[string]string{"race": rig.Ask("hi", background), "race in a conversation": rig.Ask("hi", background, inConversation)} {
+	for key, body := range map[string]string{
+		"race": rig.Ask("hi", background), "race in a conversation": rig.Ask("hi", background, inConversation),
+	} {
 		replies := make([]rig.Reply, 12)
 		var clients sync.WaitGroup
 		for i := range replies {

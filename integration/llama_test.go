@@ -32,7 +32,8 @@ func follow(t *testing.T, log []events.Event, stream interface {
 ) []events.Event {
 	defer stream.Close()
 	for (stop == nil || !stop(log)) && stream.Next() {
-		if event := stream.Current(); event.Type != "keepalive" {
+		event := stream.Current()
+		if event.Type != "keepalive" {
 			log = append(log, events.Event{Sequence: int(event.SequenceNumber), Type: events.EventType(event.Type), Data: []byte(event.RawJSON())})
 		}
 	}
@@ -90,7 +91,8 @@ func TestScriptedGGUFCutAtEveryToken(t *testing.T) {
 			}
 		}
 		// llama-server does not pass closing markers on, so its last item is always still open.
-		if last := len(byEngine.Output) - 1; last >= 0 {
+		last := len(byEngine.Output) - 1
+		if last >= 0 {
 			require.Equal(t, events.Incomplete, byEngine.Output[last].Status, limit)
 			require.Equal(t, loosely(byEngine.Output[:last]), loosely(byRespool.Output[:last]), limit)
 		}
@@ -117,16 +119,20 @@ func TestScriptedGGUFCutAtEveryToken(t *testing.T) {
 
 		const hi = `{"model":"scripted","max_tokens":1,"messages":[{"role":"user","content":"hi"}]}`
 		counted := rig.OK[events.Usage](server.Client, "POST", "/v1/messages/count_tokens", hi)
-		require.Equal(t, server.Create(rig.Ask("hi", `"max_output_tokens":1,"reasoning":{"effort":"none"}`)).Usage.InputTokens, counted.InputTokens)
+		generated := server.Create(rig.Ask("hi", `"max_output_tokens":1,"reasoning":{"effort":"none"}`))
+		require.Equal(t, generated.Usage.InputTokens, counted.InputTokens)
 
-		long := `"input":[` + strings.Repeat(`{"role":"user","content":"`+strings.Repeat("x", 200)+`"},{"role":"assistant","content":"y"},`, 40) + `{"role":"user","content":"Tide?"}]`
+		turn := `{"role":"user","content":"` + strings.Repeat("x", 200) + `"},{"role":"assistant","content":"y"},`
+		long := `"input":[` + strings.Repeat(turn, 40) + `{"role":"user","content":"Tide?"}]`
 		require.Equal(t, "context_length_exceeded", server.Do("POST", "/v1/responses", rig.Ask("", long)).Fault().Code)
 		truncated := rig.Ask("", long, `"truncation":"auto","temperature":0,"max_output_tokens":100`)
 		shortened := server.Create(truncated)
 		require.Equal(t, events.Completed, shortened.Status)
 		require.Greater(t, shortened.Usage.InputTokens, 400)
-		require.Equal(t, shortened.Usage.InputTokens, rig.OK[events.Usage](server.Client, "POST", "/v1/responses/input_tokens", truncated).InputTokens)
-		require.Equal(t, events.Completed, server.Create(rig.Ask("", long, `"truncation":"auto","temperature":0,"max_output_tokens":32000`)).Status)
+		counted = rig.OK[events.Usage](server.Client, "POST", "/v1/responses/input_tokens", truncated)
+		require.Equal(t, shortened.Usage.InputTokens, counted.InputTokens)
+		largeBudget := rig.Ask("", long, `"truncation":"auto","temperature":0,"max_output_tokens":32000`)
+		require.Equal(t, events.Completed, server.Create(largeBudget).Status)
 	}
 }
 
@@ -149,7 +155,8 @@ func TestRealModel(t *testing.T) {
 		// rounding of a prefill does not change its greedy text.
 		story = "Copy the following text word for word.\n\nThe old keeper climbed the stairs every evening, trimmed the wick, " +
 			"wiped the salt from the glass, and wrote the weather in a green book. Ships from Brest and Oban passed in the dark, and none " +
-			"of them ever knew his name. In winter the supply boat came late, so he lived on oats, tea and tinned herring until the ice broke up in March."
+			"of them ever knew his name. In winter the supply boat came late, so he lived on oats, tea and tinned herring " +
+			"until the ice broke up in March."
 	)
 	fleet := rig.NewFleet(t)
 	fleet.Start("projector", "--lease", "3s")
@@ -157,7 +164,8 @@ func TestRealModel(t *testing.T) {
 	workerFlags := []string{"--model", llama.FallbackModel, "--concurrency", "1", "--context", "512", oneThread}
 	worker := fleet.Start("worker", workerFlags...)
 	ask := func(fields ...string) string {
-		return rig.Ask(story, append([]string{fmt.Sprintf(`"model":%q,"temperature":0,"max_output_tokens":%d`, llama.FallbackModel, budget)}, fields...)...)
+		greedy := fmt.Sprintf(`"model":%q,"temperature":0,"max_output_tokens":%d`, llama.FallbackModel, budget)
+		return rig.Ask(story, append([]string{greedy}, fields...)...)
 	}
 
 	t.Log("a background response is dropped and resumed")

@@ -32,7 +32,8 @@ func conversation(call *testkit.Call) (lines []string) {
 func TestResponses(t *testing.T) {
 	t.Parallel()
 	server, engine, fleet := serve(t, func(call *testkit.Call) {
-		switch input := call.Last("user"); input {
+		input := call.Last("user")
+		switch input {
 		case "half a call":
 			call.ToolCall(0, "tide", `{"po`)
 			call.Finish("length", 3)
@@ -72,7 +73,8 @@ func TestResponses(t *testing.T) {
 		path, last := "/responses/"+live.End().ID+"?stream=true", len(live.Seen)-1
 		require.Equal(t, "data: [DONE]\n\n", string(c.Do("GET", fmt.Sprint(path, "&starting_after=", last), "").Body))
 		tail := c.With("Last-Event-ID", fmt.Sprint(last-1)).Do("GET", path+"&starting_after=0", "")
-		require.Equal(t, fmt.Sprintf("id: %d\nevent: response.completed\ndata: %s\n\ndata: [DONE]\n\n", last, live.Seen[last].Data), string(tail.Body))
+		const lastFrames = "id: %d\nevent: response.completed\ndata: %s\n\ndata: [DONE]\n\n"
+		require.Equal(t, fmt.Sprintf(lastFrames, last, live.Seen[last].Data), string(tail.Body))
 		for _, cursor := range []any{last + 1, -2, "x", "99999999999999999999"} {
 			require.Equal(t, "starting_after", c.Do("GET", fmt.Sprint(path, "&starting_after=", cursor), "").Fault().Param, cursor)
 		}
@@ -83,8 +85,10 @@ func TestResponses(t *testing.T) {
 		second := c.Create(rig.Ask("two", fmt.Sprintf(`"previous_response_id":%q`, first.ID)))
 		next := rig.Ask("six", fmt.Sprintf(`"previous_response_id":%q,"instructions":"Use Dutch"`, second.ID))
 		third := c.Create(next)
-		require.Equal(t, []string{`system "Use Dutch"`, `user "one"`, `assistant "one"`, `user "two"`, `assistant "two"`, `user "six"`}, conversation(lastCall()))
-		require.Equal(t, 1, testkit.Query[int](t, fleet.DatabaseURL, `SELECT count(DISTINCT length(input)) FROM responses WHERE id IN ($1, $2)`, first.ID, third.ID))
+		history := []string{`system "Use Dutch"`, `user "one"`, `assistant "one"`, `user "two"`, `assistant "two"`, `user "six"`}
+		require.Equal(t, history, conversation(lastCall()))
+		const inputSizes = `SELECT count(DISTINCT length(input)) FROM responses WHERE id IN ($1, $2)`
+		require.Equal(t, 1, testkit.Query[int](t, fleet.DatabaseURL, inputSizes, first.ID, third.ID))
 
 		require.Equal(t, 200, c.Do("DELETE", "/v1/responses/"+first.ID, "").Status)
 		require.Equal(t, third, c.Get(third.ID))
@@ -107,9 +111,11 @@ func TestResponses(t *testing.T) {
 
 	run("an incomplete call leaves the history and takes no output", func(t *testing.T, c *rig.Client) {
 		cut := c.Create(rig.Ask("half a call", tide))
-		require.Equal(t, "incomplete", testkit.Query[string](t, fleet.DatabaseURL, `SELECT status FROM response_items WHERE response_id = $1`, cut.ID))
+		itemStatus := testkit.Query[string](t, fleet.DatabaseURL, `SELECT status FROM response_items WHERE response_id = $1`, cut.ID)
+		require.Equal(t, "incomplete", itemStatus)
 		previous := fmt.Sprintf(`"previous_response_id":%q`, cut.ID)
-		output := fmt.Sprintf(`{"model":"scripted",%s,"input":[{"type":"function_call_output","call_id":%q,"output":"x"}]}`, previous, cut.Output[0].CallID)
+		output := fmt.Sprintf(`{"model":"scripted",%s,"input":[{"type":"function_call_output","call_id":%q,"output":"x"}]}`,
+			previous, cut.Output[0].CallID)
 		require.Contains(t, c.Do("POST", "/v1/responses", output).Fault().Message, "is incomplete")
 		c.Create(rig.Ask("again", previous))
 		require.Equal(t, []string{`user "half a call"`, `user "again"`}, conversation(lastCall()))
@@ -178,7 +184,8 @@ func TestResponses(t *testing.T) {
 			}
 			return text
 		}
-		require.Contains(t, idle("POST", "/v1/responses", rig.Ask("hang", streamed, unstored)), "\nevent: keepalive\ndata: {\"type\":\"keepalive\"}")
+		const keepalive = "\nevent: keepalive\ndata: {\"type\":\"keepalive\"}"
+		require.Contains(t, idle("POST", "/v1/responses", rig.Ask("hang", streamed, unstored)), keepalive)
 		id := c.Create(rig.Ask("hang", background)).ID
 		require.NotContains(t, idle("GET", "/v1/responses/"+id+"?stream=true", ""), "event: keepalive")
 		c.Do("DELETE", "/v1/responses/"+id, "")
@@ -200,13 +207,17 @@ func TestResponses(t *testing.T) {
 			require.Equal(t, http.StatusBadRequest, reply.Status, fields)
 			require.Equal(t, param, reply.Fault().Param, fields)
 		}
-		require.Equal(t, "previous_response_not_found", c.Do("POST", "/v1/responses", rig.Ask("hi", `"previous_response_id":"\u0000"`)).Fault().Code)
+		nulID := rig.Ask("hi", `"previous_response_id":"\u0000"`)
+		require.Equal(t, "previous_response_not_found", c.Do("POST", "/v1/responses", nulID).Fault().Code)
 		unknown := c.Do("POST", "/v1/responses", `{"model":"absent","input":"hi"}`)
 		require.Equal(t, http.StatusNotFound, unknown.Status)
 		require.Contains(t, unknown.Fault().Message, `"scripted"`)
-		require.Contains(t, c.Do("POST", "/v1/responses", rig.Ask("hi", `"x":`+strings.Repeat("[", 300)+strings.Repeat("]", 300))).Fault().Message, "deeper")
-		require.Equal(t, http.StatusRequestEntityTooLarge, c.With("Expect", "100-continue").Do("POST", "/v1/responses", strings.Repeat(" ", 33<<20)).Status)
-		require.Equal(t, events.Completed, c.Create("\xef\xbb\xbf"+rig.Ask(`lone`, `"novel":1,"max_output_tokens":1.0,"instructions":"\ud800"`)+"\r\n").Status)
+		tooDeep := rig.Ask("hi", `"x":`+strings.Repeat("[", 300)+strings.Repeat("]", 300))
+		require.Contains(t, c.Do("POST", "/v1/responses", tooDeep).Fault().Message, "deeper")
+		tooLarge := strings.Repeat(" ", 33<<20)
+		require.Equal(t, http.StatusRequestEntityTooLarge, c.With("Expect", "100-continue").Do("POST", "/v1/responses", tooLarge).Status)
+		oddButValid := "\xef\xbb\xbf" + rig.Ask(`lone`, `"novel":1,"max_output_tokens":1.0,"instructions":"\ud800"`) + "\r\n"
+		require.Equal(t, events.Completed, c.Create(oddButValid).Status)
 	})
 }
 
@@ -215,21 +226,21 @@ func TestAResponseWhoseClientHasGone(t *testing.T) {
 	gate := make(chan struct{})
 	engine, fleet := testkit.NewEngine(t, "scripted", sayAround(gate)), rig.NewFleet(t)
 	server := fleet.Start("serve", "--engine", engine.URL, "--resume-grace", "3s")
-	patient := fleet.Start("api", "--resume-grace", "1h")
+	longGrace := fleet.Start("api", "--resume-grace", "1h")
 
-	moved := patient.Resume(server.Stream(rig.Ask("hi", streamed)).Until(events.TextDelta))
+	moved := longGrace.Resume(server.Stream(rig.Ask("hi", streamed)).Until(events.TextDelta))
 	detached := server.Stream(rig.Ask("hi", streamed, background)).Until(events.TextDelta)
 	detached.Close()
 	left := server.Stream(rig.Ask("hi", streamed)).Until(events.TextDelta)
 	left.Close()
 	require.Equal(t, events.Cancelled, server.Settled(left.ID()).Status, "after the grace")
 
-	// These cannot be resumed, so they do not get the hour.
-	patient.Stream(rig.Ask("hi", streamed, unstored)).Until(events.TextDelta).Close()
+	// An unstored or unstreamed response cannot be resumed, so it is cancelled without waiting for the grace.
+	longGrace.Stream(rig.Ask("hi", streamed, unstored)).Until(events.TextDelta).Close()
 	testkit.Receive(t, "the unstored stream's cancel", engine.Calls()[3].Gone)
 	ctx, hangUp := context.WithCancel(t.Context())
 	go func() {
-		if reply, err := patient.Open(ctx, "POST", "/v1/responses", rig.Ask("hi")); err == nil {
+		if reply, err := longGrace.Open(ctx, "POST", "/v1/responses", rig.Ask("hi")); err == nil {
 			_ = reply.Body.Close()
 		}
 	}()

@@ -31,7 +31,7 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 	defer plainNATS.Shutdown()
 	require.True(t, plainNATS.ReadyForConnections(testkit.WaitTimeout))
 
-	// It has no schema of respool's, and a table in the way of one.
+	// This database has no respool schema, and has a table whose name the first migration needs.
 	database := testkit.Database(t)
 	testkit.Exec(t, database, "CREATE TABLE responses ()")
 	edited := func(edit func(*url.URL)) string {
@@ -42,7 +42,7 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 	}
 	_, newer := testkit.Store(t)
 	testkit.Exec(t, newer, "INSERT INTO respool_migrations (version_id, is_applied) VALUES (99999, true)")
-	// Unlike a folder's mode, this stops root too.
+	// A file in place of a folder is unwritable even for root, who ignores a folder's mode.
 	file := filepath.Join(t.TempDir(), "file")
 	require.NoError(t, os.WriteFile(file, nil, 0o600))
 
@@ -50,7 +50,8 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		return append([]string{"serve", "--listen", rig.FreeAddress(t), "--engine", closed}, flags...)
 	}
 	worker := func(nats string, flags ...string) []string {
-		return append([]string{"worker", "--listen", rig.FreeAddress(t), "--engine", closed, "--nats-url", nats, "--nats-namespace", testkit.Name()}, flags...)
+		args := []string{"worker", "--listen", rig.FreeAddress(t), "--engine", closed, "--nats-url", nats, "--nats-namespace", testkit.Name()}
+		return append(args, flags...)
 	}
 	for _, c := range []struct {
 		name string
@@ -59,8 +60,14 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		want string
 	}{
 		{"port in use", worker(closed, "--listen", taken.Addr().String()), 1, `is in use.*--listen`},
-		{"Postgres down", serve("--database-url", "postgres://u:"+secret+"@"+closed+"/db"), 1, `cannot reach Postgres at ` + closed + `.*start it`},
-		{"wrong login", serve("--database-url", edited(func(u *url.URL) { u.User = url.UserPassword("stranger", secret) })), 1, `refused: .*check the user`},
+		{
+			"Postgres down", serve("--database-url", "postgres://u:"+secret+"@"+closed+"/db"),
+			1, `cannot reach Postgres at ` + closed + `.*start it`,
+		},
+		{
+			"wrong login", serve("--database-url", edited(func(u *url.URL) { u.User = url.UserPassword("stranger", secret) })),
+			1, `refused: .*check the user`,
+		},
 		{"no database", serve("--database-url", edited(func(u *url.URL) { u.Path = "/absent" })), 1, `"absent" does not exist; create it`},
 		{"slash in a password", serve("--database-url", "postgres://localhost:1/"+secret+"@"+closed+"/db"), 1, `written as %40, %2F`},
 		{"not a Postgres URL", serve("--database-url", "mysql://u:"+secret+"@"+closed), 1, `should look like postgres://`},
@@ -92,7 +99,9 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 
 	t.Run("engine down", func(t *testing.T) {
 		waiting := rig.Launch(t, nil, worker(testkit.NATS(t), "--engine", "http://u:"+secret+"@"+closed)...)
-		testkit.Until(t, "the worker has given advice on both engines", func() bool { return strings.Count(waiting.Log(), "start it or correct --engine") == 2 })
+		testkit.Until(t, "the worker has given advice on both engines", func() bool {
+			return strings.Count(waiting.Log(), "start it or correct --engine") == 2
+		})
 		require.NotContains(t, waiting.Log(), secret)
 		require.False(t, waiting.Exited())
 	})

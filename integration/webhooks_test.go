@@ -26,7 +26,7 @@ type receiver struct {
 	URL    string
 	status atomic.Int32
 	mu     sync.Mutex
-	// tries holds "event id, type" for each response.
+	// tries has "event id, type" for each response.
 	tries map[string][]string
 }
 
@@ -96,7 +96,7 @@ func TestWebhooks(t *testing.T) {
 	for range 20 {
 		stuckID = slow.Create(rig.Ask("hi", background)).ID
 	}
-	testkit.Until(t, "the dead receiver holds all its slots", func() bool { return stuck.Load() >= 16 })
+	testkit.Until(t, "the dead receiver fills all its slots", func() bool { return stuck.Load() >= 16 })
 	foreground := c.Create(rig.Ask("hi"))
 	for _, ending := range []events.Status{events.Completed, events.Incomplete, events.Failed, events.Cancelled} {
 		id := c.Create(rig.Ask(string(ending), background)).ID
@@ -119,7 +119,7 @@ func TestWebhooks(t *testing.T) {
 	server.Kill()
 	before := len(hooks.about(retried))
 	hooks.status.Store(http.StatusOK)
-	// As the claim of a try that was killed would, after its lease.
+	// A try that was killed keeps its webhook claimed for a while. This ends that wait.
 	testkit.Exec(t, fleet.DatabaseURL, `UPDATE webhook_outbox SET due_at = now()`)
 	server.Relaunch()
 	tries := tried(retried, before+1)

@@ -52,7 +52,8 @@ func TestAuditAndRebuildBesideALiveServer(t *testing.T) {
 	require.Equal(t, 0, fleet.Run("rebuild").Code)
 	require.Equal(t, 0, fleet.Run("audit").Code)
 
-	testkit.Exec(t, fleet.DatabaseURL, "WITH hot AS (DELETE FROM log_hot WHERE response_id = $1) UPDATE responses SET request = '' WHERE id = $1", cut.ID)
+	testkit.Exec(t, fleet.DatabaseURL,
+		"WITH hot AS (DELETE FROM log_hot WHERE response_id = $1) UPDATE responses SET request = '' WHERE id = $1", cut.ID)
 	require.Equal(t, 1, fleet.Run("rebuild").Code)
 
 	require.Equal(t, http.StatusOK, server.Do(http.MethodDelete, "/v1/responses/"+cut.ID, "").Status)

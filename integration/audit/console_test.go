@@ -40,7 +40,9 @@ func findBrowser(t *testing.T) string {
 func openTab(t *testing.T, url string) *tab {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(findBrowser(t)), chromedp.WSURLReadTimeout(testkit.WaitTimeout), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	for _, flag := range []string{"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"} {
+	for _, flag := range []string{
+		"disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run",
+	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
 	browser, quit := chromedp.NewExecAllocator(t.Context(), options...)
@@ -180,7 +182,8 @@ func TestConsole(t *testing.T) {
 func TestConsoleFollowsAcrossARestartAndCancels(t *testing.T) {
 	gate := make(chan struct{})
 	engine := testkit.NewEngine(t, "scripted", func(call *testkit.Call) {
-		if call.Say("one "); call.Await(gate) {
+		call.Say("one ")
+		if call.Await(gate) {
 			call.Say("two")
 			<-call.Gone
 		}

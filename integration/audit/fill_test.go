@@ -76,7 +76,7 @@ func (d *draft) write(deltas ...events.Delta) store.Write {
 	return w
 }
 
-// put stores a response with one log row for each delta, and gives its id.
+// put stores a response with one log row for each delta, and returns its id.
 func (s *shelf) put(t testing.TB, request events.Request, deltas ...events.Delta) string {
 	t.Helper()
 	d, err := s.accept(request, time.Now())
@@ -93,9 +93,12 @@ func (s *shelf) seal(t testing.TB) {
 	for i := range partitions {
 		partitions[i] = i
 	}
-	// An error is a log that a test has damaged, which Seal leaves hot.
-	for sealed := 1; sealed > 0; {
-		sealed, _ = s.Seal(t.Context(), partitions, 500)
+	for {
+		// An error is a log that a test has damaged, which Seal leaves hot.
+		sealed, _ := s.Seal(t.Context(), partitions, 500)
+		if sealed == 0 {
+			return
+		}
 	}
 }
 
@@ -108,7 +111,8 @@ func (s *shelf) explain(t testing.TB, id string) *audit.Report {
 
 func (s *shelf) rebuild(t testing.TB, id string) audit.RebuildSummary {
 	t.Helper()
-	summary, err := audit.Rebuild{Sweep: audit.Sweep{Store: s.Store, Filter: store.Filter{IDs: []string{id}}}}.Run(t.Context(), func(audit.Repair) {})
+	sweep := audit.Sweep{Store: s.Store, Filter: store.Filter{IDs: []string{id}}}
+	summary, err := audit.Rebuild{Sweep: sweep}.Run(t.Context(), func(audit.Repair) {})
 	require.NoError(t, err)
 	return summary
 }

@@ -50,7 +50,8 @@ func play(gate <-chan struct{}) func(*testkit.Call) {
 			call.Say(markup)
 			call.Raw(fmt.Sprintf(`data: {"choices":[{"finish_reason":%s}]}`+"\n\ndata: [DONE]\n\n", events.JSON(markup)))
 		case "wait":
-			if call.Say("one "); call.Await(gate) {
+			call.Say("one ")
+			if call.Await(gate) {
 				call.Say("two")
 				call.Finish("stop", 2)
 			}
@@ -81,7 +82,7 @@ func decode(t *testing.T, result rig.Result, code int) (out printed) {
 	return out
 }
 
-// outline gives each finding as "severity code item field: stored -> derived @delta".
+// outline returns each finding as "severity code item field: stored -> derived @delta".
 func outline(findings []audit.Finding) []string {
 	var lines []string
 	for _, f := range findings {

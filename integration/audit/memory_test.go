@@ -45,8 +45,8 @@ func (s *shelf) fill(b *testing.B, count int) {
 	text := append([]events.Delta{start(1)}, slices.Repeat([]events.Delta{say(" word")}, 8)...)
 	endings := slices.Repeat([][]events.Delta{{finish("stop"), used(8), done}}, 8)
 	endings = append(endings, []events.Delta{call(`{"port": "Bre`), finish("length"), done}, []events.Delta{done})
-	for ; count > 0; count -= batch {
-		writes := make([]store.Write, min(batch, count))
+	for added := 0; added < count; added += batch {
+		writes := make([]store.Write, min(batch, count-added))
 		var accepts errgroup.Group
 		accepts.SetLimit(12)
 		for i := range writes {
@@ -67,7 +67,8 @@ func watchHeap() func() float64 {
 	peak := make(chan float64)
 	go func() {
 		sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-		for highest, tick := 0.0, time.Tick(2*time.Millisecond); ; {
+		highest, tick := 0.0, time.Tick(2*time.Millisecond)
+		for {
 			select {
 			case peak <- highest:
 				return

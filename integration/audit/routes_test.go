@@ -89,7 +89,10 @@ func TestTheRoutes(t *testing.T) {
 	})
 
 	t.Run("bad queries", func(t *testing.T) {
-		for _, query := range []string{"status=done", "item_status=failed", "limit=0", "order=up", "after=x", "since=NaN", "model=%00", "model=%zz", "staus=failed", "model=a&model=b"} {
+		for _, query := range []string{
+			"status=done", "item_status=failed", "limit=0", "order=up", "after=x", "since=NaN",
+			"model=%00", "model=%zz", "staus=failed", "model=a&model=b",
+		} {
 			assert.Equal(t, http.StatusBadRequest, server.For(t).Do(http.MethodGet, "/v1/responses?"+query, "").Status, query)
 		}
 	})
@@ -101,7 +104,8 @@ func TestTheRoutes(t *testing.T) {
 		}
 		got := rig.OK[auditPage](server.For(t), http.MethodGet, "/v1/responses/"+cut+"/audit", "")
 		require.True(t, got.Clean)
-		require.EqualValues(t, "short_call cut_hidden [tool_calls]", fmt.Sprint(got.Verdict.Rule, " ", got.Verdict.Correction, " ", got.Verdict.FinishReasons))
+		verdict := fmt.Sprint(got.Verdict.Rule, " ", got.Verdict.Correction, " ", got.Verdict.FinishReasons)
+		require.Equal(t, "short_call cut_hidden [tool_calls]", verdict)
 		decisive := got.Deltas[*got.Verdict.Delta]
 		require.Equal(t, `{"port": "Bre`, decisive.Text)
 		require.Equal(t, new(2), decisive.Item)
@@ -131,7 +135,8 @@ func TestTheRoutes(t *testing.T) {
 		got, _ := list(stranger, "")
 		require.Equal(t, []string{own}, got)
 		require.Equal(t, http.StatusNotFound, stranger.Do(http.MethodGet, "/v1/responses/"+cut+"/audit", "").Status)
-		require.JSONEq(t, `{"outcomes":[{"status":"completed","count":1}],"limit":10000}`, string(stranger.Do(http.MethodGet, "/console/outcomes", "").Body))
+		outcomes := stranger.Do(http.MethodGet, "/console/outcomes", "")
+		require.JSONEq(t, `{"outcomes":[{"status":"completed","count":1}],"limit":10000}`, string(outcomes.Body))
 		workers := string(stranger.Do(http.MethodGet, "/console/workers", "").Body)
 		require.Contains(t, workers, `"kind":"scripted"`)
 		require.NotContains(t, workers, "http://")

@@ -50,7 +50,10 @@ func TestEachRuleNamesItsDeltaAndIsCounted(t *testing.T) {
 		{deltas: deltas{{Kind: events.KindRefused, Problem: problem}, done}, verdict: "failed refused @refused"},
 		{deltas: deltas{{Kind: events.KindAbandon, Text: "No worker came."}}, verdict: "failed abandoned @abandon"},
 		{deltas: deltas{say("a"), {Kind: events.KindCancel, Text: events.CancelRequested}}, verdict: "cancelled cancelled @cancel"},
-		{deltas: deltas{say("a"), broken, start(2), closed(events.CloseReleased), start(3), say("b"), finish("stop"), done}, verdict: "completed finished @finish"},
+		{
+			deltas:  deltas{say("a"), broken, start(2), closed(events.CloseReleased), start(3), say("b"), finish("stop"), done},
+			verdict: "completed finished @finish",
+		},
 	} {
 		report := s.explain(t, s.put(t, c.request, append(deltas{start(1)}, c.deltas...)...))
 		v := report.Verdict

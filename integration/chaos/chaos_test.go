@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// maxCutShort is the share of responses that may fail or be cancelled. Beyond it
-// a fleet that gives up at every fault would pass, on prefixes.
+// maxCutShort is the share of responses that may fail or be cancelled. Without a limit,
+// a fleet that gave up at every fault would pass, since a prefix of the right text is accepted.
 const maxCutShort = 0.02
 
 func TestChaos(t *testing.T) {
@@ -30,10 +30,13 @@ func TestChaos(t *testing.T) {
 	for _, c := range clients {
 		resumes += c.resumes
 	}
-	accepted, continued := sum.Whole+sum.Failed+sum.Cancelled, f.count(func(e *engine) int64 { return e.continued.Load() })
+	accepted := sum.Whole + sum.Failed + sum.Cancelled
+	stalled := f.count(func(e *engine) int64 { return e.stalled.Load() })
+	dropped := f.count(func(e *engine) int64 { return e.dropped.Load() })
+	continued := f.count(func(e *engine) int64 { return e.continued.Load() })
 	t.Logf("seed %d, %d faults in %s: %d responses %+v", *seed, *faults, time.Since(began).Round(time.Second), accepted, sum)
 	t.Logf("%d tries to resume a stream; of the engines' generations %d stalled, %d were dropped and %d continued from a prefill",
-		resumes, f.count(func(e *engine) int64 { return e.stalled.Load() }), f.count(func(e *engine) int64 { return e.dropped.Load() }), continued)
+		resumes, stalled, dropped, continued)
 	require.GreaterOrEqual(t, accepted, *responses)
 	require.LessOrEqual(t, float64(sum.Failed+sum.Cancelled), maxCutShort*float64(accepted), "too many responses were cut short")
 	if *faults >= len(kinds) {

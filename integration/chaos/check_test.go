@@ -17,7 +17,7 @@ import (
 	"respool/store"
 )
 
-// A record is what Postgres holds of one accepted response.
+// A record is what Postgres stores of one accepted response.
 type record struct {
 	ID   string
 	Rule fold.Rule
@@ -97,7 +97,8 @@ func check(records []record, sightings []sighting) (tally, error) {
 		default:
 			sum.Whole++
 		}
-		if sum.Events += len(r.events); !claimed {
+		sum.Events += len(r.events)
+		if !claimed {
 			sum.Unclaimed++
 		}
 	}
@@ -113,7 +114,7 @@ func (r *record) check() error {
 	case err != nil:
 		return fmt.Errorf("%w: %w", errLog, err)
 	case r.Rows != len(r.events):
-		return fmt.Errorf("%w: it reads as %d events, and its rows hold %d", errLog, len(r.events), r.Rows)
+		return fmt.Errorf("%w: it reads as %d events, and its rows contain %d", errLog, len(r.events), r.Rows)
 	case !bytes.Equal(events.JSON(ending), events.JSON(r.resource)):
 		return fmt.Errorf("%w: the stored response is not its terminal event's", errEnding)
 	}
@@ -122,7 +123,8 @@ func (r *record) check() error {
 		return err
 	}
 	tokens, status := p.tokens(), events.Completed
-	if budget := ending.MaxOutputTokens; budget != nil && *budget < len(tokens) {
+	budget := ending.MaxOutputTokens
+	if budget != nil && *budget < len(tokens) {
 		tokens, status = tokens[:*budget], events.Incomplete
 	}
 	script, text := strings.Join(tokens, ""), ""
@@ -160,7 +162,7 @@ func (r *record) checkSighting(s sighting) error {
 	return nil
 }
 
-// settle waits until every response has ended, and gives what there is to check.
+// settle waits until every response has ended, and returns what there is to check.
 func (f *fleet) settle(clients []*client) (records []record, sightings []sighting) {
 	if f.t.Failed() {
 		f.t.FailNow()

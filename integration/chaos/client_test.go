@@ -61,8 +61,8 @@ type client struct {
 	lastEventAt time.Time
 }
 
-// errPassing marks what a fault may do to a client. Any other error is respool's.
-var errPassing = errors.New("worth trying again")
+// errRetryable marks what a fault may do to a client. Any other error is respool's.
+var errRetryable = errors.New("worth trying again")
 
 func (c *client) ended() bool {
 	return c.polled != nil || len(c.events) > 0 && c.events[len(c.events)-1].Type.Terminal()
@@ -70,11 +70,14 @@ func (c *client) ended() bool {
 
 func (c *client) run(ctx context.Context) error {
 	for {
-		if err := c.call(ctx); err != nil && !errors.Is(err, errPassing) {
+		err := c.call(ctx)
+		if err != nil && !errors.Is(err, errRetryable) {
 			return fmt.Errorf("the client of %q: %w", c.id, err)
-		} else if c.ended() {
+		}
+		if c.ended() {
 			return nil
-		} else if !wait.For(ctx, retryEvery) {
+		}
+		if !wait.For(ctx, retryEvery) {
 			return fmt.Errorf("the client of %q saw %d events and no end: %w", c.id, len(c.events), errors.Join(err, ctx.Err()))
 		}
 	}
@@ -96,7 +99,7 @@ func (c *client) call(ctx context.Context) error {
 	}
 	reply, err := c.http.Do(request)
 	if err != nil {
-		return errors.Join(errPassing, err)
+		return errors.Join(errRetryable, err)
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode == http.StatusOK && c.request.Stream {
@@ -105,7 +108,7 @@ func (c *client) call(ctx context.Context) error {
 	data, err := io.ReadAll(reply.Body)
 	switch {
 	case err != nil || reply.StatusCode == http.StatusServiceUnavailable:
-		return errors.Join(errPassing, err)
+		return errors.Join(errRetryable, err)
 	case reply.StatusCode != http.StatusOK:
 		return fmt.Errorf("%s %s: %s: %s", method, url, reply.Status, data)
 	}
@@ -113,7 +116,8 @@ func (c *client) call(ctx context.Context) error {
 	if err := json.Unmarshal(data, &response); err != nil {
 		return err
 	}
-	if c.id = response.ID; response.Status.Ended() {
+	c.id = response.ID
+	if response.Status.Ended() {
 		c.polled = &response
 	}
 	return nil
@@ -121,13 +125,14 @@ func (c *client) call(ctx context.Context) error {
 
 // readStream reads past the terminal event, so that anything after it is seen.
 func (c *client) readStream(body io.Reader) error {
-	for stream := sse.NewReader(body); ; {
+	stream := sse.NewReader(body)
+	for {
 		frame, err := stream.Next()
 		switch {
 		case errors.Is(err, io.EOF) && !c.ended():
 			return errors.New("the stream closed cleanly before its terminal event")
 		case err != nil:
-			return errors.Join(errPassing, err)
+			return errors.Join(errRetryable, err)
 		case frame.Name == "keepalive" || string(frame.Data) == sse.Done:
 			continue
 		}
@@ -141,7 +146,9 @@ func (c *client) readStream(body io.Reader) error {
 		} else {
 			c.longestWait = max(c.longestWait, time.Since(c.lastEventAt))
 		}
-		if c.events, c.lastEventAt = append(c.events, event), time.Now(); len(c.events) == c.hangUpAt {
+		c.events = append(c.events, event)
+		c.lastEventAt = time.Now()
+		if len(c.events) == c.hangUpAt {
 			return nil
 		}
 	}
@@ -154,7 +161,7 @@ func newClient(apis []string, key uint64) *client {
 	p, mode := prompt{key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
 	c := &client{
 		request: request{Model: testkit.Model, Input: p.String(), Background: mode < 2, Stream: mode > 0},
-		http:    &http.Client{Transport: &http.Transport{DialContext: dialImpatiently, DisableKeepAlives: true}},
+		http:    &http.Client{Transport: &http.Transport{DialContext: dialWithReadTimeout, DisableKeepAlives: true}},
 		apis:    apis, random: random, hangUpAt: random.IntN(4 * p.length),
 	}
 	if random.IntN(4) == 0 {
@@ -163,14 +170,15 @@ func newClient(apis []string, key uint64) *client {
 	return c
 }
 
-func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
+func dialWithReadTimeout(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	return impatient{conn}, err
+	return readTimeoutConn{conn}, err
 }
 
-type impatient struct{ net.Conn }
+// A readTimeoutConn fails a read that gets no byte within silence.
+type readTimeoutConn struct{ net.Conn }
 
-func (c impatient) Read(data []byte) (int, error) {
+func (c readTimeoutConn) Read(data []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(silence)); err != nil {
 		return 0, err
 	}

@@ -70,7 +70,8 @@ func (e *engine) recite(call *testkit.Call) {
 		return
 	}
 	reason := "stop"
-	if limit := call.Request.MaxTokens; limit > 0 && limit < len(rest) {
+	limit := call.Request.MaxTokens
+	if limit > 0 && limit < len(rest) {
 		rest, reason = rest[:limit], "length"
 	}
 	e.begun.Add(1)

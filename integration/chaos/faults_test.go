@@ -147,7 +147,8 @@ func (f fault) String() string {
 // to three that strike together, each at a different victim.
 func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
 	var deck []int
-	for size := 0; count > 0; count-- {
+	roundSize := 0
+	for range count {
 		if len(deck) == 0 {
 			deck = random.Perm(len(kinds))
 		}
@@ -155,13 +156,17 @@ func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
 		deck = deck[1:]
 		share := k.shortest + random.Float64()*(k.longest-k.shortest)
 		next := fault{kind: k, victim: k.on[random.IntN(len(k.on))], length: time.Duration(share * float64(*lease))}
-		if members := f.role(next.victim); len(members) > 0 {
+		members := f.role(next.victim)
+		if len(members) > 0 {
 			next.target = members[random.IntN(len(members))]
 			next.victim = next.target.name
 		}
+		sameVictim := func(other fault) bool { return other.victim == next.victim }
 		last := len(rounds) - 1
-		if last < 0 || len(rounds[last]) == size || slices.ContainsFunc(rounds[last], func(other fault) bool { return other.victim == next.victim }) {
-			rounds, last, size = append(rounds, nil), last+1, 1+random.IntN(3)
+		if last < 0 || len(rounds[last]) == roundSize || slices.ContainsFunc(rounds[last], sameVictim) {
+			rounds = append(rounds, nil)
+			last++
+			roundSize = 1 + random.IntN(3)
 		}
 		rounds[last] = append(rounds[last], next)
 	}

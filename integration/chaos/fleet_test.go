@@ -37,14 +37,14 @@ type fleet struct {
 	members  []*member
 }
 
-// startFleet gives each role its own further flags.
+// startFleet starts every process. flags has the further flags of each role.
 func startFleet(t testing.TB, flags map[string][]string) *fleet {
 	f := &fleet{t: t, nodes: startCluster(t), postgres: startPostgres(t)}
 	for _, role := range []string{projector, worker, api} {
 		for i := range replicas {
 			f.members = append(f.members, f.launch(role, i, flags[role]))
 			if len(f.members) == 1 {
-				f.awaitReady() // it migrates, and the others would poll for its lock
+				f.awaitReady() // the first process migrates, and others that started now would poll for the migration lock
 			}
 		}
 	}
@@ -85,7 +85,7 @@ func (f *fleet) role(role string) []*member {
 	return slices.DeleteFunc(slices.Clone(f.members), func(m *member) bool { return !strings.HasPrefix(m.name, role) })
 }
 
-// apis gives the addresses that clients use.
+// apis returns the addresses that clients use.
 func (f *fleet) apis() (addresses []string) {
 	for _, m := range f.role(api) {
 		addresses = append(addresses, m.fromClients[0].address)

@@ -2,10 +2,9 @@ package chaos
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
-
-	"github.com/stretchr/testify/assert"
 
 	"respool/internal/testkit"
 	"respool/internal/wait"
@@ -29,7 +28,8 @@ func startLoad(f *fleet) *load {
 	f.t.Cleanup(l.running.Wait)
 	places := make(chan struct{}, maxClients)
 	l.running.Go(func() {
-		for limit := -1; (limit < 0 || len(l.clients) < limit) && wait.For(ctx, time.Second/time.Duration(*rate)); {
+		limit := math.MaxInt
+		for len(l.clients) < limit && wait.For(ctx, time.Second/time.Duration(*rate)) {
 			select {
 			case limit = <-l.enough:
 				continue
@@ -39,9 +39,11 @@ func startLoad(f *fleet) *load {
 			l.clients = append(l.clients, c)
 			l.running.Go(func() {
 				defer func() { <-places }()
-				patient, cancel := context.WithTimeout(ctx, testkit.WaitTimeout+10**lease)
+				clientCtx, cancel := context.WithTimeout(ctx, testkit.WaitTimeout+10**lease)
 				defer cancel()
-				if err := c.run(patient); ctx.Err() == nil && !assert.NoError(f.t, err) {
+				err := c.run(clientCtx)
+				if err != nil && ctx.Err() == nil {
+					f.t.Error(err)
 					abort()
 				}
 			})

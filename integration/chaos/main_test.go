@@ -21,7 +21,8 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if config := os.Getenv(natsVariable); config != "" {
+	config := os.Getenv(natsVariable)
+	if config != "" {
 		serveNATS(config)
 	}
 	rig.Main(m)

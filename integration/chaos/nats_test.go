@@ -59,7 +59,8 @@ func startCluster(t testing.TB) []*node {
 	// None is bound yet, so one address could be drawn twice.
 	var addresses, routes []string
 	testkit.Until(t, "every node has two addresses of its own", func() bool {
-		if address := rig.FreeAddress(t); !slices.Contains(addresses, address) {
+		address := rig.FreeAddress(t)
+		if !slices.Contains(addresses, address) {
 			addresses = append(addresses, address)
 		}
 		return len(addresses) == 2*len(nodes)

@@ -32,7 +32,7 @@ func rewrite(r *record, s *sighting, from, to string) {
 		r.events[i].Data = bytes.ReplaceAll(event.Data, []byte(from), []byte(to))
 		r.events[i].Type = events.EventType(strings.ReplaceAll(string(event.Type), from, to))
 	}
-	end, _ := r.events[len(r.events)-1].Payload() // the checker would object
+	end, _ := r.events[len(r.events)-1].Payload() // the checker reports an event that does not decode
 	r.resource, s.events = end.Response, r.events
 }
 

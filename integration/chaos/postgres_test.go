@@ -32,7 +32,7 @@ func startPostgres(t testing.TB) *postgres {
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	p := &postgres{t: t, dir: dir}
 	p.start()
-	t.Cleanup(func() { _ = p.server.Stop() }) // the folder goes next
+	t.Cleanup(func() { _ = p.server.Stop() }) // its data is deleted next, so an unclean stop does no harm
 	return p
 }
 
@@ -44,7 +44,7 @@ func (p *postgres) start() {
 
 func (p *postgres) stop() { require.NoError(p.t, p.server.Stop()) }
 
-// postmaster gives the server's process id, or zero if it has not written one.
+// postmaster returns the server's process id, or zero if it has not written one.
 func (p *postgres) postmaster() int {
 	text, _ := os.ReadFile(filepath.Join(p.dir, "postgres", "data", "postmaster.pid"))
 	line, _, _ := strings.Cut(string(text), "\n")
@@ -52,7 +52,7 @@ func (p *postgres) postmaster() int {
 	return pid
 }
 
-// crash kills the postmaster. The result waits until localpg has brought up another.
+// crash kills the postmaster. The returned function waits until localpg has brought up another.
 func (p *postgres) crash() (awaitRecovery func()) {
 	pid := p.postmaster()
 	require.Positive(p.t, pid)
@@ -68,7 +68,7 @@ func (p *postgres) crash() (awaitRecovery func()) {
 	}
 }
 
-// proxied gives a new proxy to the server, and the URL that goes through it.
+// proxied returns a new proxy to the server, and the URL that goes through it.
 func (p *postgres) proxied() (*proxy, string) {
 	address, err := url.Parse(p.url)
 	require.NoError(p.t, err)

@@ -19,19 +19,23 @@ type proxy struct {
 	deaf atomic.Bool
 
 	mu sync.Mutex
-	// era ends at a cut, and every connection with it.
-	era context.Context
-	end context.CancelFunc
+	// connections is cancelled by a cut, which closes every connection.
+	connections context.Context
+	end         context.CancelFunc
 }
 
 func newProxy(t testing.TB, network, target string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	p := &proxy{address: listener.Addr().String(), network: network, target: target}
-	p.era, p.end = context.WithCancel(context.Background())
+	p.connections, p.end = context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
 			serving.Go(func() { p.carry(client) })
 		}
 	})
@@ -46,14 +50,14 @@ func newProxy(t testing.TB, network, target string) *proxy {
 func (p *proxy) carry(client net.Conn) {
 	defer client.Close()
 	p.mu.Lock()
-	era := p.era
+	ctx := p.connections
 	p.mu.Unlock()
-	server, err := new(net.Dialer).DialContext(era, p.network, p.target)
+	server, err := new(net.Dialer).DialContext(ctx, p.network, p.target)
 	if err != nil {
 		return
 	}
 	defer server.Close()
-	defer context.AfterFunc(era, func() { _ = client.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 	go func() {
 		_, _ = io.Copy(server, client)
 		_ = server.Close()
@@ -68,12 +72,12 @@ func (p *proxy) cut() {
 	p.end()
 }
 
-// mend starts afresh: a connection that has lost bytes cannot go on.
+// mend accepts connections again. It closes the old ones, since a connection that has lost bytes cannot go on.
 func (p *proxy) mend() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end()
-	p.era, p.end = context.WithCancel(context.Background())
+	p.connections, p.end = context.WithCancel(context.Background())
 	p.deaf.Store(false)
 }
 
@@ -85,7 +89,10 @@ type lossy struct {
 }
 
 func (l *lossy) Write(data []byte) (int, error) {
-	if l.lost = l.lost || l.deaf.Load(); l.lost {
+	if l.deaf.Load() {
+		l.lost = true
+	}
+	if l.lost {
 		return len(data), nil
 	}
 	return l.to.Write(data)

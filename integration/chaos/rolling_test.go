@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// With an hour's lease nothing is ever taken over, so every step depends on the
-// stopping process handing over. A worker has too little time to finish instead.
+// The lease is an hour, so work moves only when a stopping process hands it over.
+// A worker's drain timeout is too short for its responses to finish, so it must hand them over too.
 func TestRollingRestartFailsNoResponse(t *testing.T) {
 	f := startFleet(t, map[string][]string{projector: {"--lease", "1h"}, worker: {"--drain-timeout", "100ms"}})
 	load := startLoad(f)

@@ -46,7 +46,7 @@ daemon_auto_start = false
 daemon_updates = false
 `
 
-// manualsCatalog gives the catalog in the manual, without which Codex does not offer apply_patch.
+// manualsCatalog returns the catalog in the manual, without which Codex does not offer apply_patch.
 func manualsCatalog(t *testing.T) string {
 	manual, err := os.ReadFile("../../docs/clients.md")
 	require.NoError(t, err)
@@ -55,7 +55,7 @@ func manualsCatalog(t *testing.T) string {
 	return strings.ReplaceAll(string(block[1]), "my-model", testkit.Model)
 }
 
-// A step is a call that the engine makes.
+// A step is a tool call that the engine makes.
 type step struct{ name, arguments string }
 
 // A codexTurn is what a completed turn left behind.
@@ -71,7 +71,8 @@ type codexTurn struct {
 // the engine makes the calls one by one. The catalog may be empty.
 func runCodex(t *testing.T, catalog string, steps ...step) codexTurn {
 	e := newEngine(t, func(_ *engine, call *testkit.Call) {
-		if done := len(results(call)); done < len(steps) {
+		done := len(results(call))
+		if done < len(steps) {
 			call.Think("Use a tool.")
 			streamToolCall(call, 0, steps[done].name, steps[done].arguments)
 			call.Finish("tool_calls", 9)
@@ -119,7 +120,10 @@ func runCodex(t *testing.T, catalog string, steps ...step) codexTurn {
 
 func TestCodexRunsACommandAndANamespacedTool(t *testing.T) {
 	t.Parallel()
-	turn := runCodex(t, "", step{"exec_command", `{"cmd": "echo tide $((6 * 7))"}`}, step{"multi_agent_v1__close_agent", `{"target": "nobody"}`})
+	turn := runCodex(t, "",
+		step{"exec_command", `{"cmd": "echo tide $((6 * 7))"}`},
+		step{"multi_agent_v1__close_agent", `{"target": "nobody"}`},
+	)
 
 	outputs := results(turn.last)
 	require.Contains(t, outputs[0], "exited with code 0")

@@ -73,7 +73,7 @@ func (e *engine) gate(question string) chan struct{} {
 	return e.gates[question]
 }
 
-// open lets the answer to a question go on. It is for one call a question.
+// open lets the answer to a question go on. It may be called only once for each question.
 func (e *engine) open(question string) { close(e.gate(question)) }
 
 // asked counts the generations that a question has caused.
@@ -86,7 +86,7 @@ func (e *engine) asked(question string) (n int) {
 	return n
 }
 
-// transcript gives the prompt as lines of "role: text".
+// transcript returns the prompt as lines of "role: text".
 func transcript(call *testkit.Call) string {
 	var lines []string
 	for _, message := range call.Request.Messages {
@@ -97,7 +97,7 @@ func transcript(call *testkit.Call) string {
 	return strings.Join(lines, "\n")
 }
 
-// results gives the tool outputs that follow the last question.
+// results returns the tool outputs that follow the last question.
 func results(call *testkit.Call) (outputs []string) {
 	for _, message := range call.Request.Messages {
 		switch message.Role {

@@ -16,20 +16,23 @@ import (
 	"respool/internal/testkit"
 )
 
-// count holds each answer after its first word, and then ends it as the question says.
+// count pauses each answer after its first word, and then ends it as the question says.
 func count(e *engine, call *testkit.Call) {
-	if outputs := results(call); len(outputs) > 0 {
+	outputs := results(call)
+	if len(outputs) > 0 {
 		call.Say("It has ", strings.Join(outputs, " and "), ".")
 		call.Finish("stop", 3)
 		return
 	}
 	question := call.Last("user")
 	ending, _, _ := strings.Cut(question, "-")
-	if offered := strings.Contains(string(call.Body), "count_letters"); offered == (ending == "plain") {
+	offered := strings.Contains(string(call.Body), "count_letters")
+	if offered == (ending == "plain") {
 		call.Refuse(http.StatusBadRequest, `{"error":{"message":"The tool must be offered with --tool, and only then."}}`)
 		return
 	}
-	if call.Say("Voilà, "); !call.Await(e.gate(question)) {
+	call.Say("Voilà, ")
+	if !call.Await(e.gate(question)) {
 		return
 	}
 	call.Say("counting.")
@@ -77,7 +80,9 @@ func TestExamples(t *testing.T) {
 	}
 	e := newEngine(t, count)
 	server := e.serve(t)
-	examples := map[string]program{"python": python("background"), "typescript": node("background"), "go": {filepath.Join(prepared, "background")}}
+	examples := map[string]program{
+		"python": python("background"), "typescript": node("background"), "go": {filepath.Join(prepared, "background")},
+	}
 	for language, example := range examples {
 		for _, c := range cases {
 			t.Run(language+" "+c.name, func(t *testing.T) {

@@ -30,9 +30,8 @@ func python(name string) program {
 
 func node(name string) program { return program{"node", filepath.Join(prepared, name+".js")} }
 
-// run gives the program an empty folder and none of the user's variables, so none of
-// their keys. Its proxy fails the test, which catches telemetry and update checks
-// in every client that honours one.
+// run runs the program in an empty folder and without the user's variables, so that it sees none of the user's keys.
+// Any request to its HTTP proxy fails the test. That catches telemetry and update checks in clients that honour a proxy.
 func (p program) run(t *testing.T, env ...string) rig.Result {
 	t.Helper()
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -24,13 +24,13 @@ import (
 // its first piece of text.
 type relay struct {
 	// cut runs at that point, with the rest of the stream. The client's connection
-	// breaks if it gives an error, and the stream ends cleanly on io.EOF.
+	// breaks if it returns an error, and the stream ends cleanly on io.EOF.
 	cut func(rest io.Reader) error
 	// resumed runs when the client asks for a stream after a cursor.
 	resumed func(id string)
 }
 
-// start gives the URL for the client.
+// start returns the URL for the client.
 func (r relay) start(t *testing.T, target string) string {
 	to, err := url.Parse(target)
 	require.NoError(t, err)

@@ -18,9 +18,11 @@ import (
 // word of a question chooses its answer.
 func answer(e *engine, call *testkit.Call) {
 	question := call.Last("user")
-	switch verb, _, _ := strings.Cut(question, "-"); verb {
-	case "hold":
-		if call.Say("one "); call.Await(e.gate(question)) {
+	verb, _, _ := strings.Cut(question, "-")
+	switch verb {
+	case "pause":
+		call.Say("one ")
+		if call.Await(e.gate(question)) {
 			call.Say("two")
 			call.Finish("stop", 2)
 		}
@@ -83,7 +85,7 @@ func TestOpenAI(t *testing.T) {
 			e := passes(t, p, []string{"--webhook-url", "http://" + receiver, "--webhook-secret", secret},
 				"WEBHOOK_URL=http://"+receiver, "OPENAI_WEBHOOK_SECRET="+secret)
 			require.Equal(t, 1, e.asked("hello-once"), "generations under one Idempotency-Key")
-			require.Equal(t, 1, e.asked("hold-resume"), "generations of a resumed response")
+			require.Equal(t, 1, e.asked("pause-resume"), "generations of a resumed response")
 			require.Equal(t, 1, e.asked("break-plain"), "generations of a response that failed")
 		})
 	}

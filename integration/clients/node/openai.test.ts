@@ -61,7 +61,7 @@ test("stream helper with a cut call", async () => {
 test("resume", async () => {
   let id = "";
   let cursor = 0;
-  for await (const event of await client.responses.create({ model, input: "hold-resume", background: true, stream: true })) {
+  for await (const event of await client.responses.create({ model, input: "pause-resume", background: true, stream: true })) {
     cursor = event.sequence_number;
     if (event.type === "response.created") id = event.response.id;
     if (event.type === "response.output_text.delta") break;
@@ -69,7 +69,7 @@ test("resume", async () => {
   assert.equal((await client.responses.retrieve(id)).status, "in_progress");
 
   const resumed = await client.responses.retrieve(id, { stream: true, starting_after: cursor });
-  await letGoOn("hold-resume");
+  await letGoOn("pause-resume");
   const rest = await all(resumed);
   assert.deepEqual(rest.map((event) => event.sequence_number), rest.map((_, n) => cursor + 1 + n));
   assert.equal(textOf(rest), "two");
@@ -80,7 +80,7 @@ test("resume", async () => {
 });
 
 test("cancel", async () => {
-  const { id, status } = await start("hold-cancel");
+  const { id, status } = await start("pause-cancel");
   assert.equal(status, "queued");
   const stream = client.responses.stream({ response_id: id });
   await stream.emitted("response.output_text.delta");
@@ -119,7 +119,7 @@ test("the idempotencyKey option is not sent", async () => {
 test("webhooks", async () => {
   const deliveries = on(webhooks, "delivery");
   const expected = new Map([
-    [(await client.responses.cancel((await start("hold-webhook")).id)).id, "response.cancelled"],
+    [(await client.responses.cancel((await start("pause-webhook")).id)).id, "response.cancelled"],
     [(await start("hello")).id, "response.completed"],
     [(await start("long")).id, "response.incomplete"],
     [(await start("break")).id, "response.failed"],

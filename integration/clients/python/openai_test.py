@@ -63,7 +63,7 @@ class Responses(unittest.TestCase):
             self.assertRaises(RuntimeError, stream.get_final_response)
 
     def test_resume(self) -> None:
-        with client.responses.create(model=MODEL, input="hold-resume", background=True, stream=True) as stream:
+        with client.responses.create(model=MODEL, input="pause-resume", background=True, stream=True) as stream:
             created = next(stream)
             assert created.type == "response.created"
             cursor = next(event.sequence_number for event in stream if event.type == "response.output_text.delta")
@@ -71,7 +71,7 @@ class Responses(unittest.TestCase):
         self.assertEqual(client.responses.retrieve(response_id).status, "in_progress")
 
         with client.responses.retrieve(response_id, stream=True, starting_after=cursor) as resumed:
-            let_go_on("hold-resume")
+            let_go_on("pause-resume")
             rest = list(resumed)
         self.assertEqual([event.sequence_number for event in rest], list(range(cursor + 1, cursor + 1 + len(rest))))
         self.assertEqual([event.delta for event in rest if event.type == "response.output_text.delta"], ["two"])
@@ -81,7 +81,7 @@ class Responses(unittest.TestCase):
             self.assertEqual(helper.get_final_response().output_text, "one two")
 
     def test_cancel(self) -> None:
-        response = start("hold-cancel")
+        response = start("pause-cancel")
         self.assertEqual(response.status, "queued")
         with client.responses.retrieve(response.id, stream=True) as stream:
             next(event for event in stream if event.type == "response.output_text.delta")
@@ -108,7 +108,7 @@ class Responses(unittest.TestCase):
             client.responses.create(model=MODEL, input="hello-other", extra_headers=key)
 
     def test_webhooks(self) -> None:
-        cancelled = client.responses.cancel(start("hold-webhook").id)
+        cancelled = client.responses.cancel(start("pause-webhook").id)
         expected = {
             start("hello").id: "response.completed",
             start("long").id: "response.incomplete",
