@@ -75,6 +75,7 @@ func Run(t testing.TB, stdin string, args ...string) Result {
 
 func (b Binary) run(t testing.TB, stdin string, args ...string) Result {
 	t.Helper()
+	dependOnSource(t)
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.WaitTimeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer

@@ -60,6 +60,7 @@ func Launch(t testing.TB, env []string, args ...string) *Process {
 
 func (b Binary) launch(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
+	dependOnSource(t)
 	address := FreeAddress(t)
 	p := &Process{
 		Client: &Client{URL: "http://" + address, T: t},

@@ -3,8 +3,10 @@ package rig
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,6 +34,23 @@ func Main(m *testing.M) {
 	code := testkit.Run(m)
 	_ = os.RemoveAll(dir)
 	os.Exit(code)
+}
+
+var sourceListed sync.Once
+
+// dependOnSource stops `go test` from reusing a cached pass after the binary's source has changed. The tests do not import
+// most of that source, so Go does not know that they depend on it. But Go does note each folder that a running test lists,
+// with the sizes and times of its files. Main cannot do this, because Go takes no notes before the tests start.
+func dependOnSource(t testing.TB) {
+	sourceListed.Do(func() {
+		err := fs.WalkDir(os.DirFS(Root(t)), ".", func(_ string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
+				return fs.SkipDir
+			}
+			return err
+		})
+		require.NoError(t, err)
+	})
 }
 
 // Root returns the folder of the project's go.mod.
