@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"respool/store/internal/query"
@@ -81,15 +80,21 @@ func (s *Store) Close() { s.pool.Close() }
 // Ping reports whether Postgres answers.
 func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
 
+// An sqlError has one of Postgres's error codes.
+type sqlError interface {
+	error
+	SQLState() string
+}
+
 // IsBadData reports whether Postgres refused what was written, so that writing
 // it again would not help.
 func IsBadData(err error) bool {
-	var refusal *pgconn.PgError
-	if !errors.As(err, &refusal) {
+	refusal, ok := errors.AsType[sqlError](err)
+	if !ok {
 		return false
 	}
 	// Data exceptions, broken constraints, exceeded limits, and a trigger's RAISE.
-	class := refusal.Code[:2]
+	class := refusal.SQLState()[:2]
 	return class == "22" || class == "23" || class == "54" || class == "P0"
 }
 

@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/internal/protocol/writer"
+	"respool/projector/fold"
+	"respool/store"
+)
+
+const (
+	tenant = "default"
+	// readerGrace is how long a foreground response may go without a reader.
+	readerGrace = 3 * time.Second
+)
+
+// An api stands for the API role and its clients: it accepts responses, reads them and cancels some.
+type api struct {
+	*process
+	e        *episode
+	toArrive int
+	// reading has the foreground responses that have a reader.
+	reading []*response
+}
+
+func newAPI(e *episode) *api {
+	a := &api{process: e.newProcess("api"), e: e}
+	e.every(a.process, events.NoticeEvery, a.reportReaders)
+	return a
+}
+
+// expect makes this many responses arrive.
+func (a *api) expect(responses int) {
+	a.toArrive = responses
+	a.awaitArrival()
+}
+
+func (a *api) awaitArrival() {
+	if a.toArrive == 0 {
+		return
+	}
+	a.e.after(a.e.around(a.e.settings.ArrivalGap), func() {
+		// The API refuses a request while it lacks Postgres or NATS, and the client tries again.
+		if a.e.reachesStore(a.process) && a.e.onBus(a.process) {
+			a.toArrive--
+			a.accept()
+		}
+		a.awaitArrival()
+	})
+}
+
+func (a *api) accept() {
+	e := a.e
+	var random [12]byte
+	binary.BigEndian.PutUint64(random[:], e.Uint64())
+	id := events.ResponseID(e.now().UnixMilli(), random)
+	r := &response{id: id, script: drawScript(e.dice), acceptedAt: e.elapsed, amidFaults: e.faulty}
+	request := events.Request{
+		Model: modelName, Store: true, Background: e.chance(600), MaxOutputTokens: r.script.budget,
+		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
+	}
+	f := must(fold.NewVersion(currentRelease, id, e.now().Unix(), &request))
+	accepted := &store.Accepted{
+		ID: id, Tenant: tenant, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
+		FoldVersion: currentRelease, Prompt: &events.Prompt{Request: request}, Created: f.Take().Events[0],
+	}
+	if !request.Background {
+		accepted.Grace = readerGrace
+		a.read(r)
+	}
+	must(0, e.store.Accept(background, accepted))
+	e.ledger.noteAccepted(r)
+	e.queue.publish(a.process, events.Job{
+		ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: modelName, Background: request.Background,
+	})
+	if e.chance(50) {
+		// The delay is about a generation's length, so that some cancels race an ending.
+		e.after(e.around(10*e.settings.TokenGap+4*e.settings.StoreDelay), func() { a.cancel(r) })
+	}
+}
+
+func (a *api) read(r *response) {
+	a.reading = append(a.reading, r)
+	if a.e.chance(50) {
+		a.e.after(a.e.upTo(time.Second), func() { r.readerLeft = true })
+	}
+}
+
+func (a *api) reportReaders() {
+	a.reading = slices.DeleteFunc(a.reading, func(r *response) bool { return r.ended || r.readerLeft })
+	var attached [store.Partitions][]string
+	for _, r := range a.reading {
+		partition := store.PartitionOf(r.id)
+		attached[partition] = append(attached[partition], r.id)
+	}
+	for partition, ids := range attached {
+		if ids != nil {
+			a.notify(partition, &events.Notice{Attached: ids})
+		}
+	}
+}
+
+func (a *api) cancel(r *response) {
+	if !a.e.reachesStore(a.process) {
+		return
+	}
+	r.cancelOrdered = must(a.e.store.OrderCancel(background, tenant, r.id, events.CancelRequested))
+	if r.cancelOrdered {
+		a.notify(store.PartitionOf(r.id), &events.Notice{Cancelled: []string{r.id}, Reason: events.CancelRequested})
+	}
+}
+
+func (a *api) notify(partition int, notice *events.Notice) {
+	a.e.sendToPartition(a.process, partition, func(p *projector) { p.receive(writer.Message{Notice: notice}) })
+}

@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"respool/events"
+	"respool/internal/foldversion"
+	"respool/internal/logcheck"
+	"respool/projector/fold"
+	"respool/store"
+)
+
+// An outcome is a response as the store has it at the end of an episode.
+type outcome struct {
+	*response
+	record *store.Record
+	deltas []events.Delta
+	log    []events.Event
+	// final is the response of the terminal event.
+	final *events.Response
+}
+
+// check holds a response to the four promises.
+func (e *episode) check(r *response) {
+	if e.violation != nil {
+		return
+	}
+	o := &outcome{response: r, record: must(e.store.Records(background, store.Filter{IDs: []string{r.id}}))[0]}
+	for _, check := range []func() error{
+		o.checkLog,       // accepted means ended
+		o.checkPublished, // seen means stored
+		o.checkRows,      // one truth
+		o.checkText,
+		func() error { return o.checkEnding(e.settings) },
+		o.checkRefold, // checkable
+	} {
+		if err := check(); err != nil {
+			e.violation = fmt.Errorf("%s: %w", r.id, err)
+			return
+		}
+	}
+	e.report.Endings[fmt.Sprintf("%s by rule %s", o.final.Status, o.record.Rule)]++
+}
+
+// checkLog joins the log's rows, which must follow each other with no gap or overlap, up to one terminal event.
+func (o *outcome) checkLog() error {
+	for _, row := range o.record.Log {
+		if row.FirstDelta != len(o.deltas) || row.FirstSequence != len(o.log) {
+			return fmt.Errorf("%w: a row starts at delta %d and event %d, after %d and %d",
+				errBrokenLog, row.FirstDelta, row.FirstSequence, len(o.deltas), len(o.log))
+		}
+		o.deltas = append(o.deltas, row.Deltas...)
+		o.log = append(o.log, row.Events...)
+	}
+	final, err := logcheck.Whole(o.log)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errBrokenLog, err)
+	}
+	o.final = final
+	return nil
+}
+
+func (o *outcome) checkPublished() error {
+	for _, message := range o.published {
+		_, list, err := events.DecodeEvents(message)
+		if err != nil {
+			return err
+		}
+		for _, event := range list {
+			if event.Sequence >= len(o.log) || !bytes.Equal(event.Data, o.log[event.Sequence].Data) {
+				return fmt.Errorf("%w: %.300s", errNotStored, event.Data)
+			}
+		}
+	}
+	return nil
+}
+
+// checkRows compares the response's own row and its items' rows with the terminal event.
+func (o *outcome) checkRows() error {
+	terminal := o.log[len(o.log)-1].Data
+	if o.record.Status != o.final.Status || !bytes.HasSuffix(terminal, slices.Concat([]byte(`"response":`), o.record.Response, []byte("}"))) {
+		return fmt.Errorf("%w: its row says %s, and differs from its terminal event", errMisreported, o.record.Status)
+	}
+	sameItem := func(row store.ItemRow, item events.Item) bool {
+		return row.Status == item.Status && bytes.Contains(terminal, row.Item)
+	}
+	if !slices.EqualFunc(o.record.Items, o.final.Output, sameItem) {
+		return fmt.Errorf("%w: its items' rows differ from its terminal event", errMisreported)
+	}
+	return nil
+}
+
+// checkText compares the output with the script. A response that was stopped has a start of it, and any other has all.
+func (o *outcome) checkText() error {
+	said, output := o.script.said(), o.final.Output
+	ranToEnd := o.final.Status == events.Completed || o.final.Status == events.Incomplete
+	if len(output) > len(said) || ranToEnd && len(output) < len(said) {
+		return fmt.Errorf("%w: it has %d items, and the engine made %d", errWrongText, len(output), len(said))
+	}
+	for i, item := range output {
+		text, mayBeCut := item.Text(), !ranToEnd && i == len(output)-1
+		if item.Type != said[i].kind || !strings.HasPrefix(said[i].text, text) || !mayBeCut && text != said[i].text {
+			return fmt.Errorf("%w: item %d is the %s %.200q, and the engine said the %s %.200q",
+				errWrongText, i, item.Type, text, said[i].kind, said[i].text)
+		}
+		if item.Status == events.Completed && text != o.script.whole[i].text {
+			return fmt.Errorf("%w: item %d is completed, and was cut", errMisreported, i)
+		}
+	}
+	// An attempt that reported no usage is counted by its deltas, of which a large token has several.
+	if ranToEnd && !o.script.large && (o.final.Usage == nil || o.final.Usage.OutputTokens != len(o.script.tokens)) {
+		return fmt.Errorf("%w: its usage is %+v, for %d tokens", errMisreported, o.final.Usage, len(o.script.tokens))
+	}
+	return nil
+}
+
+// checkEnding accepts the script's own status, and another only if something that happened accounts for it.
+func (o *outcome) checkEnding(s settings) error {
+	var accounted bool
+	switch status, rule := o.final.Status, fold.Rule(o.record.Rule); {
+	case o.cancelOrdered:
+		accounted = status == events.Cancelled
+	case status == events.Cancelled:
+		// Faults can keep the API's notices of a reader from the projector.
+		accounted = !o.final.Background && (o.readerLeft || o.amidFaults)
+	case o.salvaged():
+		accounted = o.script.unstorable
+	case rule == fold.RuleAbandoned:
+		accounted = o.endedAt-o.acceptedAt > s.QueueTimeout
+	case rule == fold.RuleLost:
+		accounted = o.amidFaults && !o.couldGoOn()
+	default:
+		accounted = status == o.script.status && (o.amidFaults || o.count(events.KindStart) == 1)
+	}
+	if !accounted {
+		return fmt.Errorf("%w: nothing accounts for its ending %s by rule %s after %d attempts, with the error %+v",
+			errMisreported, o.final.Status, o.record.Rule, o.count(events.KindStart), o.final.Error)
+	}
+	return nil
+}
+
+// couldGoOn reports whether an interrupted response was owed another attempt.
+func (o *outcome) couldGoOn() bool {
+	rules := must(foldversion.RulesOf(currentRelease))
+	hasTriesLeft := o.count(events.KindStart) < rules.MaxAttemptsWithoutProgress
+	budgetSpent := o.script.budget != nil && o.final.Usage != nil && o.final.Usage.OutputTokens >= *o.script.budget
+	// No engine can continue a call that it has parsed itself.
+	return hasTriesLeft && !budgetSpent && o.count(events.KindCall) == 0
+}
+
+func (o *outcome) count(kind events.DeltaKind) int {
+	count := 0
+	for i := range o.deltas {
+		if o.deltas[i].Kind == kind {
+			count++
+		}
+	}
+	return count
+}
+
+func (o *outcome) salvaged() bool {
+	return o.final.Error != nil && o.final.Error.Message == fold.SalvageReason
+}
+
+// checkRefold does what the audit does. A salvaged log is excused, since it was ended from its events.
+func (o *outcome) checkRefold() error {
+	if o.salvaged() {
+		return nil
+	}
+	f := must(fold.NewVersion(o.record.FoldVersion, o.id, o.record.CreatedAt, &o.record.Request))
+	for i := range o.deltas {
+		f.Apply(&o.deltas[i])
+	}
+	sameBytes := func(a, b events.Event) bool { return bytes.Equal(a.Data, b.Data) }
+	if !slices.EqualFunc(f.Take().Events, o.log, sameBytes) || string(f.Verdict().Rule) != o.record.Rule {
+		return errUncheckable
+	}
+	return nil
+}

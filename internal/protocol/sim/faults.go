@@ -1,0 +1,142 @@
+package sim
+
+import "time"
+
+// A fault strikes one of the fleet's processes or connections, for the time given.
+type fault struct {
+	name   string
+	inject func(e *episode, lasts time.Duration) (target string)
+}
+
+var faults = []fault{
+	{"a projector crashes", crashProjector},
+	{"a projector is restarted in good order", restartProjector},
+	{"a projector is replaced by one too old for the responses", downgradeProjector},
+	{"a worker crashes", crashWorker},
+	{"a worker is restarted in good order", restartWorker},
+	{"a projector freezes", func(e *episode, lasts time.Duration) string {
+		p := pick(e.dice, e.projectors...)
+		p.frozenUntil = e.elapsed + lasts
+		return p.name
+	}},
+	{"a worker freezes", func(e *episode, lasts time.Duration) string {
+		w := pick(e.dice, e.workers...)
+		w.frozenUntil = e.elapsed + lasts
+		return w.name
+	}},
+	{"a process loses NATS", func(e *episode, lasts time.Duration) string {
+		p := pick(e.dice, e.processes()...)
+		p.cutOffUntil = e.elapsed + lasts
+		return p.name
+	}},
+	{"the network splits", func(e *episode, lasts time.Duration) (names string) {
+		for _, p := range e.processes() {
+			if e.chance(500) {
+				p.splitOffUntil = e.elapsed + lasts
+				names += p.name + " "
+			}
+		}
+		return names
+	}},
+	{"a projector loses Postgres", func(e *episode, lasts time.Duration) string {
+		p := pick(e.dice, e.projectors...)
+		p.withoutStoreUntil = e.elapsed + lasts
+		return p.name
+	}},
+	{"Postgres is down", func(e *episode, lasts time.Duration) string {
+		e.storeDownUntil = e.elapsed + lasts
+		return ""
+	}},
+	{"NATS loses the job queue", func(e *episode, _ time.Duration) string {
+		e.queue.wipe()
+		return ""
+	}},
+}
+
+func (e *episode) processes() []*process {
+	all := []*process{e.api.process}
+	for _, p := range e.projectors {
+		all = append(all, p.process)
+	}
+	for _, w := range e.workers {
+		all = append(all, w.process)
+	}
+	return all
+}
+
+func (e *episode) scheduleFault() {
+	e.after(e.around(e.settings.FaultGap), func() {
+		if !e.faulty {
+			return
+		}
+		f := pick(e.dice, faults...)
+		// Most faults are about as long as a lease, where the races are.
+		lasts := e.upTo(min(pick(e.dice, e.settings.Lease/4, 2*e.settings.Lease, 2*e.settings.Lease), longestFault))
+		target := f.inject(e, lasts)
+		e.noteFault(f.name, target+" for "+lasts.String())
+		e.scheduleFault()
+	})
+}
+
+func (e *episode) noteFault(name, detail string) {
+	e.report.Faults[name]++
+	e.record("fault: %s: %s", name, detail)
+}
+
+// replaceProjector starts a projector in a place after a delay, unless another fault has put one there meanwhile.
+func (e *episode) replaceProjector(place int, delay time.Duration) {
+	old := e.projectors[place]
+	e.after(delay, func() {
+		if e.projectors[place] == old {
+			old.dead = true
+			e.projectors[place] = startProjector(e, currentRelease)
+		}
+	})
+}
+
+func crashProjector(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.projectors))
+	e.projectors[place].dead = true
+	e.replaceProjector(place, downFor)
+	return e.projectors[place].name
+}
+
+func restartProjector(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.projectors))
+	e.projectors[place].stop()
+	e.replaceProjector(place, downFor)
+	return e.projectors[place].name
+}
+
+func downgradeProjector(e *episode, lasts time.Duration) string {
+	place := e.IntN(len(e.projectors))
+	e.projectors[place].stop()
+	e.projectors[place] = startProjector(e, tooOldRelease)
+	e.replaceProjector(place, lasts)
+	return e.projectors[place].name
+}
+
+// replaceWorker is replaceProjector for a worker.
+func (e *episode) replaceWorker(place int, delay time.Duration) {
+	old := e.workers[place]
+	e.after(delay, func() {
+		if e.workers[place] == old {
+			old.dead = true
+			e.workers[place] = startWorker(e)
+		}
+	})
+}
+
+func crashWorker(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.workers))
+	e.workers[place].dead = true
+	e.replaceWorker(place, downFor)
+	return e.workers[place].name
+}
+
+func restartWorker(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.workers))
+	e.workers[place].stop()
+	e.replaceWorker(place, downFor)
+	return e.workers[place].name
+}

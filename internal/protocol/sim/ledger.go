@@ -1,0 +1,149 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"respool/events"
+	"respool/internal/protocol/writer"
+	"respool/store"
+)
+
+// The promises that an episode can find broken.
+var (
+	errNotStored   = errors.New("seen, but not stored")
+	errEarlyAck    = errors.New("acknowledged, but not stored")
+	errOwnerStops  = errors.New("a run that owns its attempt was told to stop")
+	errTooOld      = errors.New("written by a projector that is too old")
+	errStuck       = errors.New("stuck")
+	errBrokenLog   = errors.New("the log is not whole")
+	errWrongText   = errors.New("text is lost or repeated")
+	errMisreported = errors.New("misreported")
+	errUncheckable = errors.New("the stored deltas do not give the stored events")
+)
+
+// A ledger sees every commit as it lands and every message as it is sent. It
+// checks at once what a process may say only after a commit.
+type ledger struct {
+	e         *episode
+	responses map[string]*response
+	inOrder   []*response
+	// unfinished counts the accepted responses that have not ended.
+	unfinished int
+	runs       map[uint64]*runRecord
+	frames     map[string]frameAddress
+}
+
+// A response is what the simulator knows of an accepted one, apart from the store.
+type response struct {
+	id         string
+	script     *script
+	acceptedAt time.Duration
+	// amidFaults says that it was accepted while faults were being injected.
+	amidFaults    bool
+	cancelOrdered bool
+	readerLeft    bool
+
+	// These follow the commits that have landed.
+	owner        *runRecord
+	storedEvents int
+	ended        bool
+	endedAt      time.Duration
+
+	// published is what a client that followed the response live has seen.
+	published [][]byte
+}
+
+type runRecord struct {
+	run      *run
+	response *response
+	// stored is how many of its deltas are committed.
+	stored int
+}
+
+func newLedger(e *episode) *ledger {
+	return &ledger{e: e, responses: map[string]*response{}, runs: map[uint64]*runRecord{}, frames: map[string]frameAddress{}}
+}
+
+func (l *ledger) noteAccepted(r *response) {
+	l.responses[r.id] = r
+	l.inOrder = append(l.inOrder, r)
+	l.unfinished++
+}
+
+func (l *ledger) noteRun(r *run) {
+	l.runs[r.id] = &runRecord{run: r, response: l.responses[r.job.ResponseID]}
+}
+
+func (l *ledger) noteCommit(p *projector, writes []store.Write, err error) {
+	activity := l.e.report.Activity
+	if p.newestFold < currentRelease {
+		l.e.fail(errTooOld, "%s tried to write %s", p.name, writes[0].ID)
+	}
+	_, lostToCancel := errors.AsType[*store.Overtaken](err)
+	switch {
+	case lostToCancel:
+		activity["commits that lost to a cancel"]++
+	case errors.Is(err, store.ErrFenced):
+		activity["commits that the fence refused"]++
+	case err != nil:
+		activity["commits that a constraint refused"]++
+	default:
+		activity["commits"]++
+		for i := range writes {
+			l.noteWrite(p, &writes[i])
+		}
+	}
+}
+
+func (l *ledger) noteWrite(p *projector, w *store.Write) {
+	l.e.record("%s commits %s: %d deltas from %d, %d events from %d",
+		p.name, w.ID, len(w.Deltas), w.FirstDelta, w.EventCount, w.FirstSequence)
+	l.e.history.Write(w.Events)
+	r := l.responses[w.ID]
+	r.storedEvents = w.FirstSequence + w.EventCount
+	for i := range w.Deltas {
+		switch delta := &w.Deltas[i]; delta.Kind {
+		case events.KindClock, events.KindCancel, events.KindLost, events.KindAbandon:
+			// The projector's own deltas belong to no run.
+		case events.KindStart:
+			r.owner = l.runs[delta.Start.Run]
+			r.owner.stored++
+		default:
+			if r.owner != nil {
+				r.owner.stored++
+			}
+			if delta.RunsOn {
+				l.e.report.Activity["deltas merged into the next one's event"]++
+			}
+		}
+	}
+	if w.End != nil || w.Attempt != nil && !w.Attempt.Running {
+		r.owner = nil
+	}
+	if w.End != nil && !r.ended {
+		r.ended, r.endedAt = true, l.e.elapsed
+		l.unfinished--
+	}
+}
+
+func (l *ledger) notePublished(c *writer.Committed) {
+	r := l.responses[c.ID]
+	if c.NextSequence > r.storedEvents && c.EventCount > 0 {
+		l.e.fail(errNotStored, "%s has %d events, and event %d was published", r.id, r.storedEvents, c.NextSequence-1)
+	}
+	r.published = append(r.published, c.Events)
+}
+
+func (l *ledger) noteReply(p *projector, acks []events.Ack) {
+	for _, ack := range acks {
+		record := l.runs[ack.Run]
+		if ack.Next > record.stored {
+			l.e.fail(errEarlyAck, "%s acknowledged %d deltas of a run of %s, and %d are stored", p.name, ack.Next, record.response.id, record.stored)
+		}
+		// A projector that is too old turns claims away, and cannot know that its successor has just granted one.
+		if ack.Stop && record.response.owner == record && p.newestFold == currentRelease {
+			l.e.fail(errOwnerStops, "%s stopped the run of %s", p.name, record.response.id)
+		}
+	}
+}

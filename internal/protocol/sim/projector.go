@@ -1,0 +1,163 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/internal/protocol/writer"
+	"respool/projector/fold"
+)
+
+// The newest fold version of a simulated projector. Every response has the current one.
+const (
+	currentRelease = fold.Version
+	tooOldRelease  = fold.Version - 1
+)
+
+// A projector is a real writer in a simulated shell, which does what package projector does.
+type projector struct {
+	*process
+	e          *episode
+	writer     *writer.Writer
+	newestFold int
+	partitions []int
+	// querying is set while a query is outstanding, and waking while a timer for the writer's next work is set.
+	querying, waking bool
+	// stopping is set once it is told to stop, and resigned once it has begun to give up its partitions.
+	stopping, resigned bool
+	// publishAll is set when the queue may have lost jobs of its partitions.
+	publishAll bool
+}
+
+func startProjector(e *episode, newestFold int) *projector {
+	p := &projector{process: e.newProcess("projector"), e: e, newestFold: newestFold}
+	p.writer = writer.New(writer.Config{
+		Name: p.name, Lease: e.settings.Lease, QueueTimeout: e.settings.QueueTimeout, NewestFold: newestFold,
+		WebhookFor: func(string) *string { return nil },
+	})
+	e.afterIn(p.process, 0, p.tick)
+	e.every(p.process, p.writer.TickInterval(), p.tick)
+	e.every(p.process, time.Second, p.dispatchAndSeal)
+	return p
+}
+
+func (p *projector) listensTo(partition int) bool {
+	return !p.dead && slices.Contains(p.partitions, partition)
+}
+
+func (p *projector) hasResponses() bool { return p.writer.Running() > 0 }
+
+func (p *projector) tick() {
+	p.writer.Tick()
+	p.work()
+}
+
+func (p *projector) receive(message writer.Message) {
+	p.writer.Receive(message)
+	p.work()
+}
+
+// stop makes the projector give up its partitions and exit.
+func (p *projector) stop() {
+	p.stopping = true
+	p.e.afterIn(p.process, 0, p.work)
+}
+
+// work lets the writer go on until it waits for a query, a timer or a message.
+func (p *projector) work() {
+	for !p.querying && !p.dead {
+		dueAt, hasWork := p.writer.NextAt()
+		switch {
+		case p.resigned:
+			p.dead = true
+		case p.stopping:
+			p.resigned = true
+			p.carryOut(p.writer.Resign())
+		case !hasWork:
+			return
+		case dueAt.After(p.e.now()):
+			p.wakeAt(dueAt)
+			return
+		default:
+			p.carryOut(p.writer.Next(p.e.now()))
+		}
+	}
+}
+
+func (p *projector) wakeAt(at time.Time) {
+	if p.waking {
+		return
+	}
+	p.waking = true
+	p.e.afterIn(p.process, at.Sub(p.e.now()), func() {
+		p.waking = false
+		p.work()
+	})
+}
+
+func (p *projector) carryOut(effects writer.Effects) {
+	e := p.e
+	if effects.LeasesChanged {
+		p.partitions, p.publishAll = p.writer.Held(), true
+		e.record("%s holds %v", p.name, p.partitions)
+	}
+	for i := range effects.Committed {
+		e.ledger.notePublished(&effects.Committed[i])
+	}
+	for _, reply := range effects.Replies {
+		e.ledger.noteReply(p, reply.Acks)
+		p.answer(reply)
+	}
+	for _, retry := range effects.Retries {
+		e.report.Activity["further attempts"]++
+		e.afterIn(p.process, retry.Delay, func() { e.queue.publish(p.process, retry.Job) })
+	}
+	for _, salvage := range effects.Salvaged {
+		e.record("%s salvages %s: %v", p.name, salvage.ID, salvage.Cause)
+	}
+	for _, warning := range effects.Warnings {
+		e.report.Activity["warnings: "+warning.What]++
+		e.record("%s %s: %v", p.name, warning.What, warning.Err)
+	}
+	if effects.Query != nil {
+		p.querying = true
+		p.startQuery(effects.Query)
+	}
+}
+
+func (p *projector) complete(result writer.Result) {
+	p.querying = false
+	p.carryOut(p.writer.Complete(p.e.now(), result))
+	p.work()
+}
+
+func (p *projector) answer(reply writer.Reply) {
+	to := p.e.ledger.frames[reply.To]
+	encoded := events.EncodeAcks(reply.Acks)
+	p.e.send(p.process, to.link.worker.process, func() { to.link.receive(to.number, encoded) })
+}
+
+// dispatchAndSeal stands for the dispatcher and the janitor.
+func (p *projector) dispatchAndSeal() {
+	e := p.e
+	if !e.reachesStore(p.process) {
+		return
+	}
+	if p.publishAll && e.onBus(p.process) {
+		p.publishAll = false
+		must(0, e.store.MakeDue(background, p.partitions))
+	}
+	for _, job := range must(e.store.DueJobs(background, p.partitions, 2000)) {
+		e.queue.publish(p.process, job)
+	}
+	e.report.Activity["logs sealed after their end"] += must(e.store.Seal(background, p.partitions, 64))
+}
+
+// must is for what only a fault of the simulator or of an encoding can fail. The episode reports the panic.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

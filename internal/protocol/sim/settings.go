@@ -1,0 +1,40 @@
+package sim
+
+import "time"
+
+// settings are what differs from one episode to the next. Drawing each from a
+// few extremes reaches more states than one middling fleet would.
+type settings struct {
+	Projectors, Workers, Slots int
+	Lease, QueueTimeout        time.Duration
+	// MessageBytes is how much content one NATS message takes. A small value splits frames, and makes workers fetch prompts.
+	MessageBytes int
+
+	// These are means.
+	ArrivalGap, TokenGap, NetworkDelay, StoreDelay time.Duration
+
+	// FaultGap is the mean time between two faults of a process or a connection.
+	FaultGap time.Duration
+	// These are how many in a thousand messages, queries and generations go wrong.
+	MessageFaults, QueryFaults, EngineFaults int
+}
+
+func drawSettings(d dice) settings {
+	const ms = time.Millisecond
+	return settings{
+		Projectors:    pick(d, 1, 2, 2, 3),
+		Workers:       pick(d, 1, 2, 3, 4),
+		Slots:         pick(d, 4, 16, 64),
+		Lease:         pick(d, 2*time.Second, 2*time.Second, 10*time.Second),
+		QueueTimeout:  pick(d, time.Hour, time.Hour, time.Hour, 20*time.Second),
+		MessageBytes:  pick(d, 512<<10, 512<<10, 128),
+		ArrivalGap:    pick(d, 5*ms, 20*ms, 100*ms, 250*ms),
+		TokenGap:      pick(d, 1*ms, 20*ms, 100*ms),
+		NetworkDelay:  pick(d, ms/5, 1*ms, 5*ms),
+		StoreDelay:    pick(d, ms/2, 2*ms, 20*ms),
+		FaultGap:      pick(d, time.Second, 3*time.Second, 10*time.Second),
+		MessageFaults: pick(d, 0, 10, 100),
+		QueryFaults:   pick(d, 0, 5, 30),
+		EngineFaults:  pick(d, 0, 20, 100),
+	}
+}
