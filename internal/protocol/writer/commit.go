@@ -147,6 +147,6 @@ func (w *Writer) retry(r *response) {
 		Model:      resource.Model,
 		Background: resource.Background,
 	}
-	delay := retryDelay(r.fold.Fruitless() + r.fold.Releases())
+	delay := retryDelay(r.fold.AttemptsWithoutProgress() + r.fold.HandBacks())
 	w.effects.Retries = append(w.effects.Retries, Retry{Job: job, Delay: delay, Rule: r.fold.Verdict().Rule})
 }

@@ -93,7 +93,7 @@ func (r *response) write(webhookFor func(tenant string) *string) store.Write {
 			Number:       state.Attempt,
 			Running:      state.Running,
 			Resume:       r.fold.Resume(),
-			StillWaiting: r.fold.Releases() > 0,
+			StillWaiting: r.fold.HandBacks() > 0,
 			Dequeued:     state.Status != r.committed.Status,
 		}
 	}

@@ -65,7 +65,7 @@ func (j *Janitor) seal(ctx context.Context) (more bool) {
 // erase reports whether a whole batch was waiting. Readers cannot postpone an
 // erasure while Postgres is down, so after an outage it gives them time to do so.
 func (j *Janitor) erase(ctx context.Context, reachableSince time.Time) (more bool, err error) {
-	if time.Since(reachableSince) <= store.Linger {
+	if time.Since(reachableSince) <= store.EraseDelay {
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
 		return false, j.config.Store.Ping(ctx)
