@@ -58,9 +58,6 @@ func (l *Link) Open(job events.Job, id uint64) *Run {
 	return run
 }
 
-// Runs is how many runs the projector has not yet stopped.
-func (l *Link) Runs() int { return len(l.runs) }
-
 // Tick makes the next frame a heartbeat, which goes even if the last frame has had no reply.
 func (l *Link) Tick() { l.heartbeatDue = true }
 

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// quickRun is the simulation that every build must pass, and that must catch each planted fault.
+var quickRun = []string{"--seed", "1", "--responses", "20000"}
+
+// build compiles the simulator as scripts/simulate does.
+func build(t *testing.T, flags ...string) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "simulate")
+	args := append([]string{"build", "-race=false", "-o", binary}, flags...)
+	output, err := exec.CommandContext(t.Context(), "go", append(args, ".")...).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return binary
+}
+
+func simulate(t *testing.T, binary string, args ...string) (string, error) {
+	output, err := exec.CommandContext(t.Context(), binary, args...).Output()
+	return string(output), err
+}
+
+func TestAQuickSeedKeepsThePromisesAndReachesEveryPath(t *testing.T) {
+	output, err := simulate(t, build(t), quickRun...)
+	require.NoError(t, err, output)
+	require.Regexp(t, `\nok: 20000 responses under \d+ faults .* digest [0-9a-f]{64}\n$`, output)
+	for _, reached := range []string{
+		"completed by rule finished", "incomplete by rule length", "incomplete by rule budget_spent", "cancelled by rule cancelled",
+		"failed by rule lost", "failed by rule abandoned",
+		"dropped", "repeated", "delayed behind later ones",
+		"a commit arrives after it was given up", "a commit loses its reply", "a projector freezes", "a projector crashes",
+		"a worker crashes", "the network splits",
+		"attempts that continued earlier text", "commits that lost to a cancel", "commits that the fence refused",
+		"deltas merged into the next one's event", "logs sealed after their end", "prompts fetched",
+		"warnings: leaving responses for a newer projector", "warnings: giving up the partitions until NATS answers",
+	} {
+		require.Regexp(t, `(?m)^ +[1-9]\d*  `+regexp.QuoteMeta(reached)+`$`, output)
+	}
+}
+
+// A plant replaces one piece of a source file under internal/protocol.
+type plant struct{ file, right, wrong string }
+
+// overlay returns the flag with which the compiler reads the planted source in place of the real one.
+func (p plant) overlay(t *testing.T) string {
+	original, err := filepath.Abs(filepath.Join("../../internal/protocol", p.file))
+	require.NoError(t, err)
+	source, err := os.ReadFile(original)
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(source), p.right), "%s has changed, so this fault must be planted differently", p.file)
+
+	planted, description := filepath.Join(t.TempDir(), "planted.go"), filepath.Join(t.TempDir(), "overlay.json")
+	require.NoError(t, os.WriteFile(planted, []byte(strings.Replace(string(source), p.right, p.wrong, 1)), 0o600))
+	encoded, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: planted}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(description, encoded, 0o600))
+	return "-overlay=" + description
+}
+
+func TestPlantedFaultsAreCaught(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		plant plant
+		want  string
+	}{
+		{
+			"the store does not check a commit's epochs",
+			plant{"memstore/commit.go", "lease.Epoch != s.partitions[lease.Partition].epoch", "lease.Epoch < 0"},
+			"the log is not whole|seen, but not stored",
+		},
+		{
+			"the writer does not fence off a commit whose outcome is unknown",
+			plant{"writer/commit.go", "w.commitUnknown = true", ""},
+			"the log is not whole|seen, but not stored",
+		},
+		{
+			"deltas are acknowledged before their commit",
+			plant{"writer/batch.go", "\tw.beginCommit()\n", `
+				for _, e := range b.entries {
+					if e.state == inMemory {
+						e.response.committed.Next = e.response.fold.State().Next
+					}
+				}
+				for _, frame := range b.frames {
+					w.acknowledge(frame)
+				}
+				w.beginCommit()
+			`},
+			"acknowledged, but not stored|a run that owns its attempt was told to stop",
+		},
+		{
+			"repeated deltas are folded again",
+			plant{"writer/run.go", "repeated := min(next-run.From, len(run.Deltas))", "repeated := min(max(1-run.From, 0), len(run.Deltas))"},
+			"text is lost or repeated|stuck",
+		},
+		{
+			"a lost worker is never noticed",
+			plant{"writer/sweep.go", "case workerGone:", "case workerGone && false:"},
+			"stuck",
+		},
+		{
+			"a projector folds a response that is too new for it",
+			plant{"writer/batch.go", "live.FoldVersion > w.config.NewestFold", "false"},
+			"written by a projector that is too old",
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			binary := build(t, c.plant.overlay(t))
+			output, err := simulate(t, binary, quickRun...)
+			require.Error(t, err, "the simulator passed")
+			require.Regexp(t, `^FAILED: episode \d+: .*(`+c.want+`)`, output)
+			t.Log(output)
+
+			// The last line is a command, which must fail in the same way.
+			lines := strings.Split(strings.TrimSpace(output), "\n")
+			command := strings.Fields(lines[len(lines)-1])
+			require.Equal(t, "scripts/simulate", command[0])
+			again, err := simulate(t, binary, command[1:]...)
+			require.Error(t, err)
+			require.Equal(t, output, again)
+		})
+	}
+}
