@@ -11,6 +11,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -257,12 +258,18 @@ linters:
             - "!$test"
           deny:
             - { pkg: github.com/nats-io, desc: all use of NATS is in internal/bus }
+    lll:
+      line-length: 140
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A struct tag cannot be split over lines.
+      - linters: [lll]
+        source: 'help:"'
 formatters:
   enable:
     - gofmt

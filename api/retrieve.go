@@ -111,7 +111,7 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 func (a *API) writeResponse(w http.ResponseWriter, r *http.Request, id string) error {
 	ctx, cancel := withQueryTimeout(r)
 	defer cancel()
-	response, err := a.Store.Response(ctx, tenantOf(r), id)
+	response, err := a.Store.ResponseJSON(ctx, tenantOf(r), id)
 	if err != nil {
 		return err
 	}

@@ -19,13 +19,37 @@ const (
 // Response returns a response as it stands. One that has not ended shows each
 // item as its latest added or done event did.
 func (s *Store) Response(ctx context.Context, tenant, id string) (*events.Response, error) {
-	var row responseRow
-	err := s.pool.QueryRow(ctx, `SELECT `+responseColumns+` FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(row.targets()...)
+	row, err := s.visibleRow(ctx, tenant, id)
 	if err != nil {
-		return nil, notFound(err)
+		return nil, err
 	}
 	response, _, err := row.decode()
 	return response, err
+}
+
+// ResponseJSON is Response, encoded. A response that has ended comes as it is stored,
+// so it has the fields of its own fold version, as its terminal event does.
+func (s *Store) ResponseJSON(ctx context.Context, tenant, id string) ([]byte, error) {
+	row, err := s.visibleRow(ctx, tenant, id)
+	if err != nil {
+		return nil, err
+	}
+	if row.final != nil {
+		var stored json.RawMessage
+		err := codec.UnpackDocument(row.final, &stored)
+		return stored, err
+	}
+	response, _, err := row.decodeUnfinished()
+	if err != nil {
+		return nil, err
+	}
+	return events.JSON(response), nil
+}
+
+func (s *Store) visibleRow(ctx context.Context, tenant, id string) (*responseRow, error) {
+	var row responseRow
+	err := s.pool.QueryRow(ctx, `SELECT `+responseColumns+` FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(row.targets()...)
+	return &row, notFound(err)
 }
 
 // responseColumns selects a responseRow.
