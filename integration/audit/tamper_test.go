@@ -41,6 +41,8 @@ func TestRebuildMendsWhateverIsDoneToTheRows(t *testing.T) {
 		item1 = " WHERE response_id = $1 AND output_index = 1"
 		row   = "UPDATE responses SET "
 		byID  = " WHERE id = $1"
+
+		unfinished = "status = 'in_progress', ended_at = NULL, rule = NULL, event_count = NULL, response = NULL"
 	)
 	for sql, want := range map[string]string{
 		items + "status = 'completed'" + item1:                    "error wrong_item 1 response_items.status: completed -> incomplete @finish",
@@ -62,7 +64,7 @@ func TestRebuildMendsWhateverIsDoneToTheRows(t *testing.T) {
 		row + "metadata_digests = NULL" + byID:                    "error wrong_row responses.metadata_digests",
 		row + "created_at = 'infinity'" + byID:                    "error wrong_row responses.created_at",
 
-		row + "status = 'in_progress', ended_at = NULL, rule = NULL, event_count = NULL, response = NULL" + byID: "error wrong_row responses.status: in_progress -> incomplete",
+		row + unfinished + byID: "error wrong_row responses.status: in_progress -> incomplete",
 	} {
 		t.Run(sql, func(t *testing.T) {
 			id := s.put(t, events.Request{Metadata: map[string]string{"k": "v"}}, cutCall...)
@@ -86,9 +88,11 @@ func TestADamagedLogIsReportedAndNeverRewritten(t *testing.T) {
 		sealed = "UPDATE log_sealed SET "
 		all    = " WHERE response_id = $1"
 		third  = all + " AND first_delta = 3"
+
+		wrongEnding = `error wrong_event response.incomplete_details: {"reason":"max_output_tokens"} -> null @call`
 	)
 	for sql, want := range map[string]string{
-		hot + replace("deltas", "length", "finish") + all:      `error wrong_event response.incomplete_details: {"reason":"max_output_tokens"} -> null @call`,
+		hot + replace("deltas", "length", "finish") + all:      wrongEnding,
 		hot + replace("deltas", "now", "NOW") + all:            `error wrong_event 0 delta: " now." -> " NOW." @text`,
 		hot + replace("events", " now.", " NOW.") + third:      "error wrong_sum 0",
 		hot + replace("events", " now.", " NOW.") + all:        `error wrong_event 0 delta: " NOW." -> " now." @text`,

@@ -27,6 +27,8 @@ const (
 type Rules struct {
 	// JSON is which fields the events have.
 	JSON eventjson.Layout
+	// RawFormats are the formats of package rawformat that the version parses. Any other fails the response.
+	RawFormats []string
 
 	// A response fails when its output passes one of these limits. A projector
 	// keeps a running response in memory, and an engine may never stop.
@@ -49,6 +51,7 @@ var versions = map[int]*Rules{
 // A later version's function calls the one before it, and changes the switches that differ.
 func version1() *Rules {
 	return &Rules{
+		RawFormats:                 []string{"hermes", "qwen3", "qwen3-coder", "deepseek-r1", "gemma4", "harmony", "llama3", "mistral"},
 		MaxOutputBytes:             32 << 20,
 		MaxDeltas:                  1_000_000,
 		MaxItems:                   4096,

@@ -1,6 +1,8 @@
 package fold
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"respool/events"
@@ -26,6 +28,10 @@ type rawText struct {
 func (f *Fold) startRaw(raw *events.Raw) {
 	if f.raw != nil {
 		return // a further attempt feeds the same parser
+	}
+	if formats := f.rules.RawFormats; !slices.Contains(formats, raw.Format) {
+		f.abandon(fmt.Sprintf("unknown raw format %q: use one of %s", raw.Format, strings.Join(formats, ", ")))
+		return
 	}
 	options := rawformat.Options{Continued: raw.Continued}
 	switch {

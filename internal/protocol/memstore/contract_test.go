@@ -64,8 +64,8 @@ func TestACommitUnderAnOldEpochWritesNothing(t *testing.T) {
 		"released": func(s *subject) error { return s.ReleaseLeases(s.t.Context(), "a") },
 		"taken over": func(s *subject) error {
 			s.elapse(lease + time.Minute)
-			s.renew("b", 1)
-			return nil
+			_, err := s.RenewLeasesUpTo(s.t.Context(), "b", lease, 1)
+			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -199,7 +199,7 @@ func TestAResponseEndsWhenItHasNoReaderOrNoWorkerForTooLong(t *testing.T) {
 		h.writer.Receive(writer.Message{Notice: &events.Notice{Attached: []string{read}}})
 	}
 	h.expect(h.ticks(2*lease), "Load", "Commit read", "read is cancelled")
-	h.expect(h.ticks(time.Minute-7*lease))
+	h.expect(h.ticks(time.Minute - 7*lease))
 	h.expect(h.ticks(lease), "Load", "Commit queued", "queued is failed")
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"respool/events"
 	"respool/internal/foldversion"
+	"respool/projector/rawformat"
 )
 
 // A field that is added to package events changes no stored log, and so breaks
@@ -52,6 +53,12 @@ func fill(v reflect.Value, depth int) {
 			fill(v.Field(i), depth+1)
 		}
 	}
+}
+
+func TestTheNewestVersionHasEveryRawFormat(t *testing.T) {
+	rules, err := foldversion.RulesOf(Version)
+	require.NoError(t, err)
+	require.Equal(t, rawformat.Names(), rules.RawFormats, "add the format to a new fold version (docs/contributing.md)")
 }
 
 func TestAnUnknownVersionIsRefused(t *testing.T) {
