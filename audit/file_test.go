@@ -75,12 +75,14 @@ func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
 		}
 	}
 	for name, save := range map[string]func(string) string{
-		"as sent":  same,
-		"CRLF":     func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-		"CR":       func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
-		"BOM":      func(s string) string { return "\ufeff" + s },
-		"UTF-16":   utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM),
+		"as sent":       same,
+		"CRLF":          func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":            func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+		"BOM":           func(s string) string { return "\ufeff" + s },
+		"UTF-16":        utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":      utf16(unicode.BigEndian, unicode.UseBOM),
+		"bare UTF-16":   utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"bare UTF-16LE": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"squeezed": func(s string) string {
 			return strings.NewReplacer("\n\n", "\n", "data: ", "data:").Replace(strings.TrimSpace(s))
 		},

@@ -11,7 +11,7 @@ import (
 	"respool/projector/fold"
 )
 
-func TestAResponseOfANewerFoldVersionWaitsAndHoldsUpNoOther(t *testing.T) {
+func TestAResponseOfANewerFoldVersionWaitsAndDelaysNoOther(t *testing.T) {
 	t.Parallel()
 	goOn := make(chan struct{})
 	database := testkit.Database(t)

@@ -69,11 +69,12 @@ func (s *Store) RenewLeasesUpTo(ctx context.Context, owner string, lease time.Du
 		RETURNING id, epoch`, owner, lease, Partitions, newestFold)
 }
 
-// CommonFoldVersion returns the newest version of the fold that every projector
-// has, and at most limit. A projector that has just died still counts, because it may be restarted.
-func (s *Store) CommonFoldVersion(ctx context.Context, limit int) (int, error) {
+// CommonFoldVersion returns the newest version of the fold that every projector has. One that has
+// stopped counts until another has renewed its leases, because it may be restarted. The result
+// is zero if there is no record of any, as after a projector of the first release has stopped.
+func (s *Store) CommonFoldVersion(ctx context.Context) (int, error) {
 	var version int
-	err := s.pool.QueryRow(ctx, `SELECT least(min(max_fold), $1::int) FROM projectors`, limit).Scan(&version)
+	err := s.pool.QueryRow(ctx, `SELECT coalesce(min(max_fold), 0) FROM projectors`).Scan(&version)
 	return version, err
 }
 
@@ -83,10 +84,10 @@ func (s *Store) AdvanceEpochs(ctx context.Context, owner string) ([]Lease, error
 	return collect[Lease](ctx, s, `UPDATE partitions SET epoch = epoch + 1 WHERE owner = $1 RETURNING id, epoch`, owner)
 }
 
-// ReleaseLeases frees a projector's partitions at once.
+// ReleaseLeases frees a projector's partitions at once. Its row stays for CommonFoldVersion.
 func (s *Store) ReleaseLeases(ctx context.Context, owner string) error {
 	return s.exec(ctx, `
-		WITH gone AS (DELETE FROM projectors WHERE name = $1)
+		WITH gone AS (UPDATE projectors SET expires_at = '-infinity' WHERE name = $1)
 		UPDATE partitions SET owner = NULL, epoch = epoch + 1, expires_at = '-infinity' WHERE owner = $1`, owner)
 }
 

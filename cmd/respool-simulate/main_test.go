@@ -109,6 +109,26 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			"stuck",
 		},
 		{
+			"a heartbeat is not taken for a sign of life",
+			plant{"writer/batch.go", "w.liveness.sawWorker(e.id)", ""},
+			"misreported",
+		},
+		{
+			"an idle run sends no heartbeat",
+			plant{"uplink/uplink.go", "isHeartbeat && run.committed > 0", "false"},
+			"misreported",
+		},
+		{
+			"a notice is not taken for a reader",
+			plant{"writer/sweep.go", "seen.reader = l.clock", "_ = seen"},
+			"misreported",
+		},
+		{
+			"a response with no reader is never cancelled",
+			plant{"writer/sweep.go", "case readerGone:", "case readerGone && false:"},
+			"stuck",
+		},
+		{
 			"a projector folds a response that is too new for it",
 			plant{"writer/batch.go", "live.FoldVersion > w.config.NewestFold", "false"},
 			"written by a projector that is too old",

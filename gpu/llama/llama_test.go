@@ -27,7 +27,7 @@ import (
 const (
 	scripted      = "../../testdata/engines/scripted.gguf"
 	ownerVariable = "LLAMA_TEST_OWNER"
-	patience      = time.Minute
+	waitTimeout   = time.Minute
 	tick          = 10 * time.Millisecond
 )
 
@@ -68,7 +68,7 @@ func run(t *testing.T, cfg Config) (s *Server, stop func() error) {
 		return <-result
 	})
 	t.Cleanup(func() { require.NoError(t, stop()) })
-	require.Eventually(t, func() bool { return len(result) > 0 || s.healthy(ctx) }, patience, tick)
+	require.Eventually(t, func() bool { return len(result) > 0 || s.healthy(ctx) }, waitTimeout, tick)
 	require.Empty(t, result, "Run has returned")
 	return s, stop
 }
@@ -183,10 +183,10 @@ func TestRestartsAfterACrashAndLogsNoPrompt(t *testing.T) {
 	require.Equal(t, http.StatusOK, status)
 
 	// Until the supervisor has seen it serve, a death is a model that will not load.
-	require.Eventually(t, func() bool { return strings.Contains(log.String(), "is ready") }, patience, tick)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "is ready") }, waitTimeout, tick)
 	first := s.PID()
 	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
-	require.Eventually(t, func() bool { return s.PID() != first && s.healthy(t.Context()) }, patience, tick)
+	require.Eventually(t, func() bool { return s.PID() != first && s.healthy(t.Context()) }, waitTimeout, tick)
 	require.Contains(t, log.String(), "signal: killed")
 	require.NotContains(t, log.String(), "a secret")
 }
@@ -214,11 +214,11 @@ func TestNoOrphanAfterTheOwnerIsKilled(t *testing.T) {
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
 	url := strings.TrimSpace(line)
-	require.Eventually(t, func() bool { return listening(url) }, patience, tick)
+	require.Eventually(t, func() bool { return listening(url) }, waitTimeout, tick)
 
 	require.NoError(t, owner.Process.Kill())
 	require.Error(t, owner.Wait())
-	require.Eventually(t, func() bool { return !listening(url) }, patience, tick)
+	require.Eventually(t, func() bool { return !listening(url) }, waitTimeout, tick)
 }
 
 func TestArguments(t *testing.T) {

@@ -18,7 +18,7 @@ func TestEveryVersionUpToTheNewestHasRules(t *testing.T) {
 	}
 }
 
-// The fold's golden files cannot hold outputs as large as the limits, so the numbers are pinned here.
+// The fold's golden files cannot contain outputs as large as the limits, so the numbers are pinned here.
 func TestTheReleasedRulesStand(t *testing.T) {
 	require.Equal(t, &Rules{
 		RawFormats:     []string{"hermes", "qwen3", "qwen3-coder", "deepseek-r1", "gemma4", "harmony", "llama3", "mistral"},

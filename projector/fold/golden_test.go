@@ -12,7 +12,7 @@ import (
 	"respool/internal/foldversion"
 )
 
-// TestGoldenFiles holds each version to the exact bytes under testdata/vN.
+// TestGoldenFiles checks each version against the exact bytes under testdata/vN.
 // The files are scripts like the scenarios, with every event written out.
 func TestGoldenFiles(t *testing.T) {
 	for version := 1; version <= Version; version++ {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"respool/internal/foldversion"
 	"respool/projector/fold"
 )
 
@@ -22,10 +23,15 @@ func (g *Gateway) foldVersion(ctx context.Context) (int, error) {
 	if cached := g.fleetFold.Load(); cached != nil && time.Since(cached.readAt) < foldVersionAge {
 		return cached.version, nil
 	}
-	version, err := g.Store.CommonFoldVersion(ctx, fold.Version)
+	version, err := g.Store.CommonFoldVersion(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("read the projectors' fold versions: %w", err)
 	}
+	if version == 0 {
+		// The next projector may be of any release. This is not cached, since one may be starting right now.
+		return foldversion.First, nil
+	}
+	version = min(version, fold.Version)
 	g.fleetFold.Store(&cachedFoldVersion{version: version, readAt: time.Now()})
 	return version, nil
 }

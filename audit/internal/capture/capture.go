@@ -6,6 +6,7 @@ package capture
 
 import (
 	"bufio"
+	"bytes"
 	"compress/gzip"
 	"fmt"
 	"io"
@@ -48,7 +49,7 @@ func Read(r io.Reader, visit func(Piece)) error {
 	if err != nil {
 		return err
 	}
-	lines := sse.NewLineScanner(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), maxValue)
+	lines := sse.NewLineScanner(decodeText(plain), maxValue)
 	s := splitter{visit: visit}
 	for lines.Scan() {
 		s.addLine(lines.Bytes())
@@ -58,6 +59,21 @@ func Read(r io.Reader, visit func(Piece)) error {
 	}
 	s.flush()
 	return lines.Err()
+}
+
+// decodeText converts UTF-16 to UTF-8, and drops a BOM. The manual promises UTF-16 without a BOM too.
+// Every capture starts with an ASCII character, so in UTF-16 one of its first two bytes is zero.
+func decodeText(r io.Reader) io.Reader {
+	buffered := bufio.NewReader(r)
+	head, _ := buffered.Peek(2) // the next read meets the same error
+	var withoutBOM transform.Transformer = transform.Nop
+	switch bytes.IndexByte(head, 0) {
+	case 0:
+		withoutBOM = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case 1:
+		withoutBOM = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(withoutBOM))
 }
 
 // decompress unzips an input that starts with gzip's signature.

@@ -1,6 +1,6 @@
 // Package memstore is a model, in memory, of the part of store.Store that the
 // protocol uses. Each method has the signature and the effect of the store's
-// method of the same name, and this package's tests hold both to one contract.
+// method of the same name, and this package's tests check both against one contract.
 //
 // Every method is one atomic step, as each is one statement in Postgres. The
 // model has no locks, webhooks, conversations or deletion, and is not safe for concurrent use.

@@ -57,7 +57,11 @@ func (a *api) accept() {
 	var random [12]byte
 	binary.BigEndian.PutUint64(random[:], e.Uint64())
 	id := events.ResponseID(e.now().UnixMilli(), random)
-	r := &response{id: id, script: drawScript(e.dice), acceptedAt: e.elapsed, amidFaults: e.faulty}
+	r := &response{id: id, script: drawScript(e.dice), acceptedAt: e.elapsed, calm: !e.faulty}
+	if e.chance(20) || r.calm && e.chance(200) {
+		// Only heartbeats and notices keep such a response from being taken for lost, or for unread.
+		r.prefill = 2*max(e.settings.Lease, readerGrace) + time.Second
+	}
 	request := events.Request{
 		Model: modelName, Store: true, Background: e.chance(600), MaxOutputTokens: r.script.budget,
 		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
@@ -84,8 +88,8 @@ func (a *api) accept() {
 
 func (a *api) read(r *response) {
 	a.reading = append(a.reading, r)
-	if a.e.chance(50) {
-		a.e.after(a.e.upTo(time.Second), func() { r.readerLeft = true })
+	if a.e.chance(50) || r.prefill > 0 && a.e.chance(300) {
+		a.e.after(a.e.upTo(time.Second), func() { r.readerLeft, r.readerLeftAt = true, a.e.elapsed })
 	}
 }
 

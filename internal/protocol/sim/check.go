@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"respool/events"
 	"respool/internal/foldversion"
@@ -23,7 +24,7 @@ type outcome struct {
 	final *events.Response
 }
 
-// check holds a response to the four promises.
+// check tests a response against the four promises.
 func (e *episode) check(r *response) {
 	if e.violation != nil {
 		return
@@ -123,23 +124,36 @@ func (o *outcome) checkEnding(s settings) error {
 	switch status, rule := o.final.Status, fold.Rule(o.record.Rule); {
 	case o.cancelOrdered:
 		accounted = status == events.Cancelled
+	case o.calm && o.unreadFor() > readerGrace+timeoutSlack:
+		return fmt.Errorf("%w: it went on for %s with no reader", errStuck, o.unreadFor())
 	case status == events.Cancelled:
 		// Faults can keep the API's notices of a reader from the projector.
-		accounted = !o.final.Background && (o.readerLeft || o.amidFaults)
+		accounted = !o.final.Background && (o.disturbed || o.unreadFor() >= readerGrace-events.NoticeEvery)
 	case o.salvaged():
 		accounted = o.script.unstorable
 	case rule == fold.RuleAbandoned:
 		accounted = o.endedAt-o.acceptedAt > s.QueueTimeout
 	case rule == fold.RuleLost:
-		accounted = o.amidFaults && !o.couldGoOn()
+		accounted = o.disturbed && !o.couldGoOn()
 	default:
-		accounted = status == o.script.status && (o.amidFaults || o.count(events.KindStart) == 1)
+		accounted = status == o.script.status && (o.disturbed || o.count(events.KindStart) == 1)
 	}
 	if !accounted {
 		return fmt.Errorf("%w: nothing accounts for its ending %s by rule %s after %d attempts, with the error %+v",
 			errMisreported, o.final.Status, o.record.Rule, o.count(events.KindStart), o.final.Error)
 	}
 	return nil
+}
+
+// timeoutSlack is how late a timeout may take effect: a notice, a few ticks and a commit.
+const timeoutSlack = 2500 * time.Millisecond
+
+// unreadFor is how long the response went on after its reader had left.
+func (o *outcome) unreadFor() time.Duration {
+	if !o.readerLeft {
+		return 0
+	}
+	return o.endedAt - o.readerLeftAt
 }
 
 // couldGoOn reports whether an interrupted response was owed another attempt.

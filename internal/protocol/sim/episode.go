@@ -42,6 +42,8 @@ type episode struct {
 
 	// faulty is set while faults are being injected.
 	faulty bool
+	// disturbedUntil is when the last of the faults so far is over, other than an engine's.
+	disturbedUntil time.Duration
 	// storeDownUntil is when an outage of Postgres ends.
 	storeDownUntil time.Duration
 

@@ -74,6 +74,7 @@ func (e *episode) scheduleFault() {
 		lasts := e.upTo(min(pick(e.dice, e.settings.Lease/4, 2*e.settings.Lease, 2*e.settings.Lease), longestFault))
 		target := f.inject(e, lasts)
 		e.noteFault(f.name, target+" for "+lasts.String())
+		e.disturb(lasts)
 		e.scheduleFault()
 	})
 }
@@ -81,6 +82,16 @@ func (e *episode) scheduleFault() {
 func (e *episode) noteFault(name, detail string) {
 	e.report.Faults[name]++
 	e.record("fault: %s: %s", name, detail)
+}
+
+// disturb notes that the fleet is not as it should be, from now and for this long.
+func (e *episode) disturb(lasts time.Duration) {
+	e.disturbedUntil = max(e.disturbedUntil, e.elapsed+lasts)
+}
+
+func (e *episode) noteMessageFault(name string, lasts time.Duration) {
+	e.report.MessageFaults[name]++
+	e.disturb(lasts)
 }
 
 // replaceProjector starts a projector in a place after a delay, unless another fault has put one there meanwhile.

@@ -39,10 +39,13 @@ type response struct {
 	id         string
 	script     *script
 	acceptedAt time.Duration
-	// amidFaults says that it was accepted while faults were being injected.
-	amidFaults    bool
-	cancelOrdered bool
-	readerLeft    bool
+	// prefill is how long its engine is silent before the first token.
+	prefill time.Duration
+	// calm says that it arrived after the fleet had recovered, and disturbed that a fault overlapped its life.
+	calm, disturbed bool
+	cancelOrdered   bool
+	readerLeft      bool
+	readerLeftAt    time.Duration
 
 	// These follow the commits that have landed.
 	owner        *runRecord
@@ -123,6 +126,7 @@ func (l *ledger) noteWrite(p *projector, w *store.Write) {
 	}
 	if w.End != nil && !r.ended {
 		r.ended, r.endedAt = true, l.e.elapsed
+		r.disturbed = r.disturbed || l.e.disturbedUntil >= r.acceptedAt
 		l.unfinished--
 	}
 }

@@ -51,13 +51,13 @@ func (e *episode) send(from, to *process, deliver func()) {
 	late := e.upTo(pick(e.dice, 20*time.Millisecond, time.Second, longestFault))
 	switch e.IntN(3) {
 	case 0:
-		e.report.MessageFaults["dropped"]++
+		e.noteMessageFault("dropped", 0)
 	case 1:
-		e.report.MessageFaults["repeated"]++
+		e.noteMessageFault("repeated", late)
 		e.afterIn(to, delay, deliver)
 		e.afterIn(to, late, deliver)
 	default:
-		e.report.MessageFaults["delayed behind later ones"]++
+		e.noteMessageFault("delayed behind later ones", late)
 		e.afterIn(to, late, deliver)
 	}
 }

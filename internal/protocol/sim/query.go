@@ -34,6 +34,7 @@ func (p *projector) startQuery(query writer.Query) {
 		kind = "a commit"
 	}
 	late := e.upTo(pick(e.dice, 100*time.Millisecond, 3*time.Second, longestFault))
+	e.disturb(late)
 	switch e.IntN(4) {
 	case 0:
 		e.noteFault(kind+" never arrives", p.name)

@@ -29,7 +29,7 @@ func (q *jobQueue) publish(from *process, job events.Job) {
 		return
 	}
 	if q.e.faulty && q.e.chance(q.e.settings.MessageFaults) {
-		q.e.report.MessageFaults["dropped"]++
+		q.e.noteMessageFault("dropped", 0)
 		return
 	}
 	q.queued[job] = true
@@ -59,7 +59,7 @@ func (q *jobQueue) deliver() {
 		job := q.waiting[0]
 		// A job that stays at the head goes to a second run too, and the two race for the attempt.
 		if q.e.faulty && q.e.chance(q.e.settings.MessageFaults) {
-			q.e.report.MessageFaults["repeated"]++
+			q.e.noteMessageFault("repeated", 0)
 		} else {
 			q.waiting = q.waiting[1:]
 		}

@@ -81,7 +81,8 @@ func (r *run) generate(encodedPrompt []byte) {
 	if prompt.Resume != nil {
 		e.report.Activity["attempts that continued earlier text"]++
 	}
-	toSay, ok := e.ledger.responses[r.job.ResponseID].script.after(prompt.Resume)
+	response := e.ledger.responses[r.job.ResponseID]
+	toSay, ok := response.script.after(prompt.Resume)
 	if !ok {
 		e.fail(errWrongText, "%s is to go on from text that its engine never said: %+v", r.job.ResponseID, prompt.Resume)
 		return
@@ -89,9 +90,10 @@ func (r *run) generate(encodedPrompt []byte) {
 	r.toSay = append(toSay, events.Delta{Kind: events.KindClose, Text: events.CloseDone})
 	if e.faulty && e.chance(e.settings.EngineFaults) {
 		e.noteFault("an engine's stream breaks", r.job.ResponseID)
+		response.disturbed = true
 		r.toSay = append(toSay[:e.IntN(len(toSay))], events.Delta{Kind: events.KindClose, Text: events.CloseBroken})
 	}
-	r.awaitToken()
+	e.afterIn(r.link.worker.process, response.prefill, r.awaitToken)
 }
 
 func (r *run) awaitToken() {

@@ -66,7 +66,7 @@ func (l *Link) receiveAcks(now time.Time, frame int, acks []events.Ack) []Update
 }
 
 func (l *Link) applyAck(updates []Update, run *Run, ack events.Ack) []Update {
-	run.unanswered = false
+	run.unansweredSince = time.Time{}
 	if ack.Stop {
 		l.remove(run)
 		return append(updates, Update{Run: run.id, Kind: Stopped})

@@ -1,6 +1,10 @@
 package uplink
 
-import "respool/events"
+import (
+	"time"
+
+	"respool/events"
+)
 
 // BacklogLimit is how many bytes of a run may await their commit before its engine is made to wait.
 const BacklogLimit = 4 << 20
@@ -26,8 +30,8 @@ type Run struct {
 	committed    int
 	backlog      [][]byte
 	backlogBytes int
-	// unanswered is set from when the run goes into a frame until a reply names it.
-	unanswered bool
+	// unansweredSince is when the run went into a frame. It is zero again once a reply has named the run.
+	unansweredSince time.Time
 }
 
 // Append queues deltas that AppendPieces has encoded. They are kept until the projector says that they are committed.
@@ -43,6 +47,8 @@ func (r *Run) Append(pieces [][]byte) {
 
 // Full reports whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
 func (r *Run) Full() bool { return r.backlogBytes > BacklogLimit }
+
+func (r *Run) unanswered() bool { return !r.unansweredSince.IsZero() }
 
 // oldestWithin returns the oldest deltas, up to and including the one that uses up the room, and their size.
 func (r *Run) oldestWithin(room int) (deltas [][]byte, size int) {

@@ -85,7 +85,7 @@ func (l *Link) NextFrame(now time.Time, buffer []byte, room int) (Frame, bool) {
 		// Each frame starts with another run, so that none is left out of full frames for long.
 		run := l.runs[(l.latestFrame+i)%len(l.runs)]
 		// The last reply left this run out. Sending it again at once would only get the same silence.
-		if run.unanswered && !isHeartbeat {
+		if run.unanswered() && !isHeartbeat {
 			continue
 		}
 		deltas, size := run.oldestWithin(room)
@@ -95,7 +95,9 @@ func (l *Link) NextFrame(now time.Time, buffer []byte, room int) (Frame, bool) {
 			continue
 		}
 		data = events.AppendRun(data, &run.job, run.id, run.committed, deltas)
-		run.unanswered = true
+		if !run.unanswered() {
+			run.unansweredSince = now
+		}
 		room -= size
 		named++
 	}
@@ -111,12 +113,15 @@ func (l *Link) NextFrame(now time.Time, buffer []byte, room int) (Frame, bool) {
 	return Frame{Number: l.latestFrame, Data: data}, true
 }
 
-// Lag is how long the oldest frame with no reply has waited.
+// Lag is the longest that any run has waited for a reply.
 func (l *Link) Lag(now time.Time) time.Duration {
-	if l.silentSince.IsZero() {
-		return 0
+	var lag time.Duration
+	for _, run := range l.runs {
+		if run.unanswered() {
+			lag = max(lag, now.Sub(run.unansweredSince))
+		}
 	}
-	return now.Sub(l.silentSince)
+	return lag
 }
 
 // Pace is the least time that a run should leave between two reads of its engine.

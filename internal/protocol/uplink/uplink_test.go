@@ -112,6 +112,7 @@ func TestARunThatAReplyLeavesOutWaitsForTheHeartbeat(t *testing.T) {
 	say(l.Open(events.Job{}, 2), "b")
 	next(t, &l, ample)
 	reply(&l, events.Ack{Run: 1, Next: 1})
+	require.Equal(t, time.Second, l.Lag(start.Add(time.Second)))
 	say(answered, "c")
 	require.Equal(t, "1@1:c", next(t, &l, ample))
 	l.Tick()

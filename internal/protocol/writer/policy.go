@@ -35,7 +35,7 @@ func mergeText(deltas []events.Delta, running int) {
 }
 
 const (
-	// endingBytesPerBatch is how much output one batch ends.
+	// endingBytesPerBatch bounds the total output of the responses that finish in one batch.
 	endingBytesPerBatch = 128 << 10
 	// maxEndingDelay is how long an ending can be postponed.
 	maxEndingDelay = time.Second

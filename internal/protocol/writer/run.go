@@ -59,8 +59,11 @@ func (r *response) applyRun(now time.Time, run *events.RunFrame, running int, en
 			return
 		}
 		// A postponed close is not acknowledged, so its worker sends it again at once.
-		if delta.Kind == events.KindClose && !r.admitEnding(now, endings) {
-			return
+		if delta.Kind == events.KindClose {
+			admitted := r.admitEnding(now, endings)
+			if !admitted {
+				return
+			}
 		}
 		r.apply(now, delta)
 	}

@@ -90,7 +90,7 @@ func TestAFencedWriterSaysNothingAndLearnsWhatItHolds(t *testing.T) {
 	h.expect(h.frame(deltas(a, 1, 1, text("x"))), "Load")
 }
 
-func TestAnEndingThatLosesToACancelHoldsUpNoOther(t *testing.T) {
+func TestAnEndingThatLosesToACancelDelaysNoOther(t *testing.T) {
 	h := newHarness(t)
 	a, b := h.running("a", 1), h.running("b", 2)
 	_, err := h.store.OrderCancel(t.Context(), "t", a, "why")

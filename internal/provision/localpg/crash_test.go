@@ -75,7 +75,7 @@ func busyBackend(t *testing.T, url string) int {
 		found, _ := tryQuery(url, "select pid::text from pg_stat_activity where query like 'do %' and state = 'active'")
 		pid, _ = strconv.Atoi(found)
 		return pid != 0
-	}, patience, pollInterval)
+	}, waitTimeout, pollInterval)
 	return pid
 }
 
@@ -92,7 +92,7 @@ func TestPostgresFollowsItsKilledOwner(t *testing.T) {
 	link := home(filepath.Join(dir, "postgres")).socketDir()
 
 	kill(t, owner)
-	require.Eventually(t, func() bool { return len(processes(t, dir)) == 0 }, patience, pollInterval)
+	require.Eventually(t, func() bool { return len(processes(t, dir)) == 0 }, waitTimeout, pollInterval)
 	requireRemembered(t, start(t, dir).URL())
 	require.NoDirExists(t, filepath.Dir(link))
 }
@@ -149,7 +149,7 @@ func TestStartAfterOwnerAndPostmasterAreKilled(t *testing.T) {
 
 	requireRemembered(t, start(t, dir).URL())
 	require.NotContains(t, processes(t, dir), busy)
-	require.EqualError(t, bystander.Stop(syscall.SIGTERM, patience), "signal: terminated")
+	require.EqualError(t, bystander.Stop(syscall.SIGTERM, waitTimeout), "signal: terminated")
 }
 
 func TestRestartsADeadPostmasterAndLogsNoUserText(t *testing.T) {
@@ -165,7 +165,7 @@ func TestRestartsADeadPostmasterAndLogsNoUserText(t *testing.T) {
 	busy := busyBackend(t, s.URL())
 
 	require.NoError(t, syscall.Kill(postmasterPID(t, dir), syscall.SIGKILL))
-	require.Eventually(t, func() bool { return strings.Contains(log.String(), "is back") }, patience, pollInterval)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "is back") }, waitTimeout, pollInterval)
 	requireRemembered(t, s.URL())
 	require.NotContains(t, processes(t, dir), busy)
 	require.Contains(t, log.String(), "ready to accept connections")
@@ -187,12 +187,12 @@ func TestLeavesAServerStartedByHand(t *testing.T) {
 	cmd.Stderr = &output
 	byHand, err := child.Start(cmd, fastShutdown)
 	require.NoError(t, err)
-	require.Eventually(t, func() bool { return strings.Contains(output.String(), "ready to accept") }, patience, pollInterval)
+	require.Eventually(t, func() bool { return strings.Contains(output.String(), "ready to accept") }, waitTimeout, pollInterval)
 
 	_, err = Start(t.Context(), Config{Dir: dir})
 	require.ErrorContains(t, err, `lock file "postmaster.pid" already exists`)
 	require.Equal(t, byHand.PID(), postmasterPID(t, dir))
-	require.NoError(t, byHand.Stop(fastShutdown, patience))
+	require.NoError(t, byHand.Stop(fastShutdown, waitTimeout))
 }
 
 func TestOrdinaryUser(t *testing.T) {

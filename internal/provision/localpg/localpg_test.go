@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const patience = 30 * time.Second
+const waitTimeout = 30 * time.Second
 
 func start(t *testing.T, dir string) *Server {
 	t.Helper()
@@ -29,7 +29,7 @@ func start(t *testing.T, dir string) *Server {
 }
 
 func tryQuery(url, sql string, args ...any) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
@@ -236,7 +236,7 @@ func TestCancelledStartLeavesNoCluster(t *testing.T) {
 	require.Eventually(t, func() bool {
 		found, _ := filepath.Glob(filepath.Join(dir, "postgres", stagingPrefix+"*", "data", "PG_VERSION"))
 		return len(found) > 0
-	}, patience, time.Millisecond)
+	}, waitTimeout, time.Millisecond)
 	cancel()
 	require.ErrorIs(t, <-result, context.Canceled)
 	require.NoDirExists(t, clusterFile(dir, ""))
