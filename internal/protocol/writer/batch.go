@@ -154,7 +154,7 @@ func (w *Writer) adopt(e *entry, live *store.Live) {
 		w.leaveForNewerProjector(e, live)
 		return
 	}
-	r, damage := restore(live, lease, w.now, w.refusals[live.ID] >= maxRefusals)
+	r, damage := restore(live, lease, w.now, w.refusedTooOften(live))
 	if r == nil {
 		w.leaveForNewerProjector(e, live)
 		return

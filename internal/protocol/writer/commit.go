@@ -12,6 +12,15 @@ import (
 // for one refusal that comes of stale memory, and not of the response.
 const maxRefusals = 2
 
+// refusedTooOften reports whether a response must be salvaged. One with a cancel ordered gets a further try, since its
+// next commit has only that cancel. The audit cannot tell a log that was salvaged and cancelled from a corrupt one.
+func (w *Writer) refusedTooOften(live *store.Live) bool {
+	if live.Cancel != "" {
+		return w.refusals[live.ID] > maxRefusals
+	}
+	return w.refusals[live.ID] >= maxRefusals
+}
+
 // beginCommit collects what the batch has folded.
 func (w *Writer) beginCommit() {
 	b := w.batch
@@ -22,7 +31,7 @@ func (w *Writer) beginCommit() {
 		case e.state != inMemory:
 		case r.panicked:
 			// The same deltas would make it panic again, so the next load salvages it.
-			w.refusals[e.id] = maxRefusals
+			w.refusals[e.id] = max(w.refusals[e.id]+1, maxRefusals)
 			w.forget(e)
 		case len(r.pending) > 0:
 			writes = append(writes, r.write(w.config.WebhookFor))

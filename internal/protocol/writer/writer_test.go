@@ -117,6 +117,31 @@ func TestAResponseThatTheStoreRefusesFailsAlone(t *testing.T) {
 	h.expect(h.frame(bad), "Load", "salvage b", "Commit b", "b is failed", "stop run 2")
 }
 
+func TestARefusedResponseThatIsCancelledIsSalvagedOnlyIfTheCancelIsRefusedToo(t *testing.T) {
+	for refusals, want := range map[int][]string{
+		2: {"Load", "Commit a", "a is cancelled", "stop run 1"},
+		3: {"Load", "salvage a", "Commit a", "a is cancelled", "stop run 1"},
+	} {
+		h := newHarness(t)
+		a := h.running("a", 1)
+		h.intercept = func(query writer.Query, run func() writer.Result) writer.Result {
+			if _, isCommit := query.(writer.Commit); isCommit {
+				return writer.Result{Err: memstore.ErrConstraint}
+			}
+			return run()
+		}
+		for refusal := range refusals {
+			h.frame(deltas(a, 1, 1, text("bad")))
+			if refusal == 1 {
+				_, err := h.store.OrderCancel(t.Context(), "t", a, "why")
+				require.NoError(t, err)
+			}
+		}
+		h.intercept = nil
+		h.expect(h.frame(deltas(a, 1, 1, text("bad"))), want...)
+	}
+}
+
 func TestALogThatItsDeltasDoNotGiveIsSalvaged(t *testing.T) {
 	h := newHarness(t)
 	a := h.running("a", 1)
