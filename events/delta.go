@@ -30,6 +30,9 @@ const (
 	KindStart DeltaKind = 10
 	// KindRaw carries Raw, and comes before any text that needs parsing.
 	KindRaw DeltaKind = 11
+	// KindContinue says that the run has joined its output to a transcript. Text is one of the Continue
+	// constants. Any usage that follows covers all attempts. It is sent only if the prompt had a transcript.
+	KindContinue DeltaKind = 12
 )
 
 // What the projector adds, so that folding the stored deltas repeats the log.
@@ -47,7 +50,8 @@ const (
 var kindNames = map[DeltaKind]string{
 	KindText: "text", KindReasoning: "reasoning", KindRefusal: "refusal", KindCall: "call", KindFinish: "finish",
 	KindUsage: "usage", KindError: "error", KindRefused: "refused", KindClose: "close", KindStart: "start",
-	KindRaw: "raw", KindClock: "clock", KindCancel: "cancel", KindLost: "lost", KindAbandon: "abandon",
+	KindRaw: "raw", KindContinue: "continue",
+	KindClock: "clock", KindCancel: "cancel", KindLost: "lost", KindAbandon: "abandon",
 }
 
 func (k DeltaKind) String() string { return kindNames[k] }
@@ -87,6 +91,8 @@ type Delta struct {
 	Problem  *Problem  `json:"problem,omitzero"`
 	Start    *Start    `json:"start,omitzero"`
 	Raw      *Raw      `json:"raw,omitzero"`
+	// TokenIDs are the ids of the tokens that the engine has generated since its last delta, if it reports them.
+	TokenIDs []int `json:"ids,omitzero"`
 	// Time is in Unix seconds.
 	Time int64 `json:"time,omitzero"`
 }
@@ -132,7 +138,7 @@ const (
 // version from what contains them: a frame, or EncodeDeltas.
 func (d *Delta) Append(buf []byte) []byte {
 	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
-		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0
+		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0 && d.TokenIDs == nil
 	tag := byte(d.Kind)
 	if d.RunsOn {
 		tag |= runsOn
@@ -189,7 +195,7 @@ func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
 // valid reports whether the delta is of a known kind, and has the field that this kind carries.
 func (d *Delta) valid() bool {
 	switch d.Kind {
-	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindClock, KindCancel, KindLost, KindAbandon:
+	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindContinue, KindClock, KindCancel, KindLost, KindAbandon:
 		return true
 	case KindCall:
 		return d.Call != nil

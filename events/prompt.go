@@ -12,6 +12,10 @@ type Prompt struct {
 	Items []Item `json:"items"`
 	// Continue asks the engine to go on with the last item, not to start a turn.
 	Continue bool `json:"continue,omitzero"`
+	// FoldVersion is the response's, which says what the projector can make of the worker's deltas. Zero means the first.
+	FoldVersion int `json:"fold_version,omitzero"`
+	// Seed, unless it is zero, is for sampling if the request has none. Every attempt of a response gets the same one.
+	Seed int `json:"-"`
 	// Resume is set when an earlier attempt left committed text.
 	Resume *Resume `json:"-"`
 }
@@ -34,6 +38,8 @@ type Resume struct {
 	Text      string `json:"text,omitzero"`
 	// Tokens is how much of the output budget is spent.
 	Tokens int `json:"tokens"`
+	// Transcript is set from the second fold version on. The fields above Tokens are then empty if the output cannot be continued as text.
+	Transcript *Transcript `json:"transcript,omitzero"`
 }
 
 // DecodePrompt reads an encoded Prompt, followed by a newline and an encoded

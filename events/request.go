@@ -21,7 +21,9 @@ type Request struct {
 	Routes     map[string]Route `json:"routes,omitzero"`
 	ToolChoice ToolChoice       `json:"tool_choice,omitzero"`
 	// SingleCall is parallel_tool_calls:false.
-	SingleCall   bool `json:"single_call,omitzero"`
+	SingleCall bool `json:"single_call,omitzero"`
+	// WholeCalls keeps a call's arguments from clients until the call is whole.
+	WholeCalls   bool `json:"whole_calls,omitzero"`
 	MaxToolCalls *int `json:"max_tool_calls,omitzero"`
 
 	Format           Format `json:"format,omitzero"`

@@ -41,52 +41,54 @@ func (e *Engine) Generate(
 		emit(chatstream.RefusedDelta(events.CodeInvalidPrompt, problem.Message))
 		return events.CloseEOF
 	}
-	if prompt.Resume != nil && !e.canResume(model, prompt.Resume) {
-		emit(chatstream.ErrorDelta("The answer was begun on another model or kind of engine, which this one cannot continue."))
-		return events.CloseEOF
-	}
-
 	g := generation{engine: e, model: model, pace: pace}
-	if prompt.Request.Truncate {
-		return g.runTruncating(ctx, prompt, emit)
+	if prompt.Resume != nil && prompt.Resume.Transcript == nil {
+		return g.continueFirstVersion(ctx, prompt, emit)
 	}
-	return g.run(ctx, prompt, emit)
+	return g.recoveringUsage(ctx, prompt, emit, g.startOrContinue)
 }
 
-// canResume reports whether an interrupted answer was begun on the same model and
-// kind of engine, and, if it was begun as raw text, in the same format.
-func (e *Engine) canResume(model events.Model, resume *events.Resume) bool {
-	if resume.Engine != model.Engine || resume.Model != model.SourceName() {
-		return false
-	}
-	return resume.Format == "" || resume.Format == e.format(model)
-}
-
-// A generation is what the requests of one call of Generate share. Only truncation
-// makes more than one.
+// A generation is what the requests of one call of Generate share. Truncation and
+// continuation can make more than one.
 type generation struct {
 	engine *Engine
 	model  events.Model
 	pace   func() time.Duration
 }
 
-// run makes one request, and gives up on an engine that falls silent.
+// generate has the engine answer a prompt. If the prompt has text to resume from, that is prefilled.
+func (g generation) generate(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
+	if prompt.Request.Truncate {
+		return g.runTruncating(ctx, prompt, emit)
+	}
+	return g.run(ctx, prompt, emit)
+}
+
+// run makes the request for a prompt.
 func (g generation) run(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
+	return g.send(ctx, func(ctx context.Context) (plan, error) { return g.engine.plan(ctx, g.model, prompt) }, emit)
+}
+
+// A planner makes a request, for which it may ask the engine questions.
+type planner func(context.Context) (plan, error)
+
+// send makes one request, and gives up on an engine that falls silent.
+func (g generation) send(ctx context.Context, makePlan planner, emit func(events.Delta)) string {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// The timer first bounds the wait for the reply's headers. Then a stallReader takes it over.
 	stallTimer := time.AfterFunc(g.engine.config.Timeout, func() { cancel(errStalled) })
 	defer stallTimer.Stop()
 
-	closed := g.request(ctx, prompt, stallTimer, emit)
+	closed := g.request(ctx, makePlan, stallTimer, emit)
 	if closed == events.CloseBroken && errors.Is(context.Cause(ctx), errStalled) {
 		return events.CloseStalled
 	}
 	return closed
 }
 
-func (g generation) request(ctx context.Context, prompt *events.Prompt, stallTimer *time.Timer, emit func(events.Delta)) string {
-	plan, err := g.engine.plan(ctx, g.model, prompt)
+func (g generation) request(ctx context.Context, makePlan planner, stallTimer *time.Timer, emit func(events.Delta)) string {
+	plan, err := makePlan(ctx)
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
 	}

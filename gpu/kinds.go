@@ -26,6 +26,8 @@ type kind struct {
 	continueFlag bool
 	// parsesHistory is set if arguments that are not a JSON object fail the request.
 	parsesHistory bool
+	// tokenIDs is set if its chat stream has token ids on request, and its completions route takes them back.
+	tokenIDs bool
 }
 
 var cannotContinue = []events.Feature{events.FeatureContinueAnswer, events.FeatureContinueThought}
@@ -44,7 +46,7 @@ var kinds = map[string]kind{
 		lacks: []events.Feature{events.FeatureContinueThought},
 		extras: strings.Fields(sharedExtras + `min_tokens stop_token_ids bad_words cache_salt structured_outputs
 			guided_json guided_regex guided_choice guided_grammar`),
-		continueFlag: true, parsesHistory: true,
+		continueFlag: true, parsesHistory: true, tokenIDs: true,
 	},
 	sgLang: {
 		lacks:    []events.Feature{events.FeatureContinueThought},

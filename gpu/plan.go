@@ -7,6 +7,7 @@ import (
 
 	"respool/events"
 	"respool/internal/chatstream"
+	"respool/internal/foldversion"
 	"respool/projector/rawformat"
 )
 
@@ -55,15 +56,29 @@ func wantsRaw(model events.Model, format string, prompt *events.Prompt, chat *ch
 	return true
 }
 
-// planChat uses the chat route. An interrupted answer is resumed by prefilling it.
+// planChat uses the chat route.
 func planChat(model events.Model, prompt *events.Prompt, chat *chatRequest, raw *events.Raw) plan {
-	if resume := prompt.Resume; resume != nil {
-		if !prompt.Continue {
-			chat.Messages = append(chat.Messages, message{Role: "assistant"})
-		}
-		chat.prefill(model.Engine, resume.Reasoning, resume.Text)
-	}
+	chat.addResume(model.Engine, prompt)
+	chat.ReturnTokenIDs = kindOf(model.Engine).tokenIDs && rulesOf(prompt).ContinuesAnyOutput
 	return plan{path: "/v1/chat/completions", body: chat.encode(model.Engine), raw: raw}
+}
+
+// addResume prefills the text that the prompt resumes from, if it has any.
+func (c *chatRequest) addResume(engine string, prompt *events.Prompt) {
+	resume := prompt.Resume
+	if resume == nil {
+		return
+	}
+	if !prompt.Continue {
+		c.Messages = append(c.Messages, message{Role: "assistant"})
+	}
+	c.prefill(engine, resume.Reasoning, resume.Text)
+}
+
+// rulesOf returns the rules of the prompt's fold version. A version that this worker lacks has all that its newest has.
+func rulesOf(prompt *events.Prompt) *foldversion.Rules {
+	rules, _ := foldversion.RulesOf(min(max(prompt.FoldVersion, foldversion.First), foldversion.Newest))
+	return rules
 }
 
 // askForRaw keeps the tools in the prompt and turns the engine's parsers off,

@@ -21,6 +21,7 @@ type sampling struct {
 	PresencePenalty  *float64       `json:"presence_penalty,omitzero"`
 	FrequencyPenalty *float64       `json:"frequency_penalty,omitzero"`
 	Stop             []string       `json:"stop,omitzero"`
+	ReturnTokenIDs   bool           `json:"return_token_ids,omitzero"`
 }
 
 type streamOptions struct {
@@ -108,6 +109,7 @@ func newChatRequest(model events.Model, format string, prompt *events.Prompt) *c
 		}
 	}
 	c.setExtras(r, model.Engine)
+	c.setSeed(prompt, model.Engine)
 	c.setTools(r, model.Engine)
 	c.setFormat(r, model.Engine)
 	c.setEffort(chatstream.Effort(r, format), model.Engine)
@@ -140,6 +142,19 @@ func (c *chatRequest) setExtras(r *events.Request, engine string) {
 		c.extras[to] = c.extras[from]
 		delete(c.extras, from)
 	}
+}
+
+// setSeed makes sampling repeatable, so that an interrupted answer can be generated again. An unknown engine might refuse a seed.
+func (c *chatRequest) setSeed(prompt *events.Prompt, engine string) {
+	_, known := kinds[engine]
+	greedy := c.Temperature != nil && *c.Temperature == 0
+	if !known || greedy || prompt.Seed == 0 || c.extras["seed"] != nil {
+		return
+	}
+	if c.extras == nil {
+		c.extras = map[string]json.RawMessage{}
+	}
+	c.extras["seed"] = events.JSON(prompt.Seed)
 }
 
 // setTools offers only what may be called, so that tool_choice "none" and

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"hash/crc32"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -28,6 +29,7 @@ func (e *engineLoop) execute(generating context.Context, model events.Model, job
 	closed := events.CloseReleased
 	prompt := e.awaitPrompt(ctx, r, job)
 	if prompt != nil {
+		prompt.Seed = seedOf(job.ResponseID)
 		traced, span := tracing.Start(tracing.Under(ctx, prompt.Request.Trace), "generate")
 		closed = e.engine.Generate(traced, model, prompt, r.send, r.link.pace)
 		span.SetAttributes(
@@ -48,6 +50,9 @@ func (e *engineLoop) execute(generating context.Context, model events.Model, job
 	e.slots.release(job.Background)
 	<-r.stopped.Done()
 }
+
+// seedOf derives a seed from a response's random id, so that every worker has the same one. It is positive, and fits any engine's integer.
+func seedOf(responseID string) int { return 1 + int(crc32.ChecksumIEEE([]byte(responseID))>>2) }
 
 // awaitPrompt returns the run's prompt once it owns its attempt, or nil if there is nothing to generate.
 func (e *engineLoop) awaitPrompt(ctx context.Context, r *run, job *bus.Delivery) *events.Prompt {

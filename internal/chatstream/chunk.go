@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"respool/events"
 )
@@ -36,7 +37,7 @@ func decodeChunk(data []byte, sawOutput bool, emit func(events.Delta)) {
 		if sawOutput {
 			choice.Message = nil
 		}
-		choice.emitDeltas(emit)
+		choice.emitWithTokenIDs(emit)
 	}
 	if c.Usage != nil && c.Usage.Prompt+c.Usage.Completion > 0 {
 		emit(events.Delta{Kind: events.KindUsage, Usage: c.Usage.convert()})
@@ -66,6 +67,23 @@ func (c *chunk) isError() bool {
 		return c.Object == "error"
 	default:
 		return true
+	}
+}
+
+// emitWithTokenIDs puts the choice's token ids on its first delta of output. If it has no output, they get an empty text.
+func (c *choice) emitWithTokenIDs(emit func(events.Delta)) {
+	if len(c.TokenIDs) == 0 {
+		c.emitDeltas(emit)
+		return
+	}
+	var deltas []events.Delta
+	c.emitDeltas(func(d events.Delta) { deltas = append(deltas, d) })
+	if len(deltas) == 0 || !IsOutput(deltas[0].Kind) {
+		deltas = slices.Insert(deltas, 0, events.Delta{Kind: events.KindText})
+	}
+	deltas[0].TokenIDs = c.TokenIDs
+	for _, d := range deltas {
+		emit(d)
 	}
 }
 

@@ -25,7 +25,9 @@ type choice struct {
 	// StopReason is vLLM's and MatchedStop is SGLang's. A number is a token id.
 	StopReason  json.RawMessage `json:"stop_reason"`
 	MatchedStop json.RawMessage `json:"matched_stop"`
-	Logprobs    struct {
+	// TokenIDs is what vLLM sends when it is asked to.
+	TokenIDs []int `json:"token_ids"`
+	Logprobs struct {
 		Content []logprob `json:"content"`
 	} `json:"logprobs"`
 }

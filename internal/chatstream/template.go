@@ -69,7 +69,7 @@ func (d *chunkDecoder) learn(data []byte, delta events.Delta) {
 
 // isBareText reports whether deltas are one piece of text or reasoning, and nothing else.
 func isBareText(deltas []events.Delta) bool {
-	if len(deltas) != 1 || deltas[0].Logprobs != nil {
+	if len(deltas) != 1 || deltas[0].Logprobs != nil || deltas[0].TokenIDs != nil {
 		return false
 	}
 	return deltas[0].Kind == events.KindText || deltas[0].Kind == events.KindReasoning

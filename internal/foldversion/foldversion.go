@@ -19,7 +19,7 @@ const (
 	// LastReleased is the newest version that users may have stored. It and all before it never change.
 	LastReleased = 1
 	// Newest is the newest version that this build has.
-	Newest = 1
+	Newest = 2
 )
 
 // Rules are the switches and numbers of one version. Code asks for a switch by
@@ -29,6 +29,11 @@ type Rules struct {
 	JSON eventjson.Layout
 	// RawFormats are the formats of package rawformat that the version parses. Any other fails the response.
 	RawFormats []string
+	// RepairsRawText reads more of what models really write. See rawformat.Options.
+	RepairsRawText bool
+
+	// ContinuesAnyOutput gives a further attempt a transcript, so that it can go on in a thought, a call or JSON.
+	ContinuesAnyOutput bool
 
 	// A response fails when its output passes one of these limits. A projector
 	// keeps a running response in memory, and an engine may never stop.
@@ -46,12 +51,13 @@ type Rules struct {
 // versions has the rules of each version from First to Newest.
 var versions = map[int]*Rules{
 	1: version1(),
+	2: version2(),
 }
 
 // A later version's function calls the one before it, and changes the switches that differ.
 func version1() *Rules {
 	return &Rules{
-		RawFormats:                 []string{"hermes", "qwen3", "qwen3-coder", "deepseek-r1", "gemma4", "harmony", "llama3", "mistral"},
+		RawFormats:                 rawFormats1,
 		MaxOutputBytes:             32 << 20,
 		MaxDeltas:                  1_000_000,
 		MaxItems:                   4096,
@@ -59,6 +65,14 @@ func version1() *Rules {
 		MaxInterruptions:           8,
 		MaxAttemptsWithoutProgress: 4,
 	}
+}
+
+func version2() *Rules {
+	rules := version1()
+	rules.RawFormats = rawFormats2
+	rules.RepairsRawText = true
+	rules.ContinuesAnyOutput = true
+	return rules
 }
 
 // ErrUnknown is for a version that only a later release has.

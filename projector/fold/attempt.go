@@ -24,6 +24,8 @@ type run struct {
 	deltas int
 	// parsedCall says that the engine sent a call that it had parsed itself.
 	parsedCall bool
+	// continued says that the worker went on from a transcript, and so reports the usage of all attempts together.
+	continued bool
 }
 
 func (r *run) count(d *events.Delta) {
@@ -44,6 +46,8 @@ type earlierAttempts struct {
 	retries retryPolicy
 	usage   *events.Usage
 	resume  *events.Resume
+	// parsedCall says that the output so far has a call that an engine parsed.
+	parsedCall bool
 }
 
 func (f *Fold) start(start *events.Start) {
@@ -99,6 +103,9 @@ func (f *Fold) endAttempt() {
 // usage returns the engine's last report, with output summed over attempts. An
 // attempt that made no report is counted by its deltas.
 func (f *Fold) usage() *events.Usage {
+	if f.run.continued && f.run.usage != nil {
+		return new(*f.run.usage)
+	}
 	earlier := f.earlier.usage
 	if f.run.usage == nil && f.run.deltas == 0 {
 		return earlier
@@ -142,47 +149,18 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 		// Clients have seen nothing, so the next attempt starts afresh.
 		f.resetBuffers()
 	case f.run.deltas > 0:
-		next.resume = f.textToResume()
+		next.resume = f.resumePoint()
 		if next.resume == nil {
 			return false
 		}
 		next.resume.Tokens = usage.OutputTokens
 		next.usage = usage
+		next.parsedCall = next.parsedCall || f.run.parsedCall
 	}
 	f.earlier = next
 	f.run = run{}
 	f.state = State{Attempt: f.state.Attempt + 1}
 	return true
-}
-
-// textToResume returns the output so far, or nil if no engine is known to continue it correctly.
-func (f *Fold) textToResume() *events.Resume {
-	model := f.run.model
-	inThought := f.out.items[len(f.out.items)-1].kind == events.KindReasoning
-	engineCanContinue := model.Has(events.FeatureContinueAnswer) && (!inThought || model.Has(events.FeatureContinueThought))
-	if !engineCanContinue || f.run.parsedCall || f.run.BudgetSpent || f.request.Constrained() {
-		return nil
-	}
-	resume := &events.Resume{Engine: model.Engine, Model: model.SourceName()}
-	if f.raw != nil {
-		if f.raw.mixed {
-			return nil
-		}
-		resume.Format, resume.Text = f.raw.format, f.raw.fed.String()
-		return resume
-	}
-	// A chat message contains one thought and then one answer.
-	rest := f.out.items
-	if rest[0].kind == events.KindReasoning {
-		resume.Reasoning, rest = rest[0].text.String(), rest[1:]
-	}
-	if len(rest) > 0 && rest[0].kind == events.KindText {
-		resume.Text, rest = rest[0].text.String(), rest[1:]
-	}
-	if len(rest) > 0 {
-		return nil
-	}
-	return resume
 }
 
 func (f *Fold) endResponse(usage *events.Usage) {

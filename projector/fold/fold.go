@@ -9,6 +9,7 @@ package fold
 import (
 	"respool/events"
 	"respool/internal/foldversion"
+	"respool/internal/transcript"
 )
 
 // Version is the newest version of the fold. Each version makes its own events
@@ -26,6 +27,8 @@ type Fold struct {
 	text  *texts
 	calls *calls
 	raw   *rawText
+	// said is the output so far, for a further attempt to go on from.
+	said transcript.Recorder
 	// runOn is the text of the deltas that share the next one's event.
 	runOn []byte
 
@@ -95,6 +98,7 @@ func (f *Fold) resetBuffers() {
 	f.text = &texts{out: f.out}
 	f.calls = &calls{out: f.out, request: f.request}
 	f.raw = nil
+	f.said = transcript.Recorder{}
 }
 
 // State reports where the response stands.
@@ -150,6 +154,9 @@ func (f *Fold) abandon(reason string) {
 }
 
 func (f *Fold) applyToRun(d *events.Delta) {
+	if f.rules.ContinuesAnyOutput {
+		f.said.Add(d)
+	}
 	switch d.Kind {
 	case events.KindText, events.KindReasoning, events.KindRefusal:
 		f.run.count(d)
@@ -160,11 +167,15 @@ func (f *Fold) applyToRun(d *events.Delta) {
 		f.restartParser()
 		accepted := f.calls.addFragment(d.Call, d.Text)
 		if !accepted {
+			// A further attempt would repeat the fragment, and end as if the call had it.
+			f.run.final = true
 			f.run.Errored = true
 			f.run.problem = &events.Problem{Message: "The engine added to a tool call that it had already finished."}
 		}
 	case events.KindRaw:
 		f.startRaw(d.Raw)
+	case events.KindContinue:
+		f.run.continued = true
 	case events.KindFinish:
 		f.run.finish(d)
 	case events.KindUsage:

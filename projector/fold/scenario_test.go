@@ -105,7 +105,9 @@ func describeResume(r *events.Resume) []byte {
 		Reasoning string `json:"reasoning,omitzero"`
 		Text      string `json:"text,omitzero"`
 		Tokens    int    `json:"tokens"`
-	}{r.Engine, r.Model, r.Format, r.Reasoning, r.Text, r.Tokens})
+
+		Transcript *events.Transcript `json:"transcript,omitzero"`
+	}{r.Engine, r.Model, r.Format, r.Reasoning, r.Text, r.Tokens, r.Transcript})
 }
 
 func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {

@@ -48,6 +48,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	if err != nil {
 		return nil, err
 	}
+	p.Prompt.FoldVersion = version
 	r := &p.Prompt.Request
 	now := time.Now()
 	id := NewID(now)

@@ -32,8 +32,8 @@ func appendTextInParts(pieces [][]byte, delta events.Delta) [][]byte {
 		cut := cutBetweenCharacters(rest)
 		delta.Text, rest = rest[:cut], rest[cut:]
 		pieces = AppendPieces(pieces, delta)
-		// Only the first part has the logprobs and a call's name.
-		delta.Logprobs = nil
+		// Only the first part has the logprobs, the token ids and a call's name.
+		delta.Logprobs, delta.TokenIDs = nil, nil
 		if delta.Call != nil {
 			delta.Call = &events.CallHead{Index: delta.Call.Index, ID: delta.Call.ID}
 		}

@@ -1,0 +1,71 @@
+package gpu
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"respool/events"
+	"respool/internal/transcript"
+)
+
+// continueFromIDs gives the engine the very tokens that it generated, so nothing
+// is tokenised afresh and no template sees the output.
+func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
+	earlier := prompt.Resume.Transcript
+	ids := earlier.TokenIDs
+	if !kindOf(g.model.Engine).tokenIDs || len(ids) == 0 || !hasBudgetLeft(prompt, len(ids)) || !needsNoChatRoute(prompt) {
+		return "", false
+	}
+	first := g.engine.fit(ctx, g.model, withResume(prompt, nil))
+	shown, err := g.show(ctx, first)
+	if err != nil || !g.idsMatchText(ctx, earlier) {
+		return "", false
+	}
+
+	chat := newChatRequest(g.model, g.engine.format(g.model), first)
+	chat.ReturnTokenIDs = true
+	// Unlike the chat route, this one has a default budget of a few tokens.
+	room := g.model.Context - len(shown.ids)
+	if budget := first.Request.MaxOutputTokens; budget != nil && (g.model.Context == 0 || *budget < room) {
+		room = *budget
+	}
+	if room <= len(ids) {
+		return "", false
+	}
+	chat.MaxTokens = new(room - len(ids))
+	request := struct {
+		sampling
+		Prompt              []int `json:"prompt"`
+		SkipSpecialTokens   bool  `json:"skip_special_tokens"`
+		SpacesBetweenTokens bool  `json:"spaces_between_special_tokens"`
+	}{sampling: chat.sampling, Prompt: slices.Concat(shown.ids, ids), SkipSpecialTokens: earlier.Format == ""}
+	makePlan := func(context.Context) (plan, error) {
+		return plan{path: "/v1/completions", body: withExtras(request, chat.extras)}, nil
+	}
+	s := seam{way: events.ContinueIDs, emit: emit, matcher: transcript.NewMatcher(nil), prefilledTokens: len(ids)}
+	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, makePlan, s.pass) })
+}
+
+// needsNoChatRoute reports whether the rest of the output can come from the
+// completions route, which has no parsers, images or chat logprobs, and starts a grammar from its root.
+func needsNoChatRoute(prompt *events.Prompt) bool {
+	request, earlier := &prompt.Request, prompt.Resume.Transcript
+	hasImages := slices.ContainsFunc(prompt.Items, func(item events.Item) bool { return slices.ContainsFunc(item.Parts(), isImage) })
+	if hasImages || request.Logprobs || request.Constrained() {
+		return false
+	}
+	if earlier.Format != "" {
+		// An engine may parse some of the text although it was asked not to.
+		return len(earlier.Segments) == 1 && earlier.Segments[0].Kind == events.KindText
+	}
+	inAnswer := earlier.Segments[len(earlier.Segments)-1].Kind == events.KindText
+	return inAnswer && len(request.CallableTools()) == 0
+}
+
+// idsMatchText reports whether the ids end with the text that clients have. They do not if
+// the engine was keeping some text back, or if an earlier attempt went on from text.
+func (g generation) idsMatchText(ctx context.Context, earlier *events.Transcript) bool {
+	text, err := g.engine.detokenize(ctx, g.model, earlier.TokenIDs)
+	return err == nil && strings.HasSuffix(text, earlier.Segments[len(earlier.Segments)-1].Text)
+}

@@ -1,0 +1,79 @@
+package gpu
+
+import (
+	"context"
+	"strings"
+	"unicode"
+
+	"respool/events"
+	"respool/internal/transcript"
+)
+
+// continueFromText gives the engine the output as the start of its message.
+//
+// Whitespace at its end is first left out, and the engine must generate it again. Many templates
+// would trim it, and a tokeniser would join it into other tokens than the model chose.
+func (g generation) continueFromText(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
+	whole := prompt.Resume
+	if whole.Reasoning+whole.Text == "" {
+		return "", false
+	}
+	trimmed, space := withoutTrailingSpace(whole)
+	if space.Text == "" {
+		return g.prefill(ctx, prompt, nil, emit)
+	}
+	closed, worked := g.prefill(ctx, withResume(prompt, trimmed), []events.Segment{space}, emit)
+	if worked {
+		return closed, true
+	}
+	return g.prefill(ctx, prompt, nil, emit)
+}
+
+func withoutTrailingSpace(resume *events.Resume) (*events.Resume, events.Segment) {
+	trimmed := *resume
+	last, kind := &trimmed.Text, events.KindText
+	if trimmed.Text == "" {
+		last, kind = &trimmed.Reasoning, events.KindReasoning
+	}
+	kept := strings.TrimRightFunc(*last, unicode.IsSpace)
+	space := events.Segment{Kind: kind, Text: (*last)[len(kept):]}
+	*last = kept
+	return &trimmed, space
+}
+
+// prefill continues the text of prompt.Resume, and expects the engine to repeat the given output first.
+func (g generation) prefill(
+	ctx context.Context, prompt *events.Prompt, repeated []events.Segment, emit func(events.Delta),
+) (string, bool) {
+	resume := *prompt.Resume
+	tokens, survives := g.inspectPrefill(ctx, prompt)
+	if !survives || !hasBudgetLeft(prompt, tokens) {
+		return "", false
+	}
+	resume.Tokens = tokens
+	earlier := resume.Transcript
+	s := seam{
+		way: events.ContinueText, emit: emit, format: earlier.Format, matcher: transcript.NewMatcher(repeated),
+		check: &restartCheck{earlier: earlier.Segments}, prefilledTokens: tokens,
+	}
+	return s.join(ctx, func(ctx context.Context) string { return g.generate(ctx, withResume(prompt, &resume), s.pass) })
+}
+
+// inspectPrefill asks the engine what the model would be shown. It returns how many tokens
+// the text adds to the prompt, and whether the prompt then really ends with that text.
+func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) (tokens int, survives bool) {
+	resume := prompt.Resume
+	text := resume.Text
+	if text == "" {
+		text = resume.Reasoning
+	}
+	without, errWithout := g.show(ctx, withResume(prompt, nil))
+	with, errWith := g.show(ctx, prompt)
+	if errWithout != nil || errWith != nil {
+		// Unseen, trailing whitespace is safe only with llama-server, which adds the text after its template has run.
+		endsInSpace := strings.TrimRightFunc(text, unicode.IsSpace) != text
+		return resume.Tokens, !endsInSpace || g.model.Engine == llamaCpp
+	}
+	// A template may trim the text's start too, which does no harm.
+	return max(len(with.ids)-len(without.ids), 0), strings.HasSuffix(with.text, strings.TrimLeftFunc(text, unicode.IsSpace))
+}

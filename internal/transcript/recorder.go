@@ -1,0 +1,88 @@
+// Package transcript records what a model has generated, and recognises it when
+// it is generated again. Both ignore how the engine cuts its output into deltas.
+package transcript
+
+import (
+	"cmp"
+	"slices"
+
+	"respool/events"
+)
+
+// A Recorder joins deltas into segments. The zero value is empty.
+type Recorder struct {
+	segments []segment
+	// ids has every token id so far. The first idsWithText of them have had their text sent.
+	ids         []int
+	idsWithText int
+}
+
+type segment struct {
+	kind events.DeltaKind
+	call events.CallHead
+	text []byte
+}
+
+// Add records a delta. It ignores one that is not the model's output.
+func (r *Recorder) Add(d *events.Delta) {
+	r.ids = append(r.ids, d.TokenIDs...)
+	if !hasOutput(d) {
+		return
+	}
+	r.idsWithText = len(r.ids)
+	if len(r.segments) == 0 || !r.segments[len(r.segments)-1].isContinuedBy(d) {
+		r.segments = append(r.segments, segment{kind: d.Kind})
+	}
+	r.segments[len(r.segments)-1].add(d)
+}
+
+func hasOutput(d *events.Delta) bool {
+	return d.Kind.IsModelOutput() && (d.Text != "" || d.Call != nil)
+}
+
+// isContinuedBy reports whether a delta belongs to the segment. Engines tell calls apart by their index, or else by their id.
+func (s *segment) isContinuedBy(d *events.Delta) bool {
+	if d.Kind != s.kind || d.Call == nil {
+		return d.Kind == s.kind
+	}
+	otherIndex := d.Call.Index != nil && s.call.Index != nil && *d.Call.Index != *s.call.Index
+	otherID := d.Call.ID != "" && s.call.ID != "" && d.Call.ID != s.call.ID
+	return !otherIndex && !otherID
+}
+
+func (s *segment) add(d *events.Delta) {
+	s.text = append(s.text, d.Text...)
+	s.addHead(d.Call)
+}
+
+func (s *segment) addHead(head *events.CallHead) {
+	if head != nil {
+		s.call = events.CallHead{
+			Index: cmp.Or(s.call.Index, head.Index), ID: cmp.Or(s.call.ID, head.ID), Name: cmp.Or(s.call.Name, head.Name),
+		}
+	}
+}
+
+// Segments returns what has been recorded.
+func (r *Recorder) Segments() []events.Segment {
+	segments := make([]events.Segment, len(r.segments))
+	for i, s := range r.segments {
+		segments[i] = events.Segment{Kind: s.kind, Text: string(s.text), Call: s.call}
+	}
+	return segments
+}
+
+// TokenIDs returns the ids of the recorded text. It leaves out later ones, whose text the engine has not sent yet.
+func (r *Recorder) TokenIDs() []int { return slices.Clone(r.ids[:r.idsWithText]) }
+
+// From returns a recorder that has these segments already.
+func From(segments []events.Segment) *Recorder {
+	r := &Recorder{}
+	for _, s := range segments {
+		r.segments = append(r.segments, segment{kind: s.Kind, call: s.Call, text: []byte(s.Text)})
+	}
+	return r
+}
+
+// DropIDsWithoutText forgets the ids that TokenIDs leaves out. A further attempt generates those tokens again.
+func (r *Recorder) DropIDsWithoutText() { r.ids = r.ids[:r.idsWithText] }
