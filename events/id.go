@@ -39,6 +39,7 @@ func IsConversationID(id string) bool {
 
 var itemPrefixes = map[ItemType]string{
 	Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco", CustomCall: "ctc", CustomCallOutput: "ctco",
+	ToolSearchCall: "tsc", ToolSearchOutput: "tso",
 }
 
 // OutputItemID derives the id of a response's output item.

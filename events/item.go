@@ -32,14 +32,18 @@ const (
 	FunctionCallOutput ItemType = "function_call_output"
 	CustomCall         ItemType = "custom_tool_call"
 	CustomCallOutput   ItemType = "custom_tool_call_output"
+	ToolSearchCall     ItemType = "tool_search_call"
+	ToolSearchOutput   ItemType = "tool_search_output"
 	ItemReference      ItemType = "item_reference"
 )
 
-// IsCall reports whether the item calls a tool, of either kind.
-func (t ItemType) IsCall() bool { return t == FunctionCall || t == CustomCall }
+// IsCall reports whether the item calls a tool, of any kind.
+func (t ItemType) IsCall() bool { return t == FunctionCall || t == CustomCall || t == ToolSearchCall }
 
 // IsOutput reports whether the item is the result of a call.
-func (t ItemType) IsOutput() bool { return t == FunctionCallOutput || t == CustomCallOutput }
+func (t ItemType) IsOutput() bool {
+	return t == FunctionCallOutput || t == CustomCallOutput || t == ToolSearchOutput
+}
 
 // The phases of an assistant's message.
 const (
@@ -72,14 +76,19 @@ type Item struct {
 	CallID    string `json:"call_id,omitzero"`
 	Namespace string `json:"namespace,omitzero"`
 	Name      string `json:"name,omitzero"`
-	// Arguments are a function's, and Input is a custom tool's.
+	// Arguments are a function's or a tool search's, and Input is a custom tool's.
 	Arguments string      `json:"arguments,omitzero"`
 	Input     string      `json:"input,omitzero"`
 	Output    *CallOutput `json:"output,omitzero"`
+	// Tools are those that a tool search found. Its output has them in place of Output.
+	Tools []Tool `json:"tools,omitzero"`
 }
 
 // MarshalJSON keeps a call's name and arguments even when they are empty.
 func (i Item) MarshalJSON() ([]byte, error) {
+	if i.Type == ToolSearchCall || i.Type == ToolSearchOutput {
+		return i.toolSearchJSON(), nil
+	}
 	out := struct {
 		Type      ItemType    `json:"type"`
 		ID        string      `json:"id"`
@@ -109,6 +118,20 @@ func (i Item) MarshalJSON() ([]byte, error) {
 	return JSON(&out), nil
 }
 
+// UnmarshalJSON reverses MarshalJSON.
+func (i *Item) UnmarshalJSON(data []byte) error {
+	type plain Item
+	in := struct {
+		*plain
+		Arguments *argumentsText `json:"arguments"`
+	}{(*plain)(i), (*argumentsText)(&i.Arguments)}
+	err := json.Unmarshal(data, &in)
+	if i.Type == ToolSearchCall {
+		i.Name = ToolSearchFunction
+	}
+	return err
+}
+
 // FromAssistant reports whether the model is the item's author.
 func (i Item) FromAssistant() bool {
 	return i.Role == Assistant || i.Type == Reasoning || i.Type.IsCall()
@@ -118,11 +141,13 @@ func (i Item) FromAssistant() bool {
 // engine could go on with.
 func (i Item) Continuable() bool { return i.Role == Assistant || i.Type == Reasoning }
 
-// Text is what the item says: its text, its thought or its arguments.
+// Text is what the item says: its text, its thought, its arguments or its result.
 func (i Item) Text() string {
 	switch {
 	case i.Type.IsCall():
 		return i.Arguments + i.Input
+	case i.Type == ToolSearchOutput:
+		return string(JSON(orEmpty(i.Tools)))
 	case i.Output != nil && i.Output.Parts == nil:
 		return i.Output.Text
 	case i.Type == Reasoning && len(i.Content) == 0:

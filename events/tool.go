@@ -21,6 +21,7 @@ const (
 	ToolFunction  = "function"
 	ToolCustom    = "custom"
 	ToolNamespace = "namespace"
+	ToolSearch    = "tool_search"
 )
 
 // A Tool is something that the model may call, or a namespace of them.
@@ -44,6 +45,9 @@ type InputFormat struct {
 
 // MarshalJSON writes a function's fields for a function only.
 func (t Tool) MarshalJSON() ([]byte, error) {
+	if t.Type == ToolSearch {
+		return t.toolSearchJSON(), nil
+	}
 	if t.Type != ToolCustom && t.Type != ToolNamespace {
 		type plain Tool
 		return JSON(plain(t)), nil
@@ -66,6 +70,8 @@ type Route struct {
 	Namespace string `json:"namespace,omitzero"`
 	Name      string `json:"name"`
 	Custom    bool   `json:"custom,omitzero"`
+	// Search marks the function that stands for a tool search, which the client runs. Name is then ToolSearchFunction.
+	Search bool `json:"search,omitzero"`
 }
 
 // CustomArgument is the one parameter of the function that stands for a custom tool.

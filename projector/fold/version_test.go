@@ -19,7 +19,8 @@ func TestTheNewestVersionWritesEveryField(t *testing.T) {
 	require.NoError(t, err)
 	var p events.Payload
 	fill(reflect.ValueOf(&p).Elem(), 0)
-	// Only a call's output has this field, and the fold makes no such item.
+	// Only a call's output has these fields, and the fold makes no such item.
+	p.Item.Tools, p.Response.Output[0].Tools = nil, nil
 	p.Item.Output, p.Response.Output[0].Output = nil, nil
 	require.Equal(t, string(p.Event().Data), string(rules.JSON.Event(&p).Data),
 		"add the field to internal/eventjson, behind a switch of a new fold version (docs/contributing.md)")
