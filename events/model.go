@@ -16,6 +16,9 @@ type Model struct {
 	Lacks  []Feature `json:"lacks,omitzero"`
 	// Context is how many tokens a prompt and its answer may have, where the engine says.
 	Context int `json:"context,omitzero"`
+	// EnforcesSchema says that the engine is known to keep its answer to a JSON format. Otherwise the fold
+	// checks the answer. It is not a Feature, because an engine is taken to have every feature that it does not lack.
+	EnforcesSchema bool `json:"enforces_schema,omitzero"`
 }
 
 // SourceName is what the engine calls the model.
