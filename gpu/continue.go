@@ -57,7 +57,7 @@ func (g generation) continueFirstVersion(ctx context.Context, prompt *events.Pro
 // sameModel reports whether output was begun on the same model and kind of
 // engine, and, if it was begun as raw text, in the same format.
 func (g generation) sameModel(engine, model, format string) bool {
-	return engine == g.model.Engine && model == g.model.SourceName() && (format == "" || format == g.engine.format(g.model))
+	return engine == g.model.Engine && model == g.model.SourceName() && (format == "" || format == g.format)
 }
 
 // generateAgain sends the first attempt's request, and drops the output while it repeats the transcript.

@@ -14,16 +14,16 @@ import (
 func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
 	earlier := prompt.Resume.Transcript
 	ids := earlier.TokenIDs
-	if !kindOf(g.model.Engine).tokenIDs || len(ids) == 0 || !hasBudgetLeft(prompt, len(ids)) || !needsNoChatRoute(prompt) {
+	if !g.kind.tokenizer.streamsIDs || len(ids) == 0 || !hasBudgetLeft(prompt, len(ids)) || !needsNoChatRoute(prompt) {
 		return "", false
 	}
-	first := g.engine.fit(ctx, g.model, withResume(prompt, nil))
+	first := g.fit(ctx, withResume(prompt, nil))
 	shown, err := g.show(ctx, first)
 	if err != nil || !g.idsMatchText(ctx, earlier) {
 		return "", false
 	}
 
-	chat := newChatRequest(g.model, g.engine.format(g.model), first)
+	chat := g.newChatRequest(first)
 	chat.ReturnTokenIDs = true
 	// Unlike the chat route, this one has a default budget of a few tokens.
 	room := g.model.Context - len(shown.ids)
@@ -66,6 +66,6 @@ func needsNoChatRoute(prompt *events.Prompt) bool {
 // idsMatchText reports whether the ids end with the text that clients have. They do not if
 // the engine was keeping some text back, or if an earlier attempt went on from text.
 func (g generation) idsMatchText(ctx context.Context, earlier *events.Transcript) bool {
-	text, err := g.engine.detokenize(ctx, g.model, earlier.TokenIDs)
+	text, err := g.detokenize(ctx, earlier.TokenIDs)
 	return err == nil && strings.HasSuffix(text, earlier.Segments[len(earlier.Segments)-1].Text)
 }

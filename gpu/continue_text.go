@@ -70,9 +70,9 @@ func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) (
 	without, errWithout := g.show(ctx, withResume(prompt, nil))
 	with, errWith := g.show(ctx, prompt)
 	if errWithout != nil || errWith != nil {
-		// Unseen, trailing whitespace is safe only with llama-server, which adds the text after its template has run.
+		// Unseen, trailing whitespace is safe only with an engine that adds the text after its template has run.
 		endsInSpace := strings.TrimRightFunc(text, unicode.IsSpace) != text
-		return resume.Tokens, !endsInSpace || g.model.Engine == llamaCpp
+		return resume.Tokens, !endsInSpace || g.kind.history.prefillsAfterTemplate
 	}
 	// A template may trim the text's start too, which does no harm.
 	return max(len(with.ids)-len(without.ids), 0), strings.HasSuffix(with.text, strings.TrimLeftFunc(text, unicode.IsSpace))

@@ -17,8 +17,7 @@ func (g generation) recoveringUsage(ctx context.Context, prompt *events.Prompt, 
 	closed := generate(ctx, prompt, watch.pass)
 
 	// An unknown engine may end every stream without usage or [DONE].
-	_, known := kinds[g.model.Engine]
-	broke := closed == events.CloseBroken || known && closed == events.CloseEOF
+	broke := closed == events.CloseBroken || g.kind.endsWithDone && closed == events.CloseEOF
 	if broke && watch.finished && !watch.hasUsage && watch.tokens <= shortOutput && ctx.Err() == nil {
 		g.repeatForUsage(ctx, withResume(prompt, nil), watch.output.Segments(), emit)
 	}

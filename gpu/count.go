@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,8 +12,8 @@ import (
 
 // Count asks the engine's tokenizer how long a prompt is. It never estimates.
 func (e *Engine) Count(ctx context.Context, model events.Model, prompt *events.Prompt) events.Count {
-	chat := newChatRequest(model, e.format(model), e.fit(ctx, model, prompt))
-	tokens, err := e.count(ctx, model, chat)
+	g := e.newGeneration(model, nil)
+	tokens, err := g.count(ctx, g.fit(ctx, prompt))
 	if err != nil {
 		return events.Count{Problem: countProblem(err, prompt.Request.Model)}
 	}
@@ -36,37 +35,7 @@ func countProblem(err error, model string) *events.Problem {
 	return problem
 }
 
-func (e *Engine) count(ctx context.Context, model events.Model, chat *chatRequest) (int, error) {
-	path := "/tokenize"
-	body := events.JSON(struct {
-		Model string `json:"model"`
-		conversation
-	}{model.SourceName(), chat.conversation})
-	switch model.Engine {
-	case sgLang:
-		path = "/v1/tokenize"
-	case llamaCpp:
-		chat.Logprobs, chat.TopLogprobs = false, nil
-		text, err := e.render(ctx, chat)
-		if err != nil {
-			return 0, err
-		}
-		body = events.JSON(struct {
-			Content    string `json:"content"`
-			AddSpecial bool   `json:"add_special"`
-		}{text, true})
-	}
-	var reply struct {
-		Count  int               `json:"count"`
-		Tokens []json.RawMessage `json:"tokens"`
-	}
-	if err := e.call(ctx, path, body, &reply); err != nil {
-		return 0, err
-	}
-	tokens := max(reply.Count, len(reply.Tokens))
-	if tokens == 0 {
-		// A tokenizer that knows nothing of messages finds no text in the request.
-		return 0, &chatstream.StatusError{Status: http.StatusNotImplemented}
-	}
-	return tokens, nil
+func (g generation) count(ctx context.Context, prompt *events.Prompt) (int, error) {
+	tokenized, err := g.tokenize(ctx, g.newChatRequest(prompt), "")
+	return tokenized.count, err
 }

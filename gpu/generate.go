@@ -41,7 +41,7 @@ func (e *Engine) Generate(
 		emit(chatstream.RefusedDelta(events.CodeInvalidPrompt, problem.Message))
 		return events.CloseEOF
 	}
-	g := generation{engine: e, model: model, pace: pace}
+	g := e.newGeneration(model, pace)
 	if prompt.Resume != nil && prompt.Resume.Transcript == nil {
 		return g.continueFirstVersion(ctx, prompt, emit)
 	}
@@ -53,7 +53,14 @@ func (e *Engine) Generate(
 type generation struct {
 	engine *Engine
 	model  events.Model
+	kind   *kind
+	// format is the raw format that the model is configured with, or "" if the engine parses its output.
+	format string
 	pace   func() time.Duration
+}
+
+func (e *Engine) newGeneration(model events.Model, pace func() time.Duration) generation {
+	return generation{engine: e, model: model, kind: kindOf(model.Engine), format: e.format(model), pace: pace}
 }
 
 // generate has the engine answer a prompt. If the prompt has text to resume from, that is prefilled.
@@ -66,7 +73,7 @@ func (g generation) generate(ctx context.Context, prompt *events.Prompt, emit fu
 
 // run makes the request for a prompt.
 func (g generation) run(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
-	return g.send(ctx, func(ctx context.Context) (plan, error) { return g.engine.plan(ctx, g.model, prompt) }, emit)
+	return g.send(ctx, func(ctx context.Context) (plan, error) { return g.plan(ctx, prompt) }, emit)
 }
 
 // A planner makes a request, for which it may ask the engine questions.

@@ -76,11 +76,11 @@ func convertParts(parts []events.Part) []contentPart {
 	return converted
 }
 
-// A transcript lays history out as chat templates need it: one system message,
+// A history lays history out as chat templates need it: one system message,
 // first; adjacent items of the assistant as one message with its calls; and their results
 // straight after it, in the order of the calls.
-type transcript struct {
-	engine   string
+type history struct {
+	facts    historyFacts
 	items    []events.Item
 	outputs  map[int]int
 	messages []message
@@ -88,8 +88,8 @@ type transcript struct {
 	pending []int
 }
 
-func buildMessages(prompt *events.Prompt, engine string) []message {
-	t := transcript{engine: engine, items: prompt.Items}
+func buildMessages(prompt *events.Prompt, facts historyFacts) []message {
+	t := history{facts: facts, items: prompt.Items}
 	t.outputs, _ = events.PairCalls(prompt.Items)
 	var system []string
 	if text := prompt.Request.Instructions; text != nil && *text != "" {
@@ -136,7 +136,7 @@ func (j *joiner) add(item events.Item) {
 }
 
 // flushAssistant writes the pending items as one message, followed by the results of its calls.
-func (t *transcript) flushAssistant() {
+func (t *history) flushAssistant() {
 	if len(t.pending) == 0 {
 		return
 	}
@@ -174,14 +174,14 @@ func (t *transcript) flushAssistant() {
 
 // arguments returns a call's arguments for the history. Malformed ones are wrapped in
 // an object, or the engine would refuse the request that tells the model of its mistake.
-func (t *transcript) arguments(call events.Item) string {
+func (t *history) arguments(call events.Item) string {
 	text := strings.TrimSpace(call.Arguments)
 	switch {
 	case call.Type == events.CustomCall:
 		return string(events.JSON(map[string]string{events.CustomArgument: call.Input}))
 	case text == "":
 		return "{}"
-	case !kindOf(t.engine).parsesHistory || (text[0] == '{' && json.Valid([]byte(text))):
+	case !t.facts.needsObjectArguments || (text[0] == '{' && json.Valid([]byte(text))):
 		return call.Arguments
 	}
 	return string(events.JSON(map[string]string{"malformed_arguments": call.Arguments}))

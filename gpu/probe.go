@@ -35,14 +35,14 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 	if err != nil {
 		return Offer{}, err
 	}
-	// SGLang answers /health by generating. Others may have no such route.
-	if models[0].Engine != sgLang {
-		if err := e.call(ctx, "/health", nil, nil); statusOf(err) == http.StatusServiceUnavailable {
+	kind := kindOf(models[0].Engine)
+	if kind.healthRoute != "" {
+		if err := e.call(ctx, kind.healthRoute, nil, nil); statusOf(err) == http.StatusServiceUnavailable {
 			return Offer{}, err
 		}
 	}
 	var props llamaProps
-	if models[0].Engine == llamaCpp {
+	if kind.hasProps {
 		// An HTTP error may be a proxy that does not pass this route on. No reply at all is an outage.
 		if err := e.call(ctx, "/props", nil, &props); err != nil && statusOf(err) == 0 {
 			return Offer{}, err
@@ -52,7 +52,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 		model := &models[i]
 		model.Context = cmp.Or(props.Settings.Context, model.Context)
 		model.Lacks = append(kindOf(model.Engine).allLacks(), props.lacks()...)
-		if e.format(*model) != "" && model.Engine == llamaCpp {
+		if e.format(*model) != "" && kindOf(model.Engine).raw.viaCompletions {
 			model.Lacks = slices.DeleteFunc(model.Lacks, func(f events.Feature) bool { return f == events.FeatureLogprobsWithTools })
 		}
 	}
@@ -95,6 +95,17 @@ func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
 	}
 	slices.SortStableFunc(models, func(a, b events.Model) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(models, func(a, b events.Model) bool { return a.Name == b.Name }), nil
+}
+
+// kindName returns the name of the kind that a value of owned_by identifies, or else that value.
+func kindName(ownedBy string) string {
+	owner := strings.ToLower(ownedBy)
+	for name, kind := range kinds {
+		if slices.Contains(kind.owners, owner) {
+			return name
+		}
+	}
+	return owner
 }
 
 // llamaProps is llama-server's /props. Older builds lack some of it.

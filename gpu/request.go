@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"respool/events"
@@ -46,14 +47,19 @@ type chatRequest struct {
 	ReasoningEffort string          `json:"reasoning_effort,omitzero"`
 	Logprobs        bool            `json:"logprobs,omitzero"`
 	TopLogprobs     *int            `json:"top_logprobs,omitzero"`
+	parserSwitches
 
-	// The switches that turn an engine's own parsing off.
+	extras map[string]json.RawMessage
+	// kind is that of the engine which the request is for.
+	kind *kind
+}
+
+// parserSwitches are the fields that turn an engine's own parsing off.
+type parserSwitches struct {
 	ReasoningFormat     string `json:"reasoning_format,omitzero"`
 	SeparateReasoning   *bool  `json:"separate_reasoning,omitzero"`
 	SkipSpecialTokens   *bool  `json:"skip_special_tokens,omitzero"`
 	SpacesBetweenTokens *bool  `json:"spaces_between_special_tokens,omitzero"`
-
-	extras map[string]json.RawMessage
 }
 
 type tool struct {
@@ -89,33 +95,31 @@ type jsonSchema struct {
 	Strict      *bool           `json:"strict,omitzero"`
 }
 
-func newChatRequest(model events.Model, format string, prompt *events.Prompt) *chatRequest {
+func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 	r := &prompt.Request
 	c := &chatRequest{
 		sampling: sampling{
-			Model: model.SourceName(), Stream: true, StreamOptions: &streamOptions{IncludeUsage: true},
+			Model: g.model.SourceName(), Stream: true, StreamOptions: &streamOptions{IncludeUsage: true},
 			MaxTokens: r.MaxOutputTokens, Temperature: r.Temperature, TopP: r.TopP,
 			PresencePenalty: r.PresencePenalty, FrequencyPenalty: r.FrequencyPenalty, Stop: r.Stop,
 		},
-		conversation: conversation{Messages: buildMessages(prompt, model.Engine)},
+		conversation: conversation{Messages: buildMessages(prompt, g.kind.history)},
+		kind:         g.kind,
 	}
 	if prompt.Resume != nil && r.MaxOutputTokens != nil {
 		c.MaxTokens = new(*r.MaxOutputTokens - prompt.Resume.Tokens)
 	}
 	if r.Logprobs {
-		c.Logprobs, c.TopLogprobs = true, &r.TopLogprobs
-		if model.Engine == llamaCpp {
-			c.TopLogprobs = new(max(r.TopLogprobs, 1)) // it reads zero as none at all
-		}
+		c.Logprobs, c.TopLogprobs = true, new(max(r.TopLogprobs, g.kind.leastTopLogprobs))
 	}
-	c.setExtras(r, model.Engine)
-	c.setSeed(prompt, model.Engine)
-	c.setTools(r, model.Engine)
-	c.setFormat(r, model.Engine)
-	c.setEffort(chatstream.Effort(r, format), model.Engine)
+	c.setExtras(r)
+	c.setSeed(prompt)
+	c.setTools(r)
+	c.setFormat(r)
+	c.setEffort(chatstream.Effort(r, g.format))
 	if prompt.Continue {
-		c.prefill(model.Engine, "", "")
-	} else if kindOf(model.Engine).prefills && c.endsWithAssistant() {
+		c.prefill("", "")
+	} else if g.kind.history.prefills && c.endsWithAssistant() {
 		// The engine would continue that message. An empty one from the user makes it start another.
 		c.Messages = append(c.Messages, message{Role: "user"})
 	}
@@ -128,27 +132,24 @@ func (c *chatRequest) endsWithAssistant() bool {
 
 func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
 
-// setExtras passes the client's engine-specific fields on, with the repetition penalty under the engine's name for it.
-func (c *chatRequest) setExtras(r *events.Request, engine string) {
+// setExtras passes the client's engine-specific fields on, each under the engine's name for it.
+func (c *chatRequest) setExtras(r *events.Request) {
 	c.extras = maps.Clone(r.Extras)
 	_ = json.Unmarshal(c.extras["chat_template_kwargs"], &c.TemplateKwargs) // absent, or checked to be an object
 	delete(c.extras, "chat_template_kwargs")
 
-	from, to := "repeat_penalty", "repetition_penalty"
-	if engine == llamaCpp {
-		from, to = to, from
-	}
-	if _, known := kinds[engine]; known && c.extras[from] != nil {
-		c.extras[to] = c.extras[from]
-		delete(c.extras, from)
+	for from, to := range c.kind.renamedExtras {
+		if value := c.extras[from]; value != nil {
+			c.extras[to] = value
+			delete(c.extras, from)
+		}
 	}
 }
 
-// setSeed makes sampling repeatable, so that an interrupted answer can be generated again. An unknown engine might refuse a seed.
-func (c *chatRequest) setSeed(prompt *events.Prompt, engine string) {
-	_, known := kinds[engine]
+// setSeed makes sampling repeatable, so that an interrupted answer can be generated again.
+func (c *chatRequest) setSeed(prompt *events.Prompt) {
 	greedy := c.Temperature != nil && *c.Temperature == 0
-	if !known || greedy || prompt.Seed == 0 || c.extras["seed"] != nil {
+	if !c.kind.takesSeed || greedy || prompt.Seed == 0 || c.extras["seed"] != nil {
 		return
 	}
 	if c.extras == nil {
@@ -159,15 +160,15 @@ func (c *chatRequest) setSeed(prompt *events.Prompt, engine string) {
 
 // setTools offers only what may be called, so that tool_choice "none" and
 // allowed_tools take effect on engines that ignore them.
-func (c *chatRequest) setTools(r *events.Request, engine string) {
+func (c *chatRequest) setTools(r *events.Request) {
 	offered := r.CallableTools()
 	if len(offered) == 0 {
 		return
 	}
 	c.ToolChoice = toolChoice{mode: cmp.Or(r.ToolChoice.Mode, events.ChooseAuto)}
 	c.ParallelCalls = new(!r.SingleCall && r.ToolChoice.Name == "")
-	// llama-server ignores a name, so there it is the only tool, and required.
-	if r.ToolChoice.Name != "" && engine != llamaCpp {
+	// Where a name is ignored, that tool is the only one offered, and a call is required.
+	if r.ToolChoice.Name != "" && !c.kind.ignoresCallName {
 		c.ToolChoice.name = r.ToolChoice.Name
 		offered = r.Tools
 	}
@@ -179,15 +180,14 @@ func (c *chatRequest) setTools(r *events.Request, engine string) {
 	}
 }
 
-func (c *chatRequest) setFormat(r *events.Request, engine string) {
+func (c *chatRequest) setFormat(r *events.Request) {
 	switch format := r.Format; {
 	case !format.IsJSON():
 	case r.ToolChoice.Mode == events.ChooseRequired:
 		// The answer must be a call, and an engine would let the format's grammar forbid one.
 	case format.Type == events.FormatJSONSchema:
 		c.ResponseFormat = &responseFormat{format.Type, &jsonSchema{format.Name, format.Description, format.Schema, format.Strict}}
-	case engine == llamaCpp:
-		// It ignores json_object, and enforces the same thing as a schema.
+	case c.kind.ignoresJSONObject:
 		c.ResponseFormat = &responseFormat{events.FormatJSONSchema, &jsonSchema{Name: "object", Schema: json.RawMessage(`{"type":"object"}`)}}
 	default:
 		c.ResponseFormat = &responseFormat{Type: format.Type}
@@ -196,18 +196,15 @@ func (c *chatRequest) setFormat(r *events.Request, engine string) {
 
 // setEffort sets both the request's field and the chat template's arguments, since each
 // engine reads only one of them. The caller's own kwargs win.
-func (c *chatRequest) setEffort(effort, engine string) {
+func (c *chatRequest) setEffort(effort string) {
 	if effort == "" {
 		return
 	}
 	thinking := effort != events.NoReasoning
-	if _, known := kinds[engine]; known && effort == "xhigh" {
-		effort = "high"
-	}
-	if thinking || (engine != vLLM && engine != sgLang) {
+	if thinking || !c.kind.thinking.refusesEffortNone {
 		c.ReasoningEffort = effort
 	}
-	if engine == ollama {
+	if c.kind.thinking.ignoresKwargs {
 		return
 	}
 	kwargs := map[string]json.RawMessage{"enable_thinking": events.JSON(thinking)}
@@ -220,26 +217,34 @@ func (c *chatRequest) setEffort(effort, engine string) {
 
 // prefill makes the engine continue the last assistant message, after adding
 // the texts to it.
-func (c *chatRequest) prefill(engine, thought, answer string) {
+func (c *chatRequest) prefill(thought, answer string) {
 	last := &c.Messages[len(c.Messages)-1]
 	last.ReasoningContent += thought
 	last.Content.text += answer
-	if engine == llamaCpp && last.Content.text != "" {
-		// It reports the newline before a thought's closing tag, and writes another.
+	if c.kind.history.addsNewlineToThought && last.Content.text != "" {
 		last.ReasoningContent = strings.TrimSuffix(last.ReasoningContent, "\n")
 	}
-	if kindOf(engine).continueFlag {
+	if c.kind.history.needsContinueFlag {
 		c.ContinueFinal, c.AddGenerationPrompt = true, new(false)
 	}
 }
 
-func (c *chatRequest) encode(engine string) []byte {
-	if engine == vLLM || engine == ollama {
-		for i := range c.Messages {
-			c.Messages[i].Reasoning = c.Messages[i].ReasoningContent
+// sentConversation returns the conversation with each thought in the field that the engine reads.
+func (c *chatRequest) sentConversation() conversation {
+	sent := c.conversation
+	if c.kind.history.readsReasoningField {
+		sent.Messages = slices.Clone(c.Messages)
+		for i := range sent.Messages {
+			sent.Messages[i].Reasoning = sent.Messages[i].ReasoningContent
 		}
 	}
-	return withExtras(c, c.extras)
+	return sent
+}
+
+func (c *chatRequest) encode() []byte {
+	sent := *c
+	sent.conversation = c.sentConversation()
+	return withExtras(&sent, c.extras)
 }
 
 // withExtras encodes a request with the caller's own fields added.

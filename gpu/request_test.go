@@ -90,7 +90,7 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 			require.NoError(t, err)
 			prompt := events.Prompt{Resume: c.resume}
 			require.NoError(t, json.Unmarshal([]byte("{"+c.prompt+"}"), &prompt))
-			plan, err := engine.plan(t.Context(), events.Model{Name: "m", Engine: c.engine}, &prompt)
+			plan, err := engine.newGeneration(events.Model{Name: "m", Engine: c.engine}, nil).plan(t.Context(), &prompt)
 			require.NoError(t, err)
 			var got, want map[string]json.RawMessage
 			require.NoError(t, json.Unmarshal(plan.body, &got))

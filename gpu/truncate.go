@@ -14,7 +14,7 @@ import (
 // the engine refuses it as too long, the oldest turn is dropped, or the oldest
 // sixteenth of the turns if there are many.
 func (g generation) runTruncating(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
-	prompt = g.engine.fit(ctx, g.model, prompt)
+	prompt = g.fit(ctx, prompt)
 	for {
 		cuts := cutPoints(prompt.Items)
 		if len(cuts) == 0 {
@@ -58,29 +58,29 @@ func isOverflow(d events.Delta) bool {
 // fit drops as few of the oldest turns as leave room for the answer, by the
 // engine's own count, and lowers the budget to that room. Without a count or a
 // known context it changes nothing.
-func (e *Engine) fit(ctx context.Context, model events.Model, prompt *events.Prompt) *events.Prompt {
-	if !prompt.Request.Truncate || model.Context <= 0 {
+func (g generation) fit(ctx context.Context, prompt *events.Prompt) *events.Prompt {
+	if !prompt.Request.Truncate || g.model.Context <= 0 {
 		return prompt
 	}
 	budget := prompt.Request.MaxOutputTokens
-	answerRoom := model.Context / 8
+	answerRoom := g.model.Context / 8
 	if budget != nil {
-		answerRoom = min(*budget, model.Context/2)
+		answerRoom = min(*budget, g.model.Context/2)
 	}
-	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, g.engine.config.Timeout)
 	defer cancel()
 
 	// tokensAt is the prompt's length after each cut that the engine has counted.
 	tokensAt := map[int]int{}
 	fits := func(cut int) bool {
-		tokens, err := e.count(ctx, model, newChatRequest(model, e.format(model), dropBefore(prompt, cut)))
+		tokens, err := g.count(ctx, dropBefore(prompt, cut))
 		tokensAt[cut] = tokens
 		if err != nil {
 			// A prompt that cannot be counted is assumed to fit, unless the engine says otherwise.
 			failure, answered := errors.AsType[*chatstream.StatusError](err)
 			return !answered || !isOverflow(failure.Delta())
 		}
-		return tokens+answerRoom <= model.Context
+		return tokens+answerRoom <= g.model.Context
 	}
 	cut := 0
 	cuts := cutPoints(prompt.Items)
@@ -93,7 +93,7 @@ func (e *Engine) fit(ctx context.Context, model events.Model, prompt *events.Pro
 	fitted := dropBefore(prompt, cut)
 	// Some engines refuse a budget that does not fit in the context.
 	tokens := tokensAt[cut]
-	left := model.Context - tokens
+	left := g.model.Context - tokens
 	if tokens > 0 && budget != nil && left > 0 && left < *budget {
 		fitted.Request.MaxOutputTokens = &left
 	}

@@ -1,0 +1,121 @@
+package gpu
+
+import (
+	"slices"
+
+	"respool/events"
+)
+
+// A kind is what is known of one kind of engine. The table in kinds.go has the
+// values. All other code asks for a fact, and never for a kind's name.
+type kind struct {
+	evidence evidence
+	// owners are the values of owned_by in /v1/models, in lower case, that identify it.
+	owners []string
+
+	// lacks are the features that it ignores or refuses. A request that needs one gets a 400.
+	lacks []events.Feature
+	// extras are the engine extras that it honours. Nil passes them all on.
+	extras []string
+	// renamedExtras maps an extra to this engine's name for it.
+	renamedExtras map[string]string
+	// takesSeed is set if a seed makes its sampling repeatable, and costs nothing else.
+	takesSeed bool
+	// leastTopLogprobs is the lowest top_logprobs at which it sends any logprobs.
+	leastTopLogprobs int
+	// ignoresCallName is set if it ignores a tool_choice that names a tool, but honours "required".
+	ignoresCallName bool
+	// ignoresJSONObject is set if it ignores the format json_object, but honours a schema.
+	ignoresJSONObject bool
+	// endsWithDone is set if every whole stream of its ends with usage and [DONE].
+	endsWithDone bool
+
+	// healthRoute answers 503 while the engine can take no work. Empty means that it has none that is cheap to ask.
+	healthRoute string
+	// hasProps is set if /props has its slots, its context size and what its chat template supports.
+	hasProps bool
+
+	thinking  thinkingFacts
+	history   historyFacts
+	raw       rawFacts
+	tokenizer tokenizerFacts
+}
+
+// evidence names the versions from which a kind's facts come.
+type evidence struct {
+	// ran is the version that was run behind respool, and read is the one whose source was read.
+	ran, read string
+}
+
+// thinkingFacts say how an engine is told whether, and how hard, to think.
+type thinkingFacts struct {
+	// refusesEffortNone is set if reasoning_effort must be left out to switch thinking off.
+	refusesEffortNone bool
+	// ignoresKwargs is set if chat_template_kwargs never reach the chat template.
+	ignoresKwargs bool
+}
+
+// historyFacts say how an engine reads the messages of a request.
+type historyFacts struct {
+	// needsObjectArguments is set if a call whose arguments are not a JSON object fails the request.
+	needsObjectArguments bool
+	// readsReasoningField is set if it reads an earlier thought from "reasoning", and not from "reasoning_content".
+	readsReasoningField bool
+	// prefills is set if it continues or rewrites a last assistant message, and does not start another.
+	prefills bool
+	// needsContinueFlag is set if it continues a message only when continue_final_message asks it to.
+	needsContinueFlag bool
+	// prefillsAfterTemplate is set if it appends the text to continue after the chat template has run, so that nothing trims it.
+	prefillsAfterTemplate bool
+	// addsNewlineToThought is set if it reports the newline before a thought's closing tag, and writes another when it prefills.
+	addsNewlineToThought bool
+}
+
+// rawFacts say how to get a model's text from an engine unparsed.
+type rawFacts struct {
+	// viaCompletions is set if only /v1/completions keeps control tokens. That route takes no image or tool grammar.
+	viaCompletions bool
+	// switches turn its parsers off on the chat route.
+	switches parserSwitches
+	// choiceNoneKeepsTools is set if tool_choice "none" turns its call parser off, and leaves the tools in the prompt.
+	choiceNoneKeepsTools bool
+	// alwaysParses are the raw formats that it parses whatever it is asked.
+	alwaysParses []string
+}
+
+// tokenizerFacts say how an engine turns a prompt into tokens, and back.
+type tokenizerFacts struct {
+	// routePrefix comes before /tokenize and /detokenize.
+	routePrefix string
+	// takesOnlyText is set if /tokenize knows no messages, which /apply-template must render first.
+	takesOnlyText bool
+	// refusesGenerationFlag is set if add_generation_prompt fails a request to /tokenize.
+	refusesGenerationFlag bool
+	// streamsIDs is set if its chat stream has token ids on request, and its completions route takes them back.
+	streamsIDs bool
+}
+
+// kindOf returns the kind that events.Model.Engine names.
+func kindOf(name string) *kind {
+	if known, ok := kinds[name]; ok {
+		return known
+	}
+	return unknownKind
+}
+
+// allLacks returns the features that it lacks, and the extra fields that it does not honour.
+func (k *kind) allLacks() []events.Feature {
+	lacks := slices.Clone(k.lacks)
+	for name := range events.ExtraFields() {
+		if !k.honours(name) {
+			lacks = append(lacks, events.Feature(name))
+		}
+	}
+	slices.Sort(lacks)
+	return lacks
+}
+
+func (k *kind) honours(extra string) bool {
+	_, renamed := k.renamedExtras[extra]
+	return k.extras == nil || renamed || slices.Contains(k.extras, extra)
+}
