@@ -100,8 +100,10 @@ func (r Request) complete(ctx context.Context, part *os.File, size int64) (int64
 	delays := backoff.ExponentialBackOff{InitialInterval: firstDelay, Multiplier: 2, MaxInterval: backoff.DefaultMaxInterval}
 	furthest, failures := size, 0
 	for {
-		var err error
-		size, err = r.extend(ctx, part, size)
+		err := WithinRateLimit(ctx, r.Progress, func() (err error) {
+			size, err = r.extend(ctx, part, size)
+			return err
+		})
 		if err == nil {
 			return size, nil
 		}
@@ -121,7 +123,7 @@ func (r Request) complete(ctx context.Context, part *os.File, size int64) (int64
 
 func permanent(err error) bool {
 	if status, ok := errors.AsType[*StatusError](err); ok {
-		return status.Code < 500 && status.Code != http.StatusTooManyRequests
+		return status.Code < 500
 	}
 	_, disk := errors.AsType[*fs.PathError](err)
 	return disk
@@ -164,7 +166,7 @@ func (r Request) extend(ctx context.Context, part *os.File, size int64) (int64, 
 		}
 		size = 0
 	default:
-		return size, &StatusError{Code: code}
+		return size, NewStatusError(resp)
 	}
 
 	total := resp.ContentLength

@@ -16,7 +16,7 @@ import (
 	"respool/internal/provision/download"
 )
 
-const listTimeout = time.Minute
+const pageTimeout = time.Minute
 
 var nextPage = regexp.MustCompile(`<([^>]+)>;\s*rel="next"`)
 
@@ -51,12 +51,15 @@ func (c *Client) header() http.Header {
 
 // list returns the files on a repository's main branch.
 func (c *Client) list(ctx context.Context, repo string) ([]file, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
 	var files []file
 	query := "recursive=true"
 	for query != "" {
-		page, next, err := c.listPage(ctx, c.endpoint+"/api/models/"+repo+"/tree/main?"+query)
+		var page []file
+		address := c.endpoint + "/api/models/" + repo + "/tree/main?" + query
+		err := download.WithinRateLimit(ctx, c.progress, func() (err error) {
+			page, query, err = c.listPage(ctx, address)
+			return err
+		})
 		if err != nil {
 			return nil, refusal(err)
 		}
@@ -65,7 +68,6 @@ func (c *Client) list(ctx context.Context, repo string) ([]file, error) {
 				files = append(files, f)
 			}
 		}
-		query = next
 	}
 	return files, nil
 }
@@ -73,6 +75,8 @@ func (c *Client) list(ctx context.Context, repo string) ([]file, error) {
 // listPage returns only the query of the next page's address, since a mirror may
 // pass on links to the hub itself, and the token is for the endpoint alone.
 func (c *Client) listPage(ctx context.Context, address string) (page []file, next string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, "", err
@@ -84,7 +88,7 @@ func (c *Client) listPage(ctx context.Context, address string) (page []file, nex
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return nil, "", &download.StatusError{Code: resp.StatusCode}
+		return nil, "", download.NewStatusError(resp)
 	}
 	if err := json.NewDecoder(resp.Body).Decode(&page); err != nil {
 		return nil, "", fmt.Errorf("read the list of files: %w", err)

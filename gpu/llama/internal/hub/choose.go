@@ -18,6 +18,9 @@ var splitPattern = regexp.MustCompile(`^(.*)-(\d{5})-of-(\d{5})\.gguf$`)
 
 var quantPattern = regexp.MustCompile(`q\d|f16|f32`)
 
+// draftPattern matches the small heads that help a model to decode speculatively. They cannot run by themselves.
+var draftPattern = regexp.MustCompile(`^(eagle3|mtp|dflash|dspark)-`)
+
 // choice is the files that make one model: either parts, with or without a
 // projector, or a description and weights to convert.
 type choice struct {
@@ -42,6 +45,8 @@ func choose(name Name, files []file) (choice, error) {
 			projectors = append(projectors, f)
 		case strings.Contains(base, "imatrix") && !quantPattern.MatchString(base):
 			// Calibration data, not a model.
+		case draftPattern.MatchString(base) && f.Path != name.File:
+			// It is taken for a model only if the user names this very file.
 		default:
 			models = append(models, f)
 		}

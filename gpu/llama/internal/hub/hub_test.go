@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -97,6 +98,24 @@ func TestRefusalDiffersFromAnOutage(t *testing.T) {
 	require.NotErrorIs(t, err, ErrRefused)
 }
 
+func TestAListingIsAskedForAgainAfterA429(t *testing.T) {
+	origin := mirror(t, map[string]string{"m.gguf": "weights"})
+	var limited atomic.Bool
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if limited.CompareAndSwap(false, true) {
+			w.Header().Set("RateLimit", `"api";r=0;t=0`)
+			w.WriteHeader(http.StatusTooManyRequests)
+			return
+		}
+		origin.Config.Handler.ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	t.Setenv("HF_ENDPOINT", front.URL)
+	m, err := New(t.TempDir(), nil).Fetch(t.Context(), Name{Repo: "owner/repo"})
+	require.NoError(t, err)
+	require.FileExists(t, m.Files[0])
+}
+
 func TestUnconvertibleIsRefusedBeforeItsWeights(t *testing.T) {
 	mirror(t, map[string]string{"config.json": `{"architectures":["GPT2LMHeadModel"]}`, "model.safetensors": ""})
 	_, err := New(t.TempDir(), nil).Fetch(t.Context(), Name{Repo: "owner/repo"})
@@ -124,6 +143,9 @@ func TestChoose(t *testing.T) {
 	for _, c := range []struct{ name, files, want, wantErr string }{
 		{name: "a/b", files: "m-F16.gguf m-Q4_K_M.gguf m-Q8_0.gguf model.safetensors", want: "m-Q4_K_M.gguf"},
 		{name: "a/b", files: "imatrix.gguf mmproj-F32.gguf mmproj-f16.gguf the-only-model.gguf", want: "the-only-model.gguf mmproj-f16.gguf"},
+		{name: "a/b", files: "eagle3-m-Q8_0.gguf MTP/mtp-m-Q4_K_M.gguf dflash-m-Q8_0.gguf dspark-m-Q8_0.gguf m-MXFP4.gguf", want: "m-MXFP4.gguf"},
+		{name: "a/b:Q8_0", files: "eagle3-m-Q8_0.gguf m-MXFP4.gguf", wantErr: "it has m-MXFP4.gguf"},
+		{name: "a/b/mtp-m.gguf", files: "mtp-m.gguf m.gguf", want: "mtp-m.gguf"},
 		{name: "a/b:f16", files: "m-BF16.gguf m.F16.gguf", want: "m.F16.gguf"},
 		{name: "a/b:Q6_K", files: "m-Q6_K_L.gguf model-Q6_K.gguf", want: "model-Q6_K.gguf"},
 		{name: "a/b/x/m-Q2_K.gguf", files: "m-Q4_K_M.gguf x/m-Q2_K.gguf", want: "x/m-Q2_K.gguf"},
