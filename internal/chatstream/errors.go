@@ -15,9 +15,22 @@ import (
 // MaxMessage is the most bytes that are kept of an error's message.
 const MaxMessage = 2000
 
-// contextOverflow matches the ways in which engines say that a prompt is too long.
-var contextOverflow = regexp.MustCompile(
-	`(?i)context[ _](length|size|window)|maximum model length|max_model_len|(prompt|input) is too long|maximum allowed length`)
+var (
+	// contextOverflow matches the ways in which engines say that a prompt is too long.
+	contextOverflow = regexp.MustCompile(`(?i)context[ _](length|size|window|limit|overflow)|max_(model|seq)_len|max_kv_size|` +
+		`max(imum)? (model|allowed|sequence|input|prompt) length|(prompt|input) (is )?too long|too many (input |prompt )?tokens|` +
+		`inputs. tokens \+|(prompt|input)\b.*\b(exceeds|longer than|larger than) .*\bcontext`)
+	// Without a client error's status, the message must also say that something is too large, and blame no lack of
+	// memory. llama-server's "Context size has been exceeded" is about the context that all its requests share.
+	saysTooLarge = regexp.MustCompile(`(?i)exceed|too (long|large|many)|(longer|larger|greater|more) than|overflow|maximum|only|not fit|<=`)
+	blamesServer = regexp.MustCompile(`(?i)memory|allocat|context size has been exceeded`)
+
+	// templateRaised matches an error that a chat template raised on purpose. The template's words are its group.
+	templateRaised = regexp.MustCompile(`(?is)(?:Jinja Exception|\bTemplateError\b):?\s*(.*)`)
+	// historyRule matches the words of common templates, for engines that pass on nothing else.
+	historyRule = regexp.MustCompile(`(?i)roles must alternate|system (role not supported|message must be at the beginning)|` +
+		`no user query found|call ids should be alphanumeric`)
+)
 
 // A StatusError is a failure that an engine reported, in an HTTP reply or in an
 // error event of its stream.
@@ -62,11 +75,14 @@ func (e *StatusError) Loading() bool {
 // Delta returns the error as a delta: KindError if another attempt may succeed, and
 // otherwise KindRefused, with a code that says whether the request or the setup is at fault.
 func (e *StatusError) Delta() events.Delta {
+	templateWords, refusedByTemplate := e.templateRefusal()
 	switch {
+	case refusedByTemplate:
+		return RefusedDelta(events.CodeInvalidPrompt, "The model's chat template refused the request: "+templateWords)
+	case e.isOverflow():
+		return RefusedDelta(events.CodeContextLength, e.message)
 	case e.isTransient():
 		return ErrorDelta("The engine failed: " + e.message)
-	case contextOverflow.MatchString(e.label + " " + e.message):
-		return RefusedDelta(events.CodeContextLength, e.message)
 	case e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden:
 		// The engine's message is left out, since it may quote the key.
 		return RefusedDelta(events.CodeServerError, fmt.Sprintf("The engine refused respool's key with HTTP %d.", e.Status))
@@ -74,6 +90,29 @@ func (e *StatusError) Delta() events.Delta {
 		return RefusedDelta(events.CodeServerError, fmt.Sprintf("The engine answered HTTP %d: %s", e.Status, e.message))
 	default:
 		return RefusedDelta(events.CodeInvalidPrompt, "The engine refused the request: "+e.message)
+	}
+}
+
+// templateRefusal returns the words with which the chat template refused the request. Engines report that as their own fault.
+func (e *StatusError) templateRefusal() (words string, refused bool) {
+	if match := templateRaised.FindStringSubmatch(e.message); match != nil {
+		return cmp.Or(match[1], e.message), true
+	}
+	if historyRule.MatchString(e.message) || templateRaised.MatchString(e.label) {
+		return e.message, true
+	}
+	return "", false
+}
+
+func (e *StatusError) isOverflow() bool {
+	text := e.label + " " + e.message
+	switch {
+	case !contextOverflow.MatchString(text), e.Status == http.StatusTooManyRequests:
+		return false
+	case e.isTransient():
+		return saysTooLarge.MatchString(text) && !blamesServer.MatchString(text)
+	default:
+		return true
 	}
 }
 
