@@ -47,6 +47,7 @@ linters:
             - "${base-path}/internal/chatstream/**"
             - "${base-path}/internal/eventjson/**"
             - "${base-path}/internal/foldversion/**"
+            - "${base-path}/internal/schemacheck/**"
             - "${base-path}/projector/fold/**"
             - "${base-path}/projector/rawformat/**"
             - "!$test"
@@ -54,6 +55,7 @@ linters:
             - respool/events
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/schemacheck
             - respool/internal/sse
             - respool/projector/fold
             - respool/projector/rawformat
@@ -198,6 +200,7 @@ linters:
             - respool/internal/eventjson
             - respool/internal/foldversion
             - respool/internal/protocol/writer
+            - respool/internal/schemacheck
             - respool/internal/tracing
             - respool/internal/wait
             - respool/projector
