@@ -44,11 +44,19 @@ func explain(rule fold.Rule, d *Delta) string {
 	case fold.RuleLength:
 		return fmt.Sprintf("The engine cut the output short, with finish reason %q.", jsondiff.Head(d.Text))
 	case fold.RuleBudgetSpent:
-		return "The token budget ran out before the model had finished, though the engine did not say so."
+		return "The token budget ran out, and nothing shows that the model had finished, though the engine reported no cut."
 	case fold.RuleCutCall:
 		return "The stream ended in the middle of a tool call, with no finish reason."
 	case fold.RuleShortCall:
 		return "The engine reported a normal finish, but a tool call's arguments stop short."
+	case fold.RuleForbiddenCall:
+		return "The model finished, but tool_choice forbids every call that it made."
+	case fold.RuleInvalidCall:
+		return "The model finished, but a tool call's arguments are not a JSON object, or break the tool's strict schema."
+	case fold.RuleInvalidAnswer:
+		return "The model finished, but its answer breaks the JSON format that the request demands."
+	case fold.RuleStopSequence:
+		return "respool ended the answer at one of the request's stop sequences."
 	}
 	if d.Delta.Kind == events.KindFinish {
 		return fmt.Sprintf("The model finished, with finish reason %q, and no call stops short.", jsondiff.Head(d.Text))

@@ -54,6 +54,8 @@ const (
 	codeNoFinish      = "no_finish_reason"
 	codeUnknownFinish = "unknown_finish_reason"
 	codeForcedCall    = "forced_call_missing"
+	codeForbiddenCall = "forbidden_call"
+	codeUnchecked     = "schema_unchecked"
 )
 
 func findingOf(f grammar.Fault) Finding {

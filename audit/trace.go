@@ -89,7 +89,7 @@ func newTrace(record *store.Record, createdAt int64, deltas []Delta) (t *trace, 
 
 // step folds one delta, and notes what it did.
 func (t *trace) step(d *Delta) {
-	before, known := t.fold.State(), t.fold.Evidence()
+	before, known, stopped := t.fold.State(), t.fold.Evidence(), t.fold.Stopped()
 	t.fold.Apply(&d.Delta)
 	after, evidence := t.fold.State(), t.fold.Evidence()
 	kind := d.Delta.Kind
@@ -100,7 +100,7 @@ func (t *trace) step(d *Delta) {
 			Number: after.Attempt, Worker: d.Start.Worker, Engine: d.Start.Model.Engine, StrictFinish: d.Start.StrictFinish,
 			Continued: t.fold.Resume() != nil, FirstDelta: d.Index,
 		})
-	case !before.Running:
+	case !before.Running || stopped: // the fold ignores what follows a stop sequence
 	case kind == events.KindRaw:
 		t.attempts[len(t.attempts)-1].Parser = d.Raw.Format
 	case evidence.Errored && !known.Errored || kind == events.KindRefused:
@@ -144,7 +144,7 @@ func (t *trace) endAttempt(last *Delta, running, retried bool) int {
 		index = at.finish
 	case fold.RuleBudgetSpent:
 		index = cmp.Or(at.usage, at.output)
-	case fold.RuleShortCall:
+	case fold.RuleShortCall, fold.RuleForbiddenCall, fold.RuleInvalidCall, fold.RuleInvalidAnswer, fold.RuleStopSequence:
 		index = at.output
 	}
 	decisive := &t.deltas[*cmp.Or(index, &last.Index)]

@@ -25,6 +25,8 @@ type Request struct {
 	// WholeCalls keeps a call's arguments from clients until the call is whole.
 	WholeCalls   bool `json:"whole_calls,omitzero"`
 	MaxToolCalls *int `json:"max_tool_calls,omitzero"`
+	// EarlierCallIDs are those of the history, which no call of this response may have.
+	EarlierCallIDs CallIDSet `json:"earlier_call_ids,omitzero"`
 
 	Format           Format `json:"format,omitzero"`
 	Verbosity        string `json:"verbosity,omitzero"`

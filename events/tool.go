@@ -8,12 +8,7 @@ import (
 
 // CallableTools returns the tools that the tool choice leaves to the model.
 func (r *Request) CallableTools() []Tool {
-	choice := r.ToolChoice
-	return slices.DeleteFunc(slices.Clone(r.Tools), func(tool Tool) bool {
-		return choice.Mode == ChooseNone ||
-			choice.Name != "" && tool.Name != choice.Name ||
-			choice.Allowed != nil && !slices.Contains(choice.Allowed, tool.Name)
-	})
+	return slices.DeleteFunc(slices.Clone(r.Tools), func(tool Tool) bool { return r.ToolChoice.Forbids(tool.Name) })
 }
 
 // The types of a Tool. Engines know only functions.
@@ -121,6 +116,13 @@ type ToolChoice struct {
 	Allowed []string
 	// Custom are those of the names that stand for custom tools.
 	Custom []string
+}
+
+// Forbids reports whether the choice rules out the function of this name.
+func (c ToolChoice) Forbids(function string) bool {
+	return c.Mode == ChooseNone ||
+		c.Name != "" && function != c.Name ||
+		c.Allowed != nil && !slices.Contains(c.Allowed, function)
 }
 
 func (c ToolChoice) toolJSON(name string) toolChoiceJSON {

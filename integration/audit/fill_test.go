@@ -21,12 +21,14 @@ type shelf struct {
 	t      testing.TB
 	url    string
 	leases [store.Partitions]store.Lease
+	// foldVersion is that of the responses to come.
+	foldVersion int
 }
 
 func newShelf(t testing.TB) *shelf {
-	s := &shelf{t: t}
+	s := &shelf{t: t, foldVersion: 1}
 	s.Store, s.url = testkit.Store(t)
-	leases, err := s.RenewLeases(t.Context(), "filler", time.Hour)
+	leases, err := s.RenewLeasesUpTo(t.Context(), "filler", time.Hour, fold.Version)
 	require.NoError(t, err)
 	for _, lease := range leases {
 		s.leases[lease.Partition] = lease
@@ -47,10 +49,14 @@ func (s *shelf) accept(request events.Request, now time.Time) (*draft, error) {
 	_, _ = rand.Read(random[:]) // never fails
 	id := events.ResponseID(now.UnixMilli(), random)
 	request.Model, request.Store = testkit.Model, true
-	d := &draft{id: id, lease: s.leases[store.PartitionOf(id)], fold: fold.New(id, now.Unix(), &request), nextDelta: 1, nextSequence: 1}
+	f, err := fold.NewVersion(s.foldVersion, id, now.Unix(), &request)
+	if err != nil {
+		return nil, err
+	}
+	d := &draft{id: id, lease: s.leases[store.PartitionOf(id)], fold: f, nextDelta: 1, nextSequence: 1}
 	return d, s.Accept(s.t.Context(), &store.Accepted{
 		ID: id, Tenant: "default", Partition: d.lease.Partition, CreatedAt: now, Status: d.fold.State().Status,
-		FoldVersion: 1, Prompt: &events.Prompt{Request: request}, Created: d.fold.Take().Events[0],
+		FoldVersion: s.foldVersion, Prompt: &events.Prompt{Request: request}, Created: d.fold.Take().Events[0],
 	})
 }
 

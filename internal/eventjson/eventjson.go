@@ -10,7 +10,10 @@ import "respool/events"
 
 // A Layout has one switch for each field that a fold version after the first
 // added or changed. The zero value is the first version's.
-type Layout struct{}
+type Layout struct {
+	// ToolSearch has the tool type tool_search, and the item type tool_search_call.
+	ToolSearch bool
+}
 
 // eventJSON is any event. Type must stay first: events.DecodeEvents reads it without parsing the rest.
 type eventJSON struct {

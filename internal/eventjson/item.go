@@ -1,6 +1,10 @@
 package eventjson
 
-import "respool/events"
+import (
+	"encoding/json"
+
+	"respool/events"
+)
 
 type itemJSON struct {
 	Type      events.ItemType `json:"type"`
@@ -13,10 +17,12 @@ type itemJSON struct {
 	Encrypted string          `json:"encrypted_content,omitzero"`
 	CallID    string          `json:"call_id,omitzero"`
 	Namespace string          `json:"namespace,omitzero"`
-	// These are pointers so that a call has them even when they are empty.
-	Name      *string `json:"name,omitzero"`
-	Arguments *string `json:"arguments,omitzero"`
-	Input     *string `json:"input,omitzero"`
+	Execution string          `json:"execution,omitzero"`
+	// Name and Input are pointers so that a call has them even when they are empty.
+	Name *string `json:"name,omitzero"`
+	// Arguments is encoded already, because a function's are a string and a tool search's an object.
+	Arguments json.RawMessage `json:"arguments,omitzero"`
+	Input     *string         `json:"input,omitzero"`
 }
 
 func (l Layout) item(item events.Item) itemJSON {
@@ -34,9 +40,11 @@ func (l Layout) item(item events.Item) itemJSON {
 	}
 	switch item.Type {
 	case events.FunctionCall:
-		out.Name, out.Arguments = new(item.Name), new(item.Arguments)
+		out.Name, out.Arguments = new(item.Name), events.JSON(item.Arguments)
 	case events.CustomCall:
 		out.Name, out.Input = new(item.Name), new(item.Input)
+	case events.ToolSearchCall: // the fold makes one only under Layout.ToolSearch
+		out.Execution, out.Arguments = events.ExecutionClient, item.SearchArguments()
 	}
 	return out
 }

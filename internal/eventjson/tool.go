@@ -9,18 +9,21 @@ import (
 )
 
 type toolJSON struct {
-	Type        string  `json:"type"`
-	Name        string  `json:"name"`
+	Type      string `json:"type"`
+	Execution string `json:"execution,omitzero"`
+	// Name is nil for a tool search.
+	Name        *string `json:"name,omitzero"`
 	Description *string `json:"description"`
-	// functionJSON is nil for a custom tool and for a namespace, which leaves its fields out.
+	// Parameters is nil for a custom tool and for a namespace.
+	Parameters *json.RawMessage `json:"parameters,omitzero"`
+	// functionJSON is nil for all but a function, which leaves its fields out.
 	*functionJSON
 	Format *inputFormatJSON `json:"format,omitzero"`
 	Tools  []toolJSON       `json:"tools,omitzero"`
 }
 
 type functionJSON struct {
-	Parameters json.RawMessage `json:"parameters"`
-	Strict     *bool           `json:"strict"`
+	Strict *bool `json:"strict"`
 }
 
 type inputFormatJSON struct {
@@ -30,12 +33,15 @@ type inputFormatJSON struct {
 }
 
 func (l Layout) tool(tool events.Tool) toolJSON {
-	out := toolJSON{Type: tool.Type, Name: tool.Name, Description: tool.Description, Tools: convert(tool.Tools, l.tool)}
+	if l.ToolSearch && tool.Type == events.ToolSearch {
+		return toolJSON{Type: tool.Type, Execution: events.ExecutionClient, Description: tool.Description, Parameters: &tool.Parameters}
+	}
+	out := toolJSON{Type: tool.Type, Name: &tool.Name, Description: tool.Description, Tools: convert(tool.Tools, l.tool)}
 	if tool.Type == events.ToolCustom || tool.Type == events.ToolNamespace {
 		// The specification allows a null description on a function only.
 		out.Description = cmp.Or(tool.Description, new(""))
 	} else {
-		out.functionJSON = &functionJSON{Parameters: tool.Parameters, Strict: tool.Strict}
+		out.Parameters, out.functionJSON = &tool.Parameters, &functionJSON{Strict: tool.Strict}
 	}
 	if format := tool.Format; format != nil {
 		out.Format = &inputFormatJSON{Type: format.Type, Syntax: format.Syntax, Definition: format.Definition}

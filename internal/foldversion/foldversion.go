@@ -35,6 +35,29 @@ type Rules struct {
 	// ContinuesAnyOutput gives a further attempt a transcript, so that it can go on in a thought, a call or JSON.
 	ContinuesAnyOutput bool
 
+	// KnowsMoreFinishReasons takes reasons such as model_length for the cut, the filter or the fault that they mean.
+	KnowsMoreFinishReasons bool
+	// DistrustsCallsAtBudget takes a spent budget for a cut if the engine parsed calls, whatever its finish reason.
+	DistrustsCallsAtBudget bool
+	// EnforcesToolChoice drops a call that tool_choice forbids, and fails a response that has no other call.
+	EnforcesToolChoice bool
+	// RequiresObjectArguments fails a response with a call whose arguments are JSON, but not an object.
+	RequiresObjectArguments bool
+	// ChecksSchemas fails a response whose answer breaks its JSON format, or whose call breaks a strict tool's schema.
+	ChecksSchemas bool
+	// DropsRepeatedArguments drops a placeholder before a call's arguments, and any part of them that is sent again.
+	DropsRepeatedArguments bool
+	// AvoidsEarlierCallIDs replaces a call id that is in Request.EarlierCallIDs.
+	AvoidsEarlierCallIDs bool
+	// WithholdsCalls honours Request.WholeCalls.
+	WithholdsCalls bool
+	// EstimatesReasoningTokens counts the thoughts in the usage if the engine did not.
+	EstimatesReasoningTokens bool
+	// AppliesStopSequences ends the answer at the first of the request's stop sequences.
+	AppliesStopSequences bool
+	// MaxDeltasAfterStop is how many more deltas of output the response then waits for the engine's usage.
+	MaxDeltasAfterStop int
+
 	// A response fails when its output passes one of these limits. A projector
 	// keeps a running response in memory, and an engine may never stop.
 	MaxOutputBytes int
@@ -72,6 +95,18 @@ func version2() *Rules {
 	rules.RawFormats = rawFormats2
 	rules.RepairsRawText = true
 	rules.ContinuesAnyOutput = true
+	rules.JSON.ToolSearch = true
+	rules.KnowsMoreFinishReasons = true
+	rules.DistrustsCallsAtBudget = true
+	rules.EnforcesToolChoice = true
+	rules.RequiresObjectArguments = true
+	rules.ChecksSchemas = true
+	rules.DropsRepeatedArguments = true
+	rules.AvoidsEarlierCallIDs = true
+	rules.WithholdsCalls = true
+	rules.EstimatesReasoningTokens = true
+	rules.AppliesStopSequences = true
+	rules.MaxDeltasAfterStop = 64
 	return rules
 }
 

@@ -39,7 +39,7 @@ func Whole(log []events.Event) (*events.Response, error) {
 			done = append(done, events.Item{ID: p.Item.ID})
 		case at >= len(done) || done[at].Status != "" || p.Type == events.ItemAdded:
 			return nil, fmt.Errorf("event %d is about item %d, which is not open", i, at)
-		case p.Type == events.ItemDone && p.Item.ID == done[at].ID && p.Item.Text() == texts[at]:
+		case p.Type == events.ItemDone && p.Item.ID == done[at].ID && isSumOfDeltas(p.Item, texts[at]):
 			done[at] = *p.Item
 		case p.ItemID != done[at].ID:
 			return nil, fmt.Errorf("event %d changes the id or the text of item %d", i, at)
@@ -57,4 +57,12 @@ func Whole(log []events.Event) (*events.Response, error) {
 		return nil, fmt.Errorf("a %s response has an item that is not finished", response.Status)
 	}
 	return response, nil
+}
+
+// isSumOfDeltas reports whether an item's deltas add up to its text. A tool search has no deltas.
+func isSumOfDeltas(item *events.Item, deltas string) bool {
+	if item.Type == events.ToolSearchCall {
+		return deltas == ""
+	}
+	return item.Text() == deltas
 }

@@ -22,6 +22,10 @@ type run struct {
 	usage        *events.Usage
 	// deltas counts those with output. It stands in for the tokens if the engine reports no usage.
 	deltas int
+	// deltasAfterStop counts those that came after a stop sequence, which deltas leaves out.
+	deltasAfterStop int
+	// fault is the message for output that breaks what the request demanded.
+	fault string
 	// parsedCall says that the engine sent a call that it had parsed itself.
 	parsedCall bool
 	// continued says that the worker went on from a transcript, and so reports the usage of all attempts together.
@@ -81,6 +85,8 @@ func (f *Fold) endAttempt() {
 	usage := f.usage()
 	budget := f.request.MaxOutputTokens
 	f.run.BudgetSpent = budget != nil && usage != nil && usage.OutputTokens >= *budget
+	f.run.EngineParsedCalls = f.rules.DistrustsCallsAtBudget && (f.run.parsedCall || f.earlier.parsedCall || f.run.claimsCall())
+	f.run.Stopped = f.Stopped()
 
 	f.verdict = Decide(f.run.Evidence)
 	if f.verdict.Interrupted {
@@ -94,31 +100,18 @@ func (f *Fold) endAttempt() {
 	if f.raw != nil {
 		f.applyPieces(f.raw.parser.Flush())
 	}
+	f.text.flush()
 	f.calls.flush()
+	f.run.Stopped = f.Stopped()
 	f.run.ShortCall = f.calls.anyTruncated()
+	if Decide(f.run.Evidence).Status == events.Completed {
+		f.checkOutput()
+	}
 	f.verdict = Decide(f.run.Evidence)
+	if f.rules.EstimatesReasoningTokens && usage != nil {
+		usage = f.withReasoningTokens(*usage)
+	}
 	f.endResponse(usage)
-}
-
-// usage returns the engine's last report, with output summed over attempts. An
-// attempt that made no report is counted by its deltas.
-func (f *Fold) usage() *events.Usage {
-	if f.run.continued && f.run.usage != nil {
-		return new(*f.run.usage)
-	}
-	earlier := f.earlier.usage
-	if f.run.usage == nil && f.run.deltas == 0 {
-		return earlier
-	}
-	earlier = cmp.Or(earlier, &events.Usage{})
-	usage := events.Usage{InputTokens: earlier.InputTokens, InputDetails: earlier.InputDetails, OutputTokens: f.run.deltas}
-	if f.run.usage != nil {
-		usage = *f.run.usage
-	}
-	usage.OutputTokens += earlier.OutputTokens
-	usage.OutputDetails.ReasoningTokens += earlier.OutputDetails.ReasoningTokens
-	usage.TotalTokens = usage.InputTokens + usage.OutputTokens
-	return &usage
 }
 
 // outcome classifies the current attempt, which has been interrupted.
@@ -168,7 +161,7 @@ func (f *Fold) endResponse(usage *events.Usage) {
 	r.Status, r.Usage = f.verdict.Status, usage
 	switch {
 	case r.Status == events.Completed:
-		r.CompletedAt, r.StopSequence = new(f.now), f.run.stop
+		r.CompletedAt, r.StopSequence = new(f.now), cmp.Or(f.text.stopSequence(), f.run.stop)
 	case r.Status == events.Failed:
 		r.Error = f.failure()
 	case f.verdict.Reason != "":
@@ -184,6 +177,8 @@ func (f *Fold) failure() *events.ResponseError {
 	}
 	message := "The worker was lost before the model had finished."
 	switch {
+	case f.run.fault != "":
+		message = f.run.fault
 	case f.verdict.Rule == RuleEngineError:
 		message = fmt.Sprintf("The engine gave up, with finish reason %q.", f.run.Finishes[len(f.run.Finishes)-1])
 	case f.verdict.Rule == RuleCutCall:

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/foldversion"
 )
 
 // calls assembles tool calls from fragments. Engines leave out indexes and ids,
@@ -19,6 +20,7 @@ import (
 // absorbed here.
 type calls struct {
 	out     *output
+	rules   *foldversion.Rules
 	request *events.Request
 	all     []*call
 	// waiting are the calls that have no item yet, since an item's name cannot change once shown.
@@ -26,6 +28,8 @@ type calls struct {
 	// opened counts the calls that have an item, and ids are their call ids.
 	opened int
 	ids    map[string]bool
+	// permitted counts those of them that tool_choice allows.
+	permitted int
 }
 
 type call struct {
@@ -39,6 +43,13 @@ type call struct {
 	// echo marks a call that may be only the last one's name said again. It
 	// becomes real if arguments follow.
 	echo bool
+	// forbidden marks a call that tool_choice rules out.
+	forbidden bool
+	// placeholder says that the arguments are an engine's {}, which real ones may yet replace.
+	placeholder bool
+	// cumulative says that each fragment repeats the arguments so far, and ambiguous is one that may. See repeats.go.
+	cumulative bool
+	ambiguous  string
 }
 
 // isTruncated reports whether the call was cut before its end.
@@ -79,6 +90,14 @@ func (cs *calls) addFragment(head *events.CallHead, arguments string) bool {
 	if c != nil && head.ID != "" && head.ID == c.engineID && head.Name == c.name && arguments == c.text.String() && c.finished() {
 		return true // the finished call, sent once more
 	}
+	if cs.rules.DropsRepeatedArguments && c != nil && c.isAddressedBy(head) {
+		if c.isRepeat(arguments) {
+			return true
+		}
+		if c.placeholder && c.status == events.InProgress && startsObject(arguments) {
+			c.dropPlaceholder()
+		}
+	}
 	if c == nil || cs.startsAnother(c, head, arguments) {
 		next := &call{engineIndex: head.Index}
 		next.echo = c != nil && head.Name == c.name && (head.ID == "" || head.ID == c.engineID)
@@ -94,7 +113,12 @@ func (cs *calls) addFragment(head *events.CallHead, arguments string) bool {
 			c.name += head.Name
 		}
 	}
-	return cs.add(c, arguments)
+	if !cs.rules.DropsRepeatedArguments || c.status == events.Completed {
+		return cs.add(c, arguments)
+	}
+	accepted := cs.add(c, c.takeNew(arguments))
+	c.awaitsArguments = c.placeholder && c.tool != nil && hasParameters(c.tool)
+	return accepted
 }
 
 // find returns the call that a fragment most likely belongs to.
@@ -114,9 +138,16 @@ func (cs *calls) find(head *events.CallHead) *call {
 	return latest
 }
 
-func (cs *calls) offered(name string) bool {
-	return slices.ContainsFunc(cs.request.Tools, func(tool events.Tool) bool { return tool.Name == name })
+// tool returns the offered function of this name, or nil.
+func (cs *calls) tool(name string) *events.Tool {
+	at := slices.IndexFunc(cs.request.Tools, func(tool events.Tool) bool { return tool.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return &cs.request.Tools[at]
 }
+
+func (cs *calls) offered(name string) bool { return cs.tool(name) != nil }
 
 // startsAnother reports whether a fragment that find matched to c starts another call instead.
 func (cs *calls) startsAnother(c *call, head *events.CallHead, arguments string) bool {
@@ -176,8 +207,13 @@ func (cs *calls) openNamed() {
 	})
 }
 
-// flush opens every waiting call that has a name or arguments.
+// flush adds the fragments that are still buffered, and opens every waiting call that has a name or arguments.
 func (cs *calls) flush() {
+	for _, c := range cs.all {
+		if c.ambiguous != "" {
+			cs.add(c, c.resolveAmbiguous(""))
+		}
+	}
 	cs.openNamed()
 	for _, c := range cs.waiting {
 		if c.hasArguments {
@@ -193,20 +229,28 @@ func (cs *calls) open(c *call) {
 		cs.ids = map[string]bool{}
 	}
 	c.callID = c.engineID
-	if !looksUnique(c.callID) || cs.ids[c.callID] {
+	isInHistory := cs.rules.AvoidsEarlierCallIDs && cs.request.EarlierCallIDs.Contains(c.callID)
+	if !looksUnique(c.callID) || cs.ids[c.callID] || isInHistory {
 		c.callID = "call_" + cs.digest()[:24]
 	}
 	cs.ids[c.callID] = true
-	c.route = events.Route{Name: c.name}
-	if len(cs.request.Routes) > 0 {
-		function, _ := cs.request.FunctionFor(c.name)
-		c.route = cmp.Or(cs.request.Routes[function], c.route)
-	}
+
+	function, _ := cs.request.FunctionFor(c.name)
+	c.tool = cs.tool(function)
+	c.route = cmp.Or(cs.request.Routes[function], events.Route{Name: c.name})
+	c.route.Search = c.route.Search && cs.rules.JSON.ToolSearch
 	if c.route.Custom {
 		c.input = &customInput{}
 	}
-	c.hidden = cs.request.SingleCall && cs.opened > 0
+
+	c.forbidden = cs.rules.EnforcesToolChoice && cs.request.ToolChoice.Forbids(function)
+	c.hidden = c.forbidden || cs.request.SingleCall && cs.permitted > 0
+	c.withheld = cs.rules.WithholdsCalls && cs.request.WholeCalls && !c.hidden
+	c.postponed = c.postponed || c.withheld
 	cs.opened++
+	if !c.forbidden {
+		cs.permitted++
+	}
 	cs.out.begin(&c.item)
 }
 

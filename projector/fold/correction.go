@@ -15,7 +15,7 @@ type Correction string
 const (
 	// FinishMissing is a stream that ended on purpose and gave no reason.
 	FinishMissing Correction = "missing"
-	// CutHidden is a cut call reported as finished.
+	// CutHidden is a cut call, or a spent budget, reported as finished.
 	CutHidden Correction = "cut_hidden"
 	// CallAsStop is a call reported as a plain stop.
 	CallAsStop Correction = "call_as_stop"
@@ -27,9 +27,9 @@ const (
 func (f *Fold) Correction() Correction {
 	e, rule := f.run.Evidence, f.verdict.Rule
 	called := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindCall })
-	claimsCall := slices.Contains(e.Finishes, "tool_calls") || slices.Contains(e.Finishes, "function_call")
+	claimsCall := e.claimsCall()
 	switch {
-	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || rule == RuleLost:
+	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || e.Stopped || rule == RuleLost:
 	case len(e.Finishes) == 0:
 		return FinishMissing
 	case rule == RuleBudgetSpent || rule == RuleShortCall:

@@ -93,10 +93,16 @@ func blank(version int, id string, createdAt int64, request *events.Request) (*F
 	return f, nil
 }
 
-// resetBuffers drops whatever has arrived but is not yet part of an item.
+// resetBuffers drops whatever has arrived. It is for a response that has no item yet.
 func (f *Fold) resetBuffers() {
+	// A call that clients have not seen may be open.
+	f.out.open, f.out.begun = nil, 0
+	f.out.checks = &checks{rules: f.rules}
 	f.text = &texts{out: f.out}
-	f.calls = &calls{out: f.out, request: f.request}
+	if f.rules.AppliesStopSequences {
+		f.text.stop = newStopMatcher(f.request.Stop)
+	}
+	f.calls = &calls{out: f.out, rules: f.rules, request: f.request}
 	f.raw = nil
 	f.said = transcript.Recorder{}
 }
@@ -154,6 +160,10 @@ func (f *Fold) abandon(reason string) {
 }
 
 func (f *Fold) applyToRun(d *events.Delta) {
+	if f.Stopped() {
+		f.applyAfterStop(d)
+		return
+	}
 	if f.rules.ContinuesAnyOutput {
 		f.said.Add(d)
 	}
@@ -163,21 +173,16 @@ func (f *Fold) applyToRun(d *events.Delta) {
 		f.mergeText(d)
 	case events.KindCall:
 		f.run.count(d)
-		f.run.parsedCall = true
-		f.restartParser()
-		accepted := f.calls.addFragment(d.Call, d.Text)
-		if !accepted {
-			// A further attempt would repeat the fragment, and end as if the call had it.
-			f.run.final = true
-			f.run.Errored = true
-			f.run.problem = &events.Problem{Message: "The engine added to a tool call that it had already finished."}
-		}
+		f.applyCall(d)
 	case events.KindRaw:
 		f.startRaw(d.Raw)
 	case events.KindContinue:
 		f.run.continued = true
 	case events.KindFinish:
 		f.run.finish(d)
+		if f.rules.KnowsMoreFinishReasons {
+			f.run.noteMeaning(d.Text)
+		}
 	case events.KindUsage:
 		f.run.usage = d.Usage
 	case events.KindError:
@@ -192,10 +197,27 @@ func (f *Fold) applyToRun(d *events.Delta) {
 	}
 }
 
+func (f *Fold) applyCall(d *events.Delta) {
+	f.run.parsedCall = true
+	f.restartParser()
+	if f.Stopped() { // by the text that the parser had buffered
+		return
+	}
+	f.text.flush()
+	accepted := f.calls.addFragment(d.Call, d.Text)
+	if !accepted {
+		// A further attempt would repeat the fragment, and end as if the call had it.
+		f.run.final = true
+		f.run.Errored = true
+		f.run.problem = &events.Problem{Message: "The engine added to a tool call that it had already finished."}
+	}
+}
+
 // mergeText applies a text delta. One that is marked RunsOn waits, and is applied as part of the next.
+// It does not wait if there are stop sequences, so that the usage counts the deltas up to the very one that stops the answer.
 func (f *Fold) mergeText(d *events.Delta) {
 	switch {
-	case d.RunsOn:
+	case d.RunsOn && f.text.stop == nil:
 		f.runOn = append(f.runOn, d.Text...)
 	case len(f.runOn) > 0:
 		merged := events.Delta{Kind: d.Kind, Text: string(f.runOn) + d.Text, Logprobs: d.Logprobs}
@@ -222,6 +244,9 @@ func (f *Fold) applyText(d *events.Delta) {
 
 // write adds text of one kind, after any call that has a name but no item yet.
 func (f *Fold) write(kind events.DeltaKind, text string) {
+	if f.Stopped() {
+		return
+	}
 	if !isBlank(text) {
 		f.calls.openNamed()
 	}

@@ -48,10 +48,16 @@ func anyDelta(t *rapid.T, state State) *events.Delta {
 func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 	testkit.Check(t, 1000, func(t *rapid.T) {
 		request := &events.Request{SingleCall: rapid.Bool().Draw(t, "single"), Tools: []events.Tool{{Name: "f"}, {Name: "n__g"}}}
-		request.Routes = map[string]events.Route{"n__g": {Namespace: "n", Name: "g", Custom: true}}
+		isSearch := rapid.Bool().Draw(t, "search")
+		request.Routes = map[string]events.Route{"n__g": {Namespace: "n", Name: "g", Custom: !isSearch, Search: isSearch}}
+		request.WholeCalls = rapid.Bool().Draw(t, "whole")
+		request.Stop = rapid.SampledFrom([][]string{nil, {"a{", " }"}}).Draw(t, "stop")
+		request.ToolChoice.Name = rapid.SampledFrom([]string{"", "", "f"}).Draw(t, "choice")
 		request.Seal = events.NewReasoningCipher(nil, "", [16]byte{})
 		request.MaxOutputTokens = rapid.Ptr(rapid.IntRange(1, 10), true).Draw(t, "budget")
-		f := New(testID, 100, request)
+		version := rapid.IntRange(1, Version).Draw(t, "version")
+		f, err := NewVersion(version, testID, 100, request)
+		require.NoError(t, err)
 		log := f.Take().Events
 		deltas := []events.Delta{{Kind: events.KindStart, Start: &events.Start{Attempt: 1}}}
 		for range rapid.IntRange(0, 30).Draw(t, "count") {
@@ -62,7 +68,8 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 		deltas[len(deltas)-1] = events.Delta{Kind: events.KindCancel}
 
 		if !f.State().Status.Ended() {
-			salvaged := Salvage(testID, 100, request, log, len(log))
+			salvaged, err := SalvageVersion(version, testID, 100, request, log, len(log))
+			require.NoError(t, err)
 			salvaged.Apply(&events.Delta{Kind: events.KindAbandon, Text: "why"})
 			response, err := testkit.CheckLog(append(log[:len(log):len(log)], salvaged.Take().Events...))
 			require.NoError(t, err)
@@ -77,11 +84,18 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 			if item.Type == events.FunctionCall && item.Status == events.Completed {
 				require.False(t, item.Name == "" || item.Arguments == "" || IsTruncatedJSON(item.Arguments), "%+v", item)
 			}
+			if item.Type.IsCall() && f.rules.WithholdsCalls && request.WholeCalls {
+				require.Equal(t, events.Completed, item.Status)
+			}
+			if item.Type.IsCall() && f.rules.EnforcesToolChoice && request.ToolChoice.Name != "" {
+				require.Equal(t, request.ToolChoice.Name, item.Name)
+			}
 		}
 
 		stored, err := events.DecodeDeltas(events.EncodeDeltas(deltas))
 		require.NoError(t, err)
-		again := New(testID, 100, request)
+		again, err := NewVersion(version, testID, 100, request)
+		require.NoError(t, err)
 		for i := range stored {
 			again.Apply(&stored[i])
 		}

@@ -17,10 +17,14 @@ type output struct {
 	summaries bool
 	// cipher, if it is set, adds encrypted_content to reasoning items.
 	cipher *events.ReasoningCipher
+	// checks says whether a call may be completed.
+	checks *checks
 	// next is the next event's sequence number.
 	next  int
 	items []*item
 	open  []*item
+	// begun counts the items, and also the calls that are withheld.
+	begun int
 
 	// events and changed are what the next take returns.
 	events  []events.Event
@@ -43,13 +47,24 @@ type item struct {
 	// name is what the engine calls the function, and route what the client does.
 	name  string
 	route events.Route
+	// tool is nil for the call of a function that was not offered.
+	tool *events.Tool
 	// input is set for a custom tool's call. Clients then see its text, and not the raw arguments.
 	input *customInput
 	// cut marks a call that a parser saw end before its arguments did.
 	cut bool
-	// hidden marks a call that parallel_tool_calls:false drops. It has a status
+	// hidden marks a call that parallel_tool_calls:false or tool_choice drops. It has a status
 	// like any other, and no events.
 	hidden bool
+	// withheld marks a call that has no events until it is completed, and none at all otherwise.
+	// Even its name is kept back, because some clients run a call that has only a name.
+	withheld bool
+	// postponed marks a call whose arguments are shown in one delta, when it closes.
+	postponed bool
+	// awaitsArguments marks a call that has only a placeholder, although its tool has parameters.
+	awaitsArguments bool
+	// fault, once it is set, says why the call must not be run.
+	fault string
 }
 
 func (it *item) shownText() string {
@@ -85,6 +100,8 @@ var (
 	}
 	callShape   = textShape{item: events.FunctionCall, delta: events.ArgumentsDelta, done: events.ArgumentsDone}
 	customShape = textShape{item: events.CustomCall, delta: events.InputDelta, done: events.InputDone}
+	// A tool search has no events between the item's added and done.
+	searchShape = textShape{item: events.ToolSearchCall}
 )
 
 func (o *output) shape(it *item) *textShape {
@@ -95,6 +112,8 @@ func (o *output) shape(it *item) *textShape {
 		return &refusalShape
 	case it.input != nil:
 		return &customShape
+	case it.route.Search:
+		return &searchShape
 	case it.kind == events.KindCall:
 		return &callShape
 	case o.summaries:
@@ -153,7 +172,7 @@ func (o *output) view(it *item) events.Item {
 		}
 	}
 	switch shape {
-	case &callShape:
+	case &callShape, &searchShape:
 		view.Arguments = text
 	case &customShape:
 		view.Input = text
@@ -170,8 +189,8 @@ func (o *output) view(it *item) events.Item {
 // begin opens an item. It first completes the open ones, except calls whose arguments are unfinished.
 func (o *output) begin(it *item) {
 	for _, earlier := range slices.Clone(o.open) {
-		if earlier.kind != events.KindCall || earlier.text.Len() > 0 && !earlier.isTruncated() {
-			o.close(earlier, events.Completed)
+		if earlier.kind != events.KindCall || earlier.text.Len() > 0 && !earlier.isTruncated() && !earlier.awaitsArguments {
+			o.complete(earlier)
 		}
 	}
 	it.status = events.InProgress
@@ -179,6 +198,21 @@ func (o *output) begin(it *item) {
 	if it.hidden {
 		return
 	}
+	o.begun++
+	if !it.withheld {
+		o.show(it)
+	}
+}
+
+// complete completes an item while the response runs. A call that must not be run stays open, and so fails the response.
+func (o *output) complete(it *item) {
+	if it.kind != events.KindCall || o.checks.callFault(it) == "" {
+		o.close(it, events.Completed)
+	}
+}
+
+// show gives an open item its place in the output, and emits its first events.
+func (o *output) show(it *item) {
 	shape := o.shape(it)
 	it.index = len(o.items)
 	it.id = events.OutputItemID(o.responseID, shape.item, it.index)
@@ -201,7 +235,7 @@ func (o *output) add(it *item, text string, logprobs []events.Logprob) {
 
 func (o *output) emitDelta(it *item, text string, logprobs []events.Logprob) {
 	switch {
-	case it.hidden || text == "":
+	case it.hidden || it.postponed || it.route.Search || text == "":
 	case logprobs != nil:
 		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
 	default:
@@ -218,7 +252,16 @@ func (o *output) close(it *item, status events.Status) {
 	if it.input != nil {
 		o.emitDelta(it, it.input.finish(it.text.String()), nil)
 	} else if it.kind == events.KindCall && status == events.Completed && it.text.Len() == 0 {
-		o.add(it, "{}", nil)
+		o.add(it, noArguments, nil)
+	}
+	if it.withheld && status == events.Completed {
+		o.show(it)
+	} else if it.withheld {
+		it.hidden = true
+	}
+	if it.postponed {
+		it.postponed = false
+		o.emitDelta(it, it.shownText(), nil)
 	}
 	it.status = status
 	o.open = slices.DeleteFunc(o.open, func(other *item) bool { return other == it })
@@ -237,7 +280,9 @@ func (o *output) close(it *item, status events.Status) {
 	default:
 		done.Text = &text
 	}
-	o.emitIn(it, done)
+	if shape.done != "" {
+		o.emitIn(it, done)
+	}
 	if shape.partDone != "" {
 		o.emitIn(it, events.Payload{Type: shape.partDone, Part: &events.Part{Type: shape.part, Text: text, Logprobs: it.logprobs}})
 	}
@@ -259,7 +304,7 @@ func (o *output) end(response *events.Response) {
 	status := events.Incomplete
 	if response.Status == events.Completed {
 		status = events.Completed
-		if len(o.items) == 0 {
+		if o.begun == 0 {
 			o.begin(&item{kind: events.KindText})
 		}
 	}

@@ -72,6 +72,9 @@ func (f *Fold) restartParser() {
 
 func (f *Fold) applyPieces(pieces []rawformat.Piece) {
 	for _, piece := range pieces {
+		if f.Stopped() {
+			return
+		}
 		switch piece.Kind {
 		case rawformat.Text:
 			f.write(events.KindText, piece.Text)
@@ -84,6 +87,7 @@ func (f *Fold) applyPieces(pieces []rawformat.Piece) {
 		case rawformat.ReasoningEnd:
 			f.text.finish(events.KindReasoning)
 		default:
+			f.text.flush()
 			f.text.logprobs = nil
 			f.applyCallPiece(piece)
 		}
@@ -108,7 +112,7 @@ func (f *Fold) applyCallPiece(piece rawformat.Piece) {
 		c.cut = true
 	case rawformat.CallEnd:
 		if c.status == events.InProgress && !c.isTruncated() {
-			f.out.close(&c.item, events.Completed)
+			f.out.complete(&c.item)
 		}
 	}
 }

@@ -47,8 +47,11 @@ func (f *Fold) prefill() *events.Resume {
 	if len(rest) > 0 && rest[0].kind == events.KindText {
 		resume.Text, rest = rest[0].text.String(), rest[1:]
 	}
-	if len(rest) > 0 {
+	// Text that may start a stop sequence is in no item yet, and stays buffered.
+	buffered := f.text.buffered()
+	if len(rest) > 0 || buffered != "" && inThought {
 		return nil
 	}
+	resume.Text += buffered
 	return resume
 }

@@ -18,12 +18,29 @@ type Evidence struct {
 	Errored bool
 	// Finishes are the engine's finish reasons, verbatim.
 	Finishes []string
+	// SaidFault, SaidFiltered and SaidCut: a finish reason means the same as error, content_filter or length.
+	SaidFault, SaidFiltered, SaidCut bool
 	// Done: the engine sent [DONE].
 	Done         bool
 	StrictFinish bool
 	BudgetSpent  bool
 	// ShortCall: the arguments of a call that is still open stop short.
 	ShortCall bool
+	// EngineParsedCalls: the engine sent a call, or said that it had. Its parser may have dropped or mended a cut one.
+	EngineParsedCalls bool
+	// Stopped: the fold found a stop sequence in the answer.
+	Stopped bool
+
+	// The rest is looked for only in output that the model has finished.
+
+	// ForbiddenCall: the model made calls, and tool_choice forbids them all.
+	ForbiddenCall bool
+	// InvalidCall: a call's arguments are JSON but no object, or break a strict tool's schema.
+	InvalidCall bool
+	// InvalidAnswer: the answer breaks the request's JSON format.
+	InvalidAnswer bool
+	// Unchecked: some JSON could not be checked against its schema. It decides nothing, and the audit warns of it.
+	Unchecked bool
 }
 
 // A Rule names the line of the status rule that matched. The names are stored.
@@ -42,6 +59,10 @@ const (
 	RuleBudgetSpent   Rule = "budget_spent"
 	RuleCutCall       Rule = "cut_call"
 	RuleShortCall     Rule = "short_call"
+	RuleForbiddenCall Rule = "forbidden_call"
+	RuleInvalidCall   Rule = "invalid_call"
+	RuleInvalidAnswer Rule = "invalid_answer"
+	RuleStopSequence  Rule = "stop_sequence"
 	RuleFinished      Rule = "finished"
 )
 
@@ -70,22 +91,36 @@ func Decide(e Evidence) Verdict {
 		return Verdict{Rule: RuleAbandoned, Status: events.Failed}
 	case e.Refused:
 		return Verdict{Rule: RuleRefused, Status: events.Failed}
-	case e.Errored || said("abort") || said("error"):
+	case e.Errored || said("abort") || said("error") || e.SaidFault:
 		return interrupted(RuleEngineError)
+	case e.Stopped:
+		// The answer ended before the stream did, so how the stream ended does not matter.
 	case silent && !e.Done:
 		return interrupted(RuleLost)
 	case silent && e.StrictFinish:
 		return interrupted(RuleNoFinish)
-	case said("content_filter"):
+	case said("content_filter") || e.SaidFiltered:
 		return incomplete(RuleContentFilter, events.ReasonContentFilter)
-	case said("length") || said("repetition"):
+	case said("length") || said("repetition") || e.SaidCut:
 		return incomplete(RuleLength, events.ReasonMaxOutputTokens)
-	case e.BudgetSpent && (silent || e.ShortCall):
+	case e.BudgetSpent && (silent || e.ShortCall || e.EngineParsedCalls):
 		return incomplete(RuleBudgetSpent, events.ReasonMaxOutputTokens)
 	case silent && e.ShortCall:
 		return interrupted(RuleCutCall)
+	}
+
+	// The model has finished. What it wrote decides the rest.
+	switch {
 	case e.ShortCall:
 		return incomplete(RuleShortCall, "")
+	case e.ForbiddenCall:
+		return Verdict{Rule: RuleForbiddenCall, Status: events.Failed}
+	case e.InvalidCall:
+		return Verdict{Rule: RuleInvalidCall, Status: events.Failed}
+	case e.InvalidAnswer:
+		return Verdict{Rule: RuleInvalidAnswer, Status: events.Failed}
+	case e.Stopped:
+		return Verdict{Rule: RuleStopSequence, Status: events.Completed}
 	}
 	return Verdict{Rule: RuleFinished, Status: events.Completed}
 }

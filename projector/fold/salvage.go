@@ -39,7 +39,7 @@ func SalvageVersion(version int, id string, createdAt int64, request *events.Req
 
 var kindOfItem = map[events.ItemType]events.DeltaKind{
 	events.Message: events.KindText, events.Reasoning: events.KindReasoning,
-	events.FunctionCall: events.KindCall, events.CustomCall: events.KindCall,
+	events.FunctionCall: events.KindCall, events.CustomCall: events.KindCall, events.ToolSearchCall: events.KindCall,
 }
 
 // restore brings the items up to date with one stored event, and emits nothing.
@@ -51,12 +51,16 @@ func (o *output) restore(p *events.Payload, index int) {
 			status: events.InProgress, callID: p.Item.CallID, name: p.Item.Name,
 			phase: p.Item.Phase, route: events.Route{Namespace: p.Item.Namespace, Name: p.Item.Name},
 		})
+		o.items[index].route.Search = p.Item.Type == events.ToolSearchCall
 		if p.Item.Type == events.CustomCall {
 			o.items[index].input = &customInput{}
 		}
 	case index < 0 || index >= len(o.items):
 	case p.Item != nil:
 		o.items[index].status = p.Item.Status
+		if o.items[index].route.Search { // it has no deltas
+			o.items[index].text.WriteString(p.Item.Arguments)
+		}
 	case p.Part != nil && p.Part.Type == events.Refusal:
 		o.items[index].kind = events.KindRefusal
 	case o.items[index].input != nil:

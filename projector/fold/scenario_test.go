@@ -157,6 +157,9 @@ func summarise(t *testing.T, f *Fold, event events.Event) string {
 		}
 	case p.Type == events.ItemDone:
 		text = fmt.Sprintf("done %d %s", *p.OutputIndex, p.Item.Status)
+		if p.Item.Type == events.ToolSearchCall {
+			text += " " + p.Item.Arguments
+		}
 	case p.Delta != "":
 		text = fmt.Sprintf("%s %d %q", strings.TrimPrefix(string(p.Type), "response."), *p.OutputIndex, p.Delta)
 		for _, logprob := range p.Logprobs {
@@ -169,6 +172,12 @@ func summarise(t *testing.T, f *Fold, event events.Event) string {
 		}
 		if r.Usage != nil {
 			text += fmt.Sprintf(", usage %d+%d", r.Usage.InputTokens, r.Usage.OutputTokens)
+		}
+		if r.Usage != nil && r.Usage.OutputDetails.ReasoningTokens > 0 {
+			text += fmt.Sprintf(" (%d reasoning)", r.Usage.OutputDetails.ReasoningTokens)
+		}
+		if r.StopSequence != "" {
+			text += fmt.Sprintf(", stopped at %q", r.StopSequence)
 		}
 		if correction := f.Correction(); correction != "" {
 			text += ", corrected: " + string(correction)

@@ -152,6 +152,9 @@ func (l *faultList) checkFinishedCall(index int, id, arguments string) {
 	case strings.TrimSpace(arguments) != "" && !json.Valid([]byte(arguments)):
 		f.Code, f.Warning = MalformedCall, true
 		f.Message = "A call's arguments are not JSON: " + jsondiff.Head(arguments)
+	case strings.TrimSpace(arguments) != "" && strings.TrimSpace(arguments)[0] != '{':
+		f.Code, f.Warning = MalformedCall, true
+		f.Message = "A call's arguments are not a JSON object: " + jsondiff.Head(arguments)
 	default:
 		return
 	}

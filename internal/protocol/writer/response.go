@@ -42,7 +42,8 @@ func (r *response) apply(now time.Time, delta *events.Delta) {
 	if r.panicked || r.fold.State().Status.Ended() {
 		return
 	}
-	if startsOrEndsAttempt(delta.Kind) && now.Unix() > r.fold.Now() {
+	mayEndAfterStop := r.fold.Stopped() && delta.Kind != events.KindClock
+	if (startsOrEndsAttempt(delta.Kind) || mayEndAfterStop) && now.Unix() > r.fold.Now() {
 		r.apply(now, &events.Delta{Kind: events.KindClock, Time: now.Unix()})
 	}
 	// One response that breaks the fold must not stop the process.
