@@ -167,3 +167,10 @@ func TestATenantFindsNothingOfAnothers(t *testing.T) {
 	_, err = f.CreateConversation(t.Context(), stranger.tenant, nil, []events.Item{{Type: events.ItemReference, ID: "listed"}})
 	requireProblem(t, err, http.StatusNotFound)
 }
+
+func TestTheFoldIsToldTheCallIDsOfTheHistory(t *testing.T) {
+	t.Parallel()
+	ids := newFixture(t).prepare(inputList(userMessage("u", "q"), wholeCall, callOutput)).Prompt.Request.EarlierCallIDs
+	require.True(t, ids.Contains("c"))
+	require.False(t, ids.Contains("d"))
+}

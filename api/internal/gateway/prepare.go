@@ -54,5 +54,6 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 	if problem := model.Refusal(&p.Prompt); problem != nil {
 		return nil, problem
 	}
+	p.Prompt.Request.EarlierCallIDs.Add(p.Prompt.Items)
 	return p, nil
 }

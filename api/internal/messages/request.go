@@ -74,6 +74,7 @@ func ParseCount(body []byte) (*request.Call, error) {
 	r.MaxOutputTokens = c.Budget("max_tokens", in.MaxTokens)
 	r.Stop = c.Stop("stop_sequences", in.StopSequences)
 	if format := cmp.Or(in.OutputConfig.Format, in.OutputFormat); format != nil {
+		format.Strict = new(true) // this dialect promises that the answer follows the schema
 		r.Format = c.Format("output_config.format", "output_config.format", *format)
 	}
 	r.ReasoningEffort = c.Effort("output_config.effort", in.OutputConfig.Effort)

@@ -143,6 +143,11 @@ func (c *Checker) Stop(param string, data json.RawMessage) []string {
 	if len(stop) == 0 {
 		return nil
 	}
+	// The fold compares each byte of the answer with every sequence.
+	const maxSequences, maxBytes = 256, 1024
+	if len(stop) > maxSequences || slices.ContainsFunc(stop, func(s string) bool { return len(s) > maxBytes }) {
+		c.Invalid(param, "may have at most %d sequences, of at most %d bytes each", maxSequences, maxBytes)
+	}
 	return stop
 }
 
