@@ -58,6 +58,7 @@ func (a *api) accept() {
 	binary.BigEndian.PutUint64(random[:], e.Uint64())
 	id := events.ResponseID(e.now().UnixMilli(), random)
 	r := &response{id: id, script: drawScript(e.dice), acceptedAt: e.elapsed, calm: !e.faulty}
+	r.foldVersion = pick(e.dice, currentRelease, currentRelease, currentRelease, tooOldRelease)
 	if e.chance(20) || r.calm && e.chance(200) {
 		// Only heartbeats and notices keep such a response from being taken for lost, or for unread.
 		r.prefill = 2*max(e.settings.Lease, readerGrace) + time.Second
@@ -66,10 +67,10 @@ func (a *api) accept() {
 		Model: modelName, Store: true, Background: e.chance(600), MaxOutputTokens: r.script.budget,
 		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
 	}
-	f := must(fold.NewVersion(currentRelease, id, e.now().Unix(), &request))
+	f := must(fold.NewVersion(r.foldVersion, id, e.now().Unix(), &request))
 	accepted := &store.Accepted{
 		ID: id, Tenant: tenant, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
-		FoldVersion: currentRelease, Prompt: &events.Prompt{Request: request}, Created: f.Take().Events[0],
+		FoldVersion: r.foldVersion, Prompt: &events.Prompt{Request: request}, Created: f.Take().Events[0],
 	}
 	if !request.Background {
 		accepted.Grace = readerGrace

@@ -158,10 +158,13 @@ func (o *outcome) unreadFor() time.Duration {
 
 // couldGoOn reports whether an interrupted response was owed another attempt.
 func (o *outcome) couldGoOn() bool {
-	rules := must(foldversion.RulesOf(currentRelease))
+	rules := must(foldversion.RulesOf(o.foldVersion))
 	hasTriesLeft := o.count(events.KindStart) < rules.MaxAttemptsWithoutProgress
+	if rules.ContinuesAnyOutput {
+		return hasTriesLeft
+	}
 	budgetSpent := o.script.budget != nil && o.final.Usage != nil && o.final.Usage.OutputTokens >= *o.script.budget
-	// No engine can continue a call that it has parsed itself.
+	// Without a transcript, a call that the engine has parsed cannot be continued.
 	return hasTriesLeft && !budgetSpent && o.count(events.KindCall) == 0
 }
 

@@ -36,9 +36,10 @@ type ledger struct {
 
 // A response is what the simulator knows of an accepted one, apart from the store.
 type response struct {
-	id         string
-	script     *script
-	acceptedAt time.Duration
+	id          string
+	script      *script
+	foldVersion int
+	acceptedAt  time.Duration
 	// prefill is how long its engine is silent before the first token.
 	prefill time.Duration
 	// calm says that it arrived after the fleet had recovered, and disturbed that a fault overlapped its life.
@@ -80,8 +81,10 @@ func (l *ledger) noteRun(r *run) {
 
 func (l *ledger) noteCommit(p *projector, writes []store.Write, err error) {
 	activity := l.e.report.Activity
-	if p.newestFold < currentRelease {
-		l.e.fail(errTooOld, "%s tried to write %s", p.name, writes[0].ID)
+	for i := range writes {
+		if p.newestFold < l.responses[writes[i].ID].foldVersion {
+			l.e.fail(errTooOld, "%s tried to write %s", p.name, writes[i].ID)
+		}
 	}
 	_, lostToCancel := errors.AsType[*store.Overtaken](err)
 	switch {
@@ -146,7 +149,7 @@ func (l *ledger) noteReply(p *projector, acks []events.Ack) {
 			l.e.fail(errEarlyAck, "%s acknowledged %d deltas of a run of %s, and %d are stored", p.name, ack.Next, record.response.id, record.stored)
 		}
 		// A projector that is too old turns claims away, and cannot know that its successor has just granted one.
-		if ack.Stop && record.response.owner == record && p.newestFold == currentRelease {
+		if ack.Stop && record.response.owner == record && p.newestFold >= record.response.foldVersion {
 			l.e.fail(errOwnerStops, "%s stopped the run of %s", p.name, record.response.id)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"respool/projector/fold"
 )
 
-// The newest fold version of a simulated projector. Every response has the current one.
+// The newest fold version of a simulated projector. Most responses have the current one, and some the one before.
 const (
 	currentRelease = fold.Version
 	tooOldRelease  = fold.Version - 1

@@ -160,7 +160,13 @@ func (s *script) after(resume *events.Resume) ([]events.Delta, bool) {
 		earlier string
 		tokens  int
 	)
-	if resume != nil {
+	hasTranscript := resume != nil && resume.Transcript != nil
+	if hasTranscript {
+		for _, segment := range resume.Transcript.Segments {
+			earlier += segment.Text
+		}
+		deltas = append(deltas, events.Delta{Kind: events.KindContinue, Text: events.ContinueAgain})
+	} else if resume != nil {
 		earlier = resume.Reasoning + resume.Text
 	}
 	if s.raw {
@@ -176,6 +182,9 @@ func (s *script) after(resume *events.Resume) ([]events.Delta, bool) {
 			deltas = append(deltas, t.delta)
 			tokens++
 		}
+	}
+	if hasTranscript {
+		tokens = len(s.tokens) // such a run reports the usage of all attempts
 	}
 	deltas = append(deltas,
 		events.Delta{Kind: events.KindFinish, Text: s.finish},
