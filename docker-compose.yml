@@ -118,8 +118,9 @@ services:
     profiles: [gpu]
     restart: unless-stopped
     entrypoint: [vllm, serve]
+    # Without --enable-prompt-tokens-details, vLLM reports no cached tokens.
     command: >-
-      ${VLLM_MODEL:-Qwen/Qwen3-0.6B} --host 0.0.0.0 --port 8000
+      ${VLLM_MODEL:-Qwen/Qwen3-0.6B} --host 0.0.0.0 --port 8000 --enable-prompt-tokens-details
       ${VLLM_ARGS---reasoning-parser qwen3 --enable-auto-tool-choice --tool-call-parser hermes}
     environment: [HF_TOKEN]
     volumes: ["vllm-cache:/root/.cache"]

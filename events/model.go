@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A Model is a name that workers serve, with what its engine cannot do.
@@ -32,6 +33,8 @@ type Feature string
 const (
 	FeatureTools             Feature = "tools"
 	FeatureForcedCall        Feature = "forced_call"
+	FeatureCallParser        Feature = "call_parser"
+	FeatureImageURLs         Feature = "image_urls"
 	FeatureImages            Feature = "images"
 	FeatureFormat            Feature = "format"
 	FeatureFormatWithTools   Feature = "format_with_tools"
@@ -66,13 +69,14 @@ func (p *Prompt) needs() []need {
 	tools := len(r.CallableTools()) > 0
 	forced := r.ToolChoice.Mode == ChooseRequired
 	inThought := p.Continue && p.Items[len(p.Items)-1].Type == Reasoning
-	images := slices.ContainsFunc(p.Items, func(item Item) bool {
-		return slices.ContainsFunc(item.Parts(), func(part Part) bool { return part.Type == InputImage })
-	})
+	images := p.hasPart(func(part Part) bool { return part.Type == InputImage })
+	imageURLs := p.hasPart(func(part Part) bool { return part.Type == InputImage && !strings.HasPrefix(part.ImageURL, "data:") })
 	needs := []need{
 		{tools, FeatureTools, "tools", "call tools: the model's chat template has no place for them"},
+		{tools, FeatureCallParser, "tools", "call tools: start it with a tool call parser, or give respool --parser"},
 		{forced, FeatureForcedCall, "tool_choice", "force a tool call"},
 		{images, FeatureImages, "input", "read images"},
+		{imageURLs, FeatureImageURLs, "input", "fetch an image; send the image itself, as a data: URL"},
 		{r.Format.IsJSON(), FeatureFormat, "text.format", "constrain its answer to JSON"},
 		{r.Format.IsJSON() && tools && !forced, FeatureFormatWithTools, "text.format", "call tools while its answer is constrained to JSON"},
 		{r.Logprobs, FeatureLogprobs, "top_logprobs", "stream logprobs"},
@@ -84,6 +88,10 @@ func (p *Prompt) needs() []need {
 		needs = append(needs, need{true, Feature(name), name, "honour " + name})
 	}
 	return needs
+}
+
+func (p *Prompt) hasPart(matches func(Part) bool) bool {
+	return slices.ContainsFunc(p.Items, func(item Item) bool { return slices.ContainsFunc(item.Parts(), matches) })
 }
 
 // Brief returns the model as a response's log stores it: without Context, and

@@ -12,7 +12,7 @@ import (
 
 // Count asks the engine's tokenizer how long a prompt is. It never estimates.
 func (e *Engine) Count(ctx context.Context, model events.Model, prompt *events.Prompt) events.Count {
-	g := e.newGeneration(model, nil)
+	g := e.newGeneration(e.loaded(ctx, model), nil)
 	tokens, err := g.count(ctx, g.fit(ctx, prompt))
 	if err != nil {
 		return events.Count{Problem: countProblem(err, prompt.Request.Model)}
@@ -35,7 +35,18 @@ func countProblem(err error, model string) *events.Problem {
 	return problem
 }
 
+// count makes the concessions that a generation would, so that both have the same prompt.
 func (g generation) count(ctx context.Context, prompt *events.Prompt) (int, error) {
-	tokenized, err := g.tokenize(ctx, g.newChatRequest(prompt), "")
-	return tokenized.count, err
+	for {
+		tokenized, err := g.tokenize(ctx, g.newChatRequest(prompt), "")
+		failure, answered := errors.AsType[*chatstream.StatusError](err)
+		if !answered {
+			return tokenized.count, err
+		}
+		next, found := g.concede(prompt, failure.Delta().Problem)
+		if !found {
+			return 0, err
+		}
+		g = next
+	}
 }

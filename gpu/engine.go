@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"respool/events"
@@ -41,6 +42,8 @@ type Engine struct {
 	config Config
 	root   *url.URL
 	client *http.Client
+	// reportsPerModel is set if the last probe found an engine that loads its models on demand, and reports on each by itself.
+	reportsPerModel atomic.Bool
 }
 
 // New checks the configuration. It does not contact the engine.
@@ -86,15 +89,17 @@ func (e *Engine) format(model events.Model) string {
 	return cmp.Or(e.config.Parsers[model.Name], e.config.Parsers[model.SourceName()], e.config.Parsers[""])
 }
 
-// open sends a POST, or a GET if body is nil. A status other than 200 comes
+// open sends a POST, or a GET if body is nil. The path may have a query. A status other than 200 comes
 // back as a *chatstream.StatusError.
-func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadCloser, error) {
+func (e *Engine) open(ctx context.Context, path string, body []byte) (*http.Response, error) {
 	method := http.MethodPost
 	if body == nil {
 		method = http.MethodGet
 	}
 	target := *e.root
+	path, query, _ := strings.Cut(path, "?")
 	target.Path += path
+	target.RawQuery = strings.Trim(target.RawQuery+"&"+query, "&")
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -113,24 +118,37 @@ func (e *Engine) open(ctx context.Context, path string, body []byte) (io.ReadClo
 		text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10)) // the status says enough if this fails
 		return nil, chatstream.ParseError(reply.StatusCode, text)
 	}
-	return reply.Body, nil
+	return reply, nil
 }
 
 // call makes a request as open does, and decodes its JSON into reply unless that is nil.
 func (e *Engine) call(ctx context.Context, path string, body []byte, reply any) error {
-	stream, err := e.open(ctx, path, body)
+	_, err := e.callForHeader(ctx, path, body, reply)
+	return err
+}
+
+// callForHeader is call, and also returns the reply's header.
+func (e *Engine) callForHeader(ctx context.Context, path string, body []byte, reply any) (http.Header, error) {
+	response, err := e.open(ctx, path, body)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer stream.Close()
-	data, err := io.ReadAll(io.LimitReader(stream, 256<<20))
+	defer response.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(response.Body, 256<<20))
 	if err != nil || reply == nil {
-		return err
+		return response.Header, err
 	}
 	if err := json.Unmarshal(data, reply); err != nil {
-		return fmt.Errorf("the reply to %s is not what an engine sends: %w", path, err)
+		return nil, fmt.Errorf("the reply to %s is %w: %w", path, errUnreadable, err)
 	}
-	return nil
+	return response.Header, nil
+}
+
+var errUnreadable = errors.New("not what an engine sends")
+
+// isOutage reports whether an error of call means that the engine did not answer at all.
+func isOutage(err error) bool {
+	return err != nil && statusOf(err) == 0 && !errors.Is(err, errUnreadable)
 }
 
 // statusOf returns the HTTP status of an engine's error, or zero for any other error.

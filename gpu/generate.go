@@ -37,6 +37,7 @@ func (e *Engine) Generate(
 			closed = events.CloseBroken
 		}
 	}()
+	model = e.loaded(ctx, model)
 	if problem := model.Refusal(prompt); problem != nil {
 		emit(chatstream.RefusedDelta(events.CodeInvalidPrompt, problem.Message))
 		return events.CloseEOF
@@ -57,6 +58,8 @@ type generation struct {
 	// format is the raw format that the model is configured with, or "" if the engine parses its output.
 	format string
 	pace   func() time.Duration
+	// variant is zero for the request that is tried first.
+	variant variant
 }
 
 func (e *Engine) newGeneration(model events.Model, pace func() time.Duration) generation {
@@ -64,11 +67,14 @@ func (e *Engine) newGeneration(model events.Model, pace func() time.Duration) ge
 }
 
 // generate has the engine answer a prompt. If the prompt has text to resume from, that is prefilled.
+//
+// Each of these steps calls the next, and may discard what it gets and call it again with another request:
+// runTruncating, runWithToolsAndFormat, runSparingThought, runConceding, runWhenFree, and run.
 func (g generation) generate(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
 	if prompt.Request.Truncate {
 		return g.runTruncating(ctx, prompt, emit)
 	}
-	return g.run(ctx, prompt, emit)
+	return g.runWithToolsAndFormat(ctx, prompt, emit)
 }
 
 // run makes the request for a prompt.
@@ -99,15 +105,15 @@ func (g generation) request(ctx context.Context, makePlan planner, stallTimer *t
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
 	}
-	body, err := g.engine.open(ctx, plan.path, plan.body)
+	reply, err := g.engine.open(ctx, plan.path, plan.body)
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
 	}
-	defer body.Close()
+	defer reply.Body.Close()
 	if plan.raw != nil {
 		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
 	}
-	return readReply(&stallReader{body: body, timer: stallTimer, timeout: g.engine.config.Timeout}, g.pace, emit)
+	return readReply(&stallReader{body: reply.Body, timer: stallTimer, timeout: g.engine.config.Timeout}, g.pace, emit)
 }
 
 // readReply emits the deltas of a reply's body, and returns how it closed.

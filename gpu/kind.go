@@ -10,8 +10,7 @@ import (
 // values. All other code asks for a fact, and never for a kind's name.
 type kind struct {
 	evidence evidence
-	// owners are the values of owned_by in /v1/models, in lower case, that identify it.
-	owners []string
+	signs    signs
 
 	// lacks are the features that it ignores or refuses. A request that needs one gets a 400.
 	lacks []events.Feature
@@ -19,6 +18,8 @@ type kind struct {
 	extras []string
 	// renamedExtras maps an extra to this engine's name for it.
 	renamedExtras map[string]string
+	// structuredExtras maps an extra that it ignores to the key of structured_outputs that has the same effect.
+	structuredExtras map[string]string
 	// takesSeed is set if a seed makes its sampling repeatable, and costs nothing else.
 	takesSeed bool
 	// leastTopLogprobs is the lowest top_logprobs at which it sends any logprobs.
@@ -27,14 +28,33 @@ type kind struct {
 	ignoresCallName bool
 	// ignoresJSONObject is set if it ignores the format json_object, but honours a schema.
 	ignoresJSONObject bool
+	// enforcesSchema is set if its answer always keeps to a JSON format. The fold checks the answers of other engines.
+	enforcesSchema bool
+	// formatForbidsCalls is set if the model can call no tool while its answer is constrained to JSON.
+	formatForbidsCalls bool
+	// forcesOnlyStrictArguments is set if the arguments of a forced call can be any JSON unless the tool is strict.
+	forcesOnlyStrictArguments bool
+	// ignoresStop is set if it applies no stop sequences.
+	ignoresStop bool
+	// refusesLargeBudget is set if it refuses a budget that its context has no room for, and fills the context if given none.
+	refusesLargeBudget bool
+	// budgetIfNone is sent when the client sets no budget, if the engine's own default would cut ordinary answers.
+	budgetIfNone int
+	// cutsPromptSilently is set if it drops part of a prompt that is too long. Ollama's native routes can find that out.
+	cutsPromptSilently bool
 	// endsWithDone is set if every whole stream of its ends with usage and [DONE].
 	endsWithDone bool
 
 	// healthRoute answers 503 while the engine can take no work. Empty means that it has none that is cheap to ask.
 	healthRoute string
-	// hasProps is set if /props has its slots, its context size and what its chat template supports.
-	hasProps bool
+	// reportRoute answers with a selfReport, unless it is empty.
+	reportRoute string
+	// reportsPerModel is set if that route needs a model's name when the engine loads models on demand.
+	reportsPerModel bool
+	// slots is how many requests it serves at once unless it reports otherwise. Zero means defaultSlots.
+	slots int
 
+	busy      busyFacts
 	thinking  thinkingFacts
 	history   historyFacts
 	raw       rawFacts
@@ -47,12 +67,34 @@ type evidence struct {
 	ran, read string
 }
 
+// signs are how a kind is recognised in the reply to /v1/models.
+type signs struct {
+	// owners are its values of owned_by, in lower case.
+	owners []string
+	// headers has the start of each header that identifies it when owned_by is missing.
+	headers map[string]string
+	// versionRoute is set if owned_by is a model's namespace. The engine is then known by answering this route.
+	versionRoute string
+	// defaultTag ends the listed name of a model that it also serves without that ending.
+	defaultTag string
+}
+
+// busyFacts say how an engine turns a request away while it serves others.
+type busyFacts struct {
+	// message is part of its error. Empty means that it queues such requests.
+	message string
+	// statusRoute is set if other faults have that message too. It reports num_running.
+	statusRoute string
+}
+
 // thinkingFacts say how an engine is told whether, and how hard, to think.
 type thinkingFacts struct {
 	// refusesEffortNone is set if reasoning_effort must be left out to switch thinking off.
 	refusesEffortNone bool
 	// ignoresKwargs is set if chat_template_kwargs never reach the chat template.
 	ignoresKwargs bool
+	// hasSwitchField is set if it reads enable_thinking as a field of the request.
+	hasSwitchField bool
 }
 
 // historyFacts say how an engine reads the messages of a request.
@@ -117,5 +159,6 @@ func (k *kind) allLacks() []events.Feature {
 
 func (k *kind) honours(extra string) bool {
 	_, renamed := k.renamedExtras[extra]
-	return k.extras == nil || renamed || slices.Contains(k.extras, extra)
+	_, structured := k.structuredExtras[extra]
+	return k.extras == nil || renamed || structured || slices.Contains(k.extras, extra)
 }

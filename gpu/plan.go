@@ -21,6 +21,11 @@ type plan struct {
 
 func (g generation) plan(ctx context.Context, prompt *events.Prompt) (plan, error) {
 	chat := g.newChatRequest(prompt)
+	if g.kind.cutsPromptSilently {
+		if err := g.refuseSilentCut(ctx, chat); err != nil {
+			return plan{}, err
+		}
+	}
 	if !g.wantsRaw(prompt, chat) {
 		return g.planChat(prompt, chat, nil), nil
 	}
@@ -69,7 +74,7 @@ func (c *chatRequest) addResume(prompt *events.Prompt) {
 		return
 	}
 	if !prompt.Continue {
-		c.Messages = append(c.Messages, message{Role: "assistant"})
+		c.Messages = append(c.Messages, message{Role: roleAssistant})
 	}
 	c.prefill(resume.Reasoning, resume.Text)
 }

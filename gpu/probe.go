@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"respool/events"
@@ -31,85 +29,84 @@ type Offer struct {
 func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	models, err := e.listModels(ctx)
+	models, onDemand, err := e.listModels(ctx)
 	if err != nil {
 		return Offer{}, err
 	}
 	kind := kindOf(models[0].Engine)
 	if kind.healthRoute != "" {
+		// Any other error may mean that there is no such route.
 		if err := e.call(ctx, kind.healthRoute, nil, nil); statusOf(err) == http.StatusServiceUnavailable {
 			return Offer{}, err
 		}
 	}
-	var props llamaProps
-	if kind.hasProps {
-		// An HTTP error may be a proxy that does not pass this route on. No reply at all is an outage.
-		if err := e.call(ctx, "/props", nil, &props); err != nil && statusOf(err) == 0 {
+	perModel := onDemand && kind.reportsPerModel
+	e.reportsPerModel.Store(perModel)
+
+	var report selfReport
+	slots := 0
+	for i, model := range models {
+		switch {
+		case perModel:
+			report, err = e.askReport(ctx, kind.reportRoute+modelQuery(model, false))
+		case i == 0 && kind.reportRoute != "":
+			report, err = e.askReport(ctx, kind.reportRoute)
+		}
+		if err != nil {
 			return Offer{}, err
 		}
+		models[i] = e.describe(model, report)
+		slots = max(slots, report.slots())
 	}
-	for i := range models {
-		model := &models[i]
-		model.Context = cmp.Or(props.Settings.Context, model.Context)
-		model.Lacks = append(kindOf(model.Engine).allLacks(), props.lacks()...)
-		if e.format(*model) != "" && kindOf(model.Engine).raw.viaCompletions {
-			model.Lacks = slices.DeleteFunc(model.Lacks, func(f events.Feature) bool { return f == events.FeatureLogprobsWithTools })
-		}
+	if perModel {
+		// Until a model is loaded its slots are unknown, and one is enough to have it loaded.
+		slots = max(slots, 1)
 	}
-	return Offer{Models: models, Slots: cmp.Or(e.config.Slots, props.Slots, defaultSlots)}, nil
+	return Offer{Models: models, Slots: cmp.Or(e.config.Slots, slots, kind.slots, defaultSlots)}, nil
 }
 
-func (e *Engine) listModels(ctx context.Context) ([]events.Model, error) {
-	var list struct {
-		Data []struct {
-			ID      string `json:"id"`
-			OwnedBy string `json:"owned_by"`
-			// Context is a number, which some engines quote.
-			Context json.RawMessage `json:"max_model_len"`
-		} `json:"data"`
+// describe returns the model with what its kind and its engine's report say of it.
+func (e *Engine) describe(model events.Model, report selfReport) events.Model {
+	kind := kindOf(model.Engine)
+	parsedByRespool := e.format(model) != ""
+	model.Context = cmp.Or(report.Settings.Context, model.Context)
+	model.EnforcesSchema = kind.enforcesSchema
+	model.Lacks = append(kind.allLacks(), report.lacks(parsedByRespool)...)
+	if parsedByRespool && kind.raw.viaCompletions {
+		// That route knows nothing of tools.
+		model.Lacks = slices.DeleteFunc(model.Lacks, func(f events.Feature) bool { return f == events.FeatureLogprobsWithTools })
 	}
-	if err := e.call(ctx, "/v1/models", nil, &list); err != nil {
-		if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
-			return nil, fmt.Errorf("%w; give its key with --engine-key", err)
-		}
-		return nil, fmt.Errorf("list its models: %w", err)
-	}
-	var models []events.Model
-	for _, entry := range list.Data {
-		tokens, _ := strconv.Atoi(strings.Trim(string(entry.Context), `"`)) // zero is unknown
-		for _, alias := range e.config.Aliases[entry.ID] {
-			models = append(models, events.Model{Name: alias, Source: entry.ID, Engine: kindName(entry.OwnedBy), Context: tokens})
-		}
-		if entry.ID != "" && !strings.ContainsRune(entry.ID, 0) && e.config.Aliases[entry.ID] == nil {
-			models = append(models, events.Model{Name: entry.ID, Engine: kindName(entry.OwnedBy), Context: tokens})
-		}
-	}
-	if len(models) == 0 {
-		return nil, errors.New("its /v1/models lists no model")
-	}
-	// Ollama names itself only on models of its own library, so one of those identifies it for all.
-	if slices.ContainsFunc(models, func(m events.Model) bool { return m.Engine == ollama }) {
-		for i := range models {
-			models[i].Engine = ollama
-		}
-	}
-	slices.SortStableFunc(models, func(a, b events.Model) int { return strings.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(models, func(a, b events.Model) bool { return a.Name == b.Name }), nil
+	return model
 }
 
-// kindName returns the name of the kind that a value of owned_by identifies, or else that value.
-func kindName(ownedBy string) string {
-	owner := strings.ToLower(ownedBy)
-	for name, kind := range kinds {
-		if slices.Contains(kind.owners, owner) {
-			return name
-		}
+// loaded has the engine load a model that it had not loaded when it was probed, and returns the model with what is known then.
+func (e *Engine) loaded(ctx context.Context, model events.Model) events.Model {
+	if !e.reportsPerModel.Load() || model.Context > 0 {
+		return model
 	}
-	return owner
+	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
+	defer cancel()
+	report, _ := e.askReport(ctx, kindOf(model.Engine).reportRoute+modelQuery(model, true)) // the next request meets an outage too
+	return e.describe(model, report)
 }
 
-// llamaProps is llama-server's /props. Older builds lack some of it.
-type llamaProps struct {
+func modelQuery(model events.Model, load bool) string {
+	return "?" + url.Values{"model": {model.SourceName()}, "autoload": {strconv.FormatBool(load)}}.Encode()
+}
+
+// askReport returns an empty report if the engine answers with an error, as it
+// does for a model that is not loaded, and as a proxy does that lacks the route.
+func (e *Engine) askReport(ctx context.Context, route string) (selfReport, error) {
+	var report selfReport
+	if err := e.call(ctx, route, nil, &report); isOutage(err) {
+		return selfReport{}, err
+	}
+	return report, nil
+}
+
+// A selfReport is what an engine says of itself on its kind's reportRoute. Any field may be missing.
+type selfReport struct {
+	// These are llama-server's.
 	Slots    int `json:"total_slots"`
 	Settings struct {
 		Context int `json:"n_ctx"`
@@ -120,15 +117,35 @@ type llamaProps struct {
 	Template struct {
 		Tools *bool `json:"supports_tools"`
 	} `json:"chat_template_caps"`
+
+	// CallParser is SGLang's, and is null if it was started without one.
+	CallParser json.RawMessage `json:"tool_call_parser"`
+	// Scheduler is vllm-mlx's, and is "batched" if it serves many requests at once.
+	Scheduler string `json:"engine_type"`
 }
 
-func (p *llamaProps) lacks() []events.Feature {
+// slots returns zero if the report does not say.
+func (r selfReport) slots() int {
+	if r.Scheduler == "batched" {
+		return defaultSlots
+	}
+	return r.Slots
+}
+
+func (r selfReport) lacks(parsedByRespool bool) []events.Feature {
 	var lacks []events.Feature
-	if vision := p.Modalities.Vision; vision != nil && !*vision {
+	if vision := r.Modalities.Vision; vision != nil && !*vision {
 		lacks = append(lacks, events.FeatureImages)
 	}
-	if tools := p.Template.Tools; tools != nil && !*tools {
+	if tools := r.Template.Tools; tools != nil && !*tools {
 		lacks = append(lacks, events.FeatureTools)
+	}
+	if string(r.CallParser) == "null" {
+		// A forced call is written to the engine's own grammar, which is in no raw format.
+		lacks = append(lacks, events.FeatureForcedCall)
+		if !parsedByRespool {
+			lacks = append(lacks, events.FeatureCallParser)
+		}
 	}
 	return lacks
 }

@@ -45,6 +45,7 @@ type chatRequest struct {
 	ParallelCalls   *bool           `json:"parallel_tool_calls,omitzero"`
 	ResponseFormat  *responseFormat `json:"response_format,omitzero"`
 	ReasoningEffort string          `json:"reasoning_effort,omitzero"`
+	EnableThinking  json.RawMessage `json:"enable_thinking,omitzero"`
 	Logprobs        bool            `json:"logprobs,omitzero"`
 	TopLogprobs     *int            `json:"top_logprobs,omitzero"`
 	parserSwitches
@@ -100,14 +101,14 @@ func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 	c := &chatRequest{
 		sampling: sampling{
 			Model: g.model.SourceName(), Stream: true, StreamOptions: &streamOptions{IncludeUsage: true},
-			MaxTokens: r.MaxOutputTokens, Temperature: r.Temperature, TopP: r.TopP,
-			PresencePenalty: r.PresencePenalty, FrequencyPenalty: r.FrequencyPenalty, Stop: r.Stop,
+			MaxTokens: g.budget(prompt), Temperature: r.Temperature, TopP: r.TopP,
+			PresencePenalty: r.PresencePenalty, FrequencyPenalty: r.FrequencyPenalty, Stop: g.stopSequences(prompt),
 		},
 		conversation: conversation{Messages: buildMessages(prompt, g.kind.history)},
 		kind:         g.kind,
 	}
-	if prompt.Resume != nil && r.MaxOutputTokens != nil {
-		c.MaxTokens = new(*r.MaxOutputTokens - prompt.Resume.Tokens)
+	if g.format == shortIDFormat || g.variant.shortCallIDs {
+		shortenCallIDs(c.Messages)
 	}
 	if r.Logprobs {
 		c.Logprobs, c.TopLogprobs = true, new(max(r.TopLogprobs, g.kind.leastTopLogprobs))
@@ -115,19 +116,46 @@ func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 	c.setExtras(r)
 	c.setSeed(prompt)
 	c.setTools(r)
-	c.setFormat(r)
-	c.setEffort(chatstream.Effort(r, g.format))
+	if r.ToolChoice.Mode == events.ChooseRequired && g.kind.forcesOnlyStrictArguments && !g.variant.withoutStrict {
+		c.makeToolsStrict()
+	}
+	if !g.variant.withoutFormat {
+		c.setFormat(r)
+	}
+	c.setEffort(chatstream.Effort(r, g.format), g.variant)
 	if prompt.Continue {
 		c.prefill("", "")
 	} else if g.kind.history.prefills && c.endsWithAssistant() {
 		// The engine would continue that message. An empty one from the user makes it start another.
-		c.Messages = append(c.Messages, message{Role: "user"})
+		c.Messages = append(c.Messages, message{Role: roleUser})
 	}
 	return c
 }
 
+// budget returns the most tokens that the engine is to generate, or nil to leave that to it.
+func (g generation) budget(prompt *events.Prompt) *int {
+	asked := prompt.Request.MaxOutputTokens
+	budget := g.kind.budgetIfNone
+	switch {
+	case g.variant.withoutBudget, asked == nil && budget == 0:
+		return nil
+	case asked != nil && prompt.Resume != nil:
+		budget = *asked - prompt.Resume.Tokens
+	case asked != nil:
+		budget = *asked
+	}
+	if g.variant.maxBudget > 0 {
+		budget = min(budget, g.variant.maxBudget)
+	}
+	if g.kind.refusesLargeBudget && g.model.Context > 0 && budget >= g.model.Context {
+		// The context is the tighter bound.
+		return nil
+	}
+	return &budget
+}
+
 func (c *chatRequest) endsWithAssistant() bool {
-	return len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Role == "assistant"
+	return len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Role == roleAssistant
 }
 
 func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
@@ -141,6 +169,15 @@ func (c *chatRequest) setExtras(r *events.Request) {
 	for from, to := range c.kind.renamedExtras {
 		if value := c.extras[from]; value != nil {
 			c.extras[to] = value
+			delete(c.extras, from)
+		}
+	}
+	for from, key := range c.kind.structuredExtras {
+		if value := c.extras[from]; value != nil {
+			structured := map[string]json.RawMessage{}
+			_ = json.Unmarshal(c.extras["structured_outputs"], &structured) // absent, or checked to be an object
+			structured[key] = value
+			c.extras["structured_outputs"] = events.JSON(structured)
 			delete(c.extras, from)
 		}
 	}
@@ -180,6 +217,20 @@ func (c *chatRequest) setTools(r *events.Request) {
 	}
 }
 
+// makeToolsStrict has the engine keep a call's arguments to the tool's schema.
+func (c *chatRequest) makeToolsStrict() {
+	for i := range c.Tools {
+		function := &c.Tools[i].Function
+		function.Strict = new(true)
+		// A schema without a type would allow any JSON value.
+		var schema map[string]json.RawMessage
+		if json.Unmarshal(function.Parameters, &schema) == nil && schema["type"] == nil {
+			schema["type"] = json.RawMessage(`"object"`)
+			function.Parameters = events.JSON(schema)
+		}
+	}
+}
+
 func (c *chatRequest) setFormat(r *events.Request) {
 	switch format := r.Format; {
 	case !format.IsJSON():
@@ -192,27 +243,6 @@ func (c *chatRequest) setFormat(r *events.Request) {
 	default:
 		c.ResponseFormat = &responseFormat{Type: format.Type}
 	}
-}
-
-// setEffort sets both the request's field and the chat template's arguments, since each
-// engine reads only one of them. The caller's own kwargs win.
-func (c *chatRequest) setEffort(effort string) {
-	if effort == "" {
-		return
-	}
-	thinking := effort != events.NoReasoning
-	if thinking || !c.kind.thinking.refusesEffortNone {
-		c.ReasoningEffort = effort
-	}
-	if c.kind.thinking.ignoresKwargs {
-		return
-	}
-	kwargs := map[string]json.RawMessage{"enable_thinking": events.JSON(thinking)}
-	if thinking {
-		kwargs["reasoning_effort"] = events.JSON(effort)
-	}
-	maps.Copy(kwargs, c.TemplateKwargs)
-	c.TemplateKwargs = kwargs
 }
 
 // prefill makes the engine continue the last assistant message, after adding

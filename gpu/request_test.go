@@ -52,7 +52,21 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 		{"any JSON", llamaCpp, "", `"request":{"format":{"type":"json_object"}}`, nil,
 			`{"response_format":{"type":"json_schema","json_schema":{"name":"object","schema":{"type":"object"}}}}`},
 		{"no thinking", vLLM, "", `"request":{"reasoning_effort":"none","extras":{"chat_template_kwargs":{"x":1}}}`, nil,
-			`{"reasoning_effort":null,"chat_template_kwargs":{"enable_thinking":false,"x":1}}`},
+			`{"reasoning_effort":null,"chat_template_kwargs":{"enable_thinking":false,"thinking":false,"x":1}}`},
+		{"no thinking", sgLang, "", `"request":{"reasoning_effort":"none"}`, nil,
+			`{"reasoning_effort":"none","chat_template_kwargs":{"enable_thinking":false,"thinking":false}}`},
+		{"no thinking", mlxVLM, "", `"request":{"reasoning_effort":"none"}`, nil, `{"enable_thinking":false,"chat_template_kwargs":null}`},
+		{"the client's own switch", vLLM, "", `"request":{"reasoning_effort":"none","extras":{"chat_template_kwargs":{"thinking":true}}}`, nil,
+			`{"chat_template_kwargs":{"enable_thinking":true,"thinking":true}}`},
+		{"the highest effort", llamaCpp, "", `"request":{"reasoning_effort":"xhigh"}`, nil,
+			`{"reasoning_effort":"xhigh","chat_template_kwargs":{"enable_thinking":true,"thinking":true,"reasoning_effort":"xhigh"}}`},
+		{"a field that it has removed", vLLM, "", `"request":{"extras":{"guided_choice":["a"]}}`, nil,
+			`{"guided_choice":null,"structured_outputs":{"choice":["a"]}}`},
+		{"a forced call has an object", sgLang, "", `"request":{"tools":[{"name":"a","parameters":{}}],"tool_choice":"required"}`, nil,
+			`{"tools":[{"type":"function","function":{"name":"a","parameters":{"type":"object"},"strict":true}}]}`},
+		{"a seed", vLLM, "", `"request":{}`, nil, `{"seed":7,"max_tokens":null}`},
+		{"no seed, and a budget", mlxLM, "", `"request":{}`, nil, `{"seed":null,"max_tokens":32768}`},
+		{"a budget beyond the context", vLLM, "", `"request":{"max_output_tokens":32000}`, nil, `{"max_tokens":null}`},
 		{"a penalty by its other name", llamaCpp, "", `"request":{"extras":{"repetition_penalty":1.1}}`, nil,
 			`{"repeat_penalty":1.1,"repetition_penalty":null}`},
 		{"raw text", vLLM, "hermes", `"request":{` + tools + `}`, nil,
@@ -78,19 +92,21 @@ func TestWhatEachKindOfEngineIsAsked(t *testing.T) {
 			{"type":"function_call_output","call_id":"2","output":[
 				{"type":"input_text","text":"B"},{"type":"input_image","image_url":"data:x"}]},` + hi + `,
 			{"type":"function_call_output","call_id":"1","output":"A"}]`, nil,
-			`{"messages":[{"role":"system","content":"one\n\ntwo"},{"role":"user","content":"hi"},
+			`{"messages":[{"role":"system","content":"one"},{"role":"user","content":"hi"},
 			{"role":"assistant","content":"It is","reasoning_content":"hmm","tool_calls":[
 				{"id":"1","type":"function","function":{"name":"a","arguments":"{\"malformed_arguments\":\"{bad}\"}"}},
 				{"id":"2","type":"function","function":{"name":"b","arguments":"{}"}}]},
-			{"role":"tool","content":"A","tool_call_id":"1"},{"role":"tool","content":"B","tool_call_id":"2"},
-			{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:x"}}]},{"role":"user","content":"hi"}]}`},
+			{"role":"tool","content":"A","tool_call_id":"1"},
+			{"role":"tool","content":"B","tool_call_id":"2"},
+			{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:x"}},
+				{"type":"text","text":"<system>\ntwo\n</system>"},{"type":"text","text":"hi"}]}]}`},
 	} {
 		t.Run(c.name+" on "+c.engine, func(t *testing.T) {
 			engine, err := New(Config{URL: server.URL, Parsers: map[string]string{"": c.format}})
 			require.NoError(t, err)
-			prompt := events.Prompt{Resume: c.resume}
+			prompt := events.Prompt{Resume: c.resume, Seed: 7}
 			require.NoError(t, json.Unmarshal([]byte("{"+c.prompt+"}"), &prompt))
-			plan, err := engine.newGeneration(events.Model{Name: "m", Engine: c.engine}, nil).plan(t.Context(), &prompt)
+			plan, err := engine.newGeneration(events.Model{Name: "m", Engine: c.engine, Context: 2048}, nil).plan(t.Context(), &prompt)
 			require.NoError(t, err)
 			var got, want map[string]json.RawMessage
 			require.NoError(t, json.Unmarshal(plan.body, &got))

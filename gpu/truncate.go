@@ -19,40 +19,14 @@ func (g generation) runTruncating(ctx context.Context, prompt *events.Prompt, em
 		cuts := cutPoints(prompt.Items)
 		if len(cuts) == 0 {
 			// Nothing more can be dropped, so a refusal goes to the client.
-			return g.run(ctx, prompt, emit)
+			return g.runWithToolsAndFormat(ctx, prompt, emit)
 		}
-		filter := overflowFilter{emit: emit}
-		closed := g.run(ctx, prompt, filter.pass)
-		if !filter.overflowed {
+		closed, kept := runTrial(ctx, g.runWithToolsAndFormat, prompt, discardingProblems(isOverflow), emit)
+		if kept {
 			return closed
 		}
 		prompt = dropBefore(prompt, cuts[len(cuts)/16])
 	}
-}
-
-// An overflowFilter passes a request's deltas on, unless the engine refuses the prompt
-// as too long before any output. It drops that refusal and everything after it.
-type overflowFilter struct {
-	emit       func(events.Delta)
-	sawOutput  bool
-	overflowed bool
-}
-
-func (f *overflowFilter) pass(d events.Delta) {
-	if !f.sawOutput && isOverflow(d) {
-		f.overflowed = true
-	}
-	if f.overflowed {
-		return
-	}
-	if chatstream.IsOutput(d.Kind) {
-		f.sawOutput = true
-	}
-	f.emit(d)
-}
-
-func isOverflow(d events.Delta) bool {
-	return d.Problem != nil && d.Problem.Code == events.CodeContextLength
 }
 
 // fit drops as few of the oldest turns as leave room for the answer, by the
@@ -78,7 +52,7 @@ func (g generation) fit(ctx context.Context, prompt *events.Prompt) *events.Prom
 		if err != nil {
 			// A prompt that cannot be counted is assumed to fit, unless the engine says otherwise.
 			failure, answered := errors.AsType[*chatstream.StatusError](err)
-			return !answered || !isOverflow(failure.Delta())
+			return !answered || !isOverflow(failure.Delta().Problem)
 		}
 		return tokens+answerRoom <= g.model.Context
 	}

@@ -81,6 +81,10 @@ func (c Command) Tail(ctx context.Context, id string, after int) error {
 }
 
 func onlyModel(models []string) (string, error) {
+	// A model of Ollama's is listed with and without its default tag.
+	if len(models) == 2 && models[1] == models[0]+":latest" {
+		return models[0], nil
+	}
 	switch len(models) {
 	case 0:
 		return "", errors.New("the server has no model yet; its log says what its engine is doing")
