@@ -62,6 +62,11 @@ var examples = map[string][]example{
 		{"Of the serve on this machine", "respool status"},
 		{"Of a fleet, for a script", "respool status --database-url postgres://respool@db/respool --json"},
 	},
+	"check-engine": {
+		{"Run the whole battery", "respool check-engine http://127.0.0.1:8000"},
+		{"One of an engine's models, with respool parsing its text", "respool check-engine gpu-box:8000 --model Qwen/Qwen3-8B --parser qwen3"},
+		{"Only failover, for a script", "respool check-engine http://127.0.0.1:8000 --only continuation --json"},
+	},
 	"audit": {
 		{"Check the last day's responses", "respool audit --since 1d"},
 		{"Explain how one ended", "respool audit " + exampleID},

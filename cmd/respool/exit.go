@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"respool/cmd/respool/internal/client"
+	"respool/cmd/respool/internal/enginecheck"
 	"respool/internal/report"
 )
 
@@ -21,7 +22,7 @@ type couldNotRun struct{ error }
 
 // isVerdict reports whether err stands for a bad result that the command has already printed.
 func isVerdict(err error) bool {
-	return errors.Is(err, report.ErrFindings) || errors.Is(err, client.ErrNotCompleted)
+	return errors.Is(err, report.ErrFindings) || errors.Is(err, client.ErrNotCompleted) || errors.Is(err, enginecheck.ErrFalseClaims)
 }
 
 // markCouldNotRun wraps any error but a verdict or an interruption.

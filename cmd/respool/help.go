@@ -9,6 +9,7 @@ import (
 
 	"respool/cmd/respool/internal/app"
 	"respool/cmd/respool/internal/client"
+	"respool/cmd/respool/internal/enginecheck"
 	"respool/gpu/llama"
 	"respool/projector/rawformat"
 )
@@ -16,7 +17,7 @@ import (
 func helpVariables() kong.Vars {
 	return kong.Vars{
 		"formats": strings.Join(rawformat.Names(), ", "), "default_model": llama.DefaultModel, "data_dir": app.DefaultDataDir(),
-		"default_url": client.DefaultURL, "version": version(),
+		"default_url": client.DefaultURL, "version": version(), "check_groups": strings.Join(enginecheck.Groups(), ", "),
 	}
 }
 

@@ -30,6 +30,8 @@ type cli struct {
 	Keys    keysCommand    `cmd:"" group:"Operate:" help:"Manage API keys."`
 	Status  statusCommand  `cmd:"" group:"Operate:" help:"Show the workers, partitions and queues."`
 
+	CheckEngine checkEngineCommand `cmd:"" group:"Operate:" help:"Check what holds on your engine and model. Exits 1 if respool would claim something false."`
+
 	Audit    auditCommand    `cmd:"" group:"Check what was generated:" help:"Prove stored statuses from the raw deltas, or check a saved reply. Exits 1 on findings."`
 	Rebuild  rebuildCommand  `cmd:"" group:"Check what was generated:" help:"Restore response_items and the responses' rows from their logs."`
 	Derender derenderCommand `cmd:"" group:"Check what was generated:" help:"Turn a captured engine stream on standard input into the finished reply."`
