@@ -48,6 +48,7 @@ linters:
             - "${base-path}/internal/eventjson/**"
             - "${base-path}/internal/foldversion/**"
             - "${base-path}/internal/schemacheck/**"
+            - "${base-path}/internal/transcript/**"
             - "${base-path}/projector/fold/**"
             - "${base-path}/projector/rawformat/**"
             - "!$test"
@@ -57,6 +58,7 @@ linters:
             - respool/internal/foldversion
             - respool/internal/schemacheck
             - respool/internal/sse
+            - respool/internal/transcript
             - respool/projector/fold
             - respool/projector/rawformat
           deny:
@@ -99,9 +101,11 @@ linters:
             - respool/events
             - respool/gpu
             - respool/internal/chatstream
+            - respool/internal/foldversion
             - respool/internal/provision
             - respool/internal/sse
             - respool/internal/tracing
+            - respool/internal/transcript
             - respool/internal/wait
             - respool/projector/rawformat
           deny:

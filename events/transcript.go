@@ -11,6 +11,8 @@ type Transcript struct {
 	Segments []Segment `json:"segments"`
 	// TokenIDs are those that the engine reported, up to the last token that added text.
 	TokenIDs []int `json:"token_ids,omitzero"`
+	// Tries counts the attempts that were interrupted before they had added to it.
+	Tries int `json:"tries,omitzero"`
 }
 
 // A Segment is a stretch of one kind of output: adjacent deltas of text, of reasoning, of a refusal, or of one call.

@@ -31,7 +31,9 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 		return events.CloseEOF
 	}
 	ways := []way{g.continueFromIDs, g.continueFromText, g.generateAgain}
-	if prompt.Resume.Tokens <= shortOutput {
+	// Whatever broke the last try may break the same request again, so every other try of a short output continues it.
+	isShort, isOddTry := prompt.Resume.Tokens <= shortOutput, earlier.Tries%2 == 1
+	if isShort && !isOddTry {
 		ways = []way{g.generateAgain, g.continueFromIDs, g.continueFromText}
 	}
 	for _, try := range ways {

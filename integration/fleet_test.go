@@ -17,28 +17,28 @@ import (
 	"respool/internal/testkit"
 )
 
-// continuing says "one " and hangs, unless it is given that as a prefill.
-func continuing(call *testkit.Call) {
-	if call.Last("assistant") != "one " {
+// hangsOnce says "one " and hangs on its first call. On any other it goes on to say "two".
+func hangsOnce(call *testkit.Call) {
+	if call.Number == 0 {
 		sayAround(nil)(call)
 		return
 	}
-	call.Say("two")
-	call.Finish("stop", 1)
+	call.Say("one ", "two")
+	call.Finish("stop", 2)
 }
 
 func TestAStalledEngineIsADeathAndAReloadIsNot(t *testing.T) {
 	t.Parallel()
-	engine, fleet := testkit.NewEngine(t, "vllm", continuing), rig.NewFleet(t)
+	engine, fleet := testkit.NewEngine(t, "vllm", hangsOnce), rig.NewFleet(t)
 	server := fleet.Start("serve", "--engine", engine.URL, "--engine-timeout", "1s", "--alias", "pool.*>=scripted")
 	const pool = `"model":"pool.*>","max_output_tokens":9`
 	response := server.Create(rig.Ask("hi", pool))
 	require.Equal(t, []string{"message completed one two"}, testkit.Outline(response.Output))
 	require.Equal(t, 2, response.Usage.OutputTokens)
-	second := engine.Calls()[1]
+	first, second := engine.Calls()[0], engine.Calls()[1]
 	require.Equal(t, testkit.Model, second.Request.Model)
-	require.Equal(t, 8, second.Request.MaxTokens)
-	require.Contains(t, string(second.Body), `"continue_final_message":true`)
+	require.Contains(t, string(first.Body), `"seed":`)
+	require.Equal(t, string(first.Body), string(second.Body), "a short answer is generated again, with the same seed")
 	require.Contains(t, string(server.Do("GET", "/metrics", "").Body), `respool_failovers_total{model="pool.*>"} 1`)
 
 	engine.Loading.Store(true)
@@ -56,7 +56,7 @@ func TestAStalledEngineIsADeathAndAReloadIsNot(t *testing.T) {
 
 func TestDraining(t *testing.T) {
 	t.Parallel()
-	engine, fleet := testkit.NewEngine(t, "vllm", continuing), rig.NewFleet(t)
+	engine, fleet := testkit.NewEngine(t, "vllm", hangsOnce), rig.NewFleet(t)
 	// No lease ends during the test, so work moves only when a stopping process hands it over.
 	projector := fleet.Start("projector", "--lease", "1h")
 	api := fleet.Start("api")

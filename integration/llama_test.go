@@ -205,7 +205,7 @@ func TestRealModel(t *testing.T) {
 		response := stream.End()
 		require.Equal(t, events.Incomplete, response.Status)
 		require.Equal(t, budget, response.Usage.OutputTokens)
-		require.Greater(t, response.Usage.InputTokens, whole.Usage.InputTokens, "the last attempt had the earlier text in its prompt")
+		require.Equal(t, whole.Usage.InputTokens, response.Usage.InputTokens)
 		require.Equal(t, testkit.Outline(whole.Output), testkit.Outline(response.Output))
 	}
 }

@@ -14,10 +14,14 @@ import (
 func TestKillAndRestartOnADataDir(t *testing.T) {
 	t.Parallel()
 	engine := testkit.NewEngine(t, "scripted", func(call *testkit.Call) {
-		if call.Last("user") == "hang" {
-			sayAround(nil)(call)
-		} else {
+		switch {
+		case call.Last("user") != "hang":
 			sayOK(call)
+		case call.Number == 1:
+			sayAround(nil)(call)
+		default:
+			call.Say("one ", "two")
+			call.Finish("stop", 2)
 		}
 	})
 	args := []string{"serve", "--data-dir", filepath.Join(t.TempDir(), "my data"), "--engine", engine.URL + "/v1/", "--concurrency", "1"}
@@ -40,9 +44,7 @@ func TestKillAndRestartOnADataDir(t *testing.T) {
 	replayed.End()
 	require.Equal(t, finished.Seen, replayed.Seen)
 
-	cut := server.Resume(running).End()
-	require.Equal(t, events.Failed, cut.Status)
-	require.Equal(t, []string{"message incomplete one "}, testkit.Outline(cut.Output))
+	require.Equal(t, []string{"message completed one two"}, testkit.Outline(server.Resume(running).End().Output))
 	require.Equal(t, []string{"message completed ok"}, testkit.Outline(server.Settled(queued.ID).Output))
 	require.Contains(t, server.Log(), "curl "+server.URL+"/v1/responses")
 }

@@ -35,7 +35,7 @@ func TestChaos(t *testing.T) {
 	dropped := f.count(func(e *engine) int64 { return e.dropped.Load() })
 	continued := f.count(func(e *engine) int64 { return e.continued.Load() })
 	t.Logf("seed %d, %d faults in %s: %d responses %+v", *seed, *faults, time.Since(began).Round(time.Second), accepted, sum)
-	t.Logf("%d tries to resume a stream; of the engines' generations %d stalled, %d were dropped and %d continued from a prefill",
+	t.Logf("%d tries to resume a stream; of the engines' generations %d stalled, %d were dropped and %d went on from an earlier one",
 		resumes, stalled, dropped, continued)
 	require.GreaterOrEqual(t, accepted, *responses)
 	require.LessOrEqual(t, float64(sum.Failed+sum.Cancelled), maxCutShort*float64(accepted), "too many responses were cut short")

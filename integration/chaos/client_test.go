@@ -159,6 +159,9 @@ func (c *client) readStream(body io.Reader) error {
 func newClient(apis []string, key uint64) *client {
 	random := rand.New(rand.NewPCG(*seed, key))
 	p, mode := prompt{key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
+	if random.IntN(20) == 0 {
+		p.length += 60 // long enough to be continued from its text, and not generated again
+	}
 	c := &client{
 		request: request{Model: testkit.Model, Input: p.String(), Background: mode < 2, Stream: mode > 0},
 		http:    &http.Client{Transport: &http.Transport{DialContext: dialWithReadTimeout, DisableKeepAlives: true}},

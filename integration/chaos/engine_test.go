@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -48,6 +49,8 @@ type engine struct {
 	stalling, dropping atomic.Bool
 	// These count generations.
 	begun, continued, stalled, dropped atomic.Int64
+	// asked has the prompts that it has been sent.
+	asked sync.Map
 }
 
 func newEngine(t testing.TB) *engine {
@@ -59,7 +62,8 @@ func newEngine(t testing.TB) *engine {
 func (e *engine) recite(call *testkit.Call) {
 	p, err := parsePrompt(call.Last("user"))
 	rest, prefill := p.tokens(), call.Last("assistant")
-	if prefill != "" {
+	_, askedBefore := e.asked.LoadOrStore(p, true)
+	if prefill != "" || askedBefore {
 		e.continued.Add(1)
 	}
 	for len(rest) > 0 && strings.HasPrefix(prefill, rest[0]) {

@@ -108,7 +108,7 @@ func TestCheckerJudgesFailovers(t *testing.T) {
 	}{
 		"a repeated token":            {from(2), errText, fold.RuleFinished},
 		"a missing token":             {from(4), errText, fold.RuleFinished},
-		"a failure with no excuse":    {func(call *testkit.Call) { call.Refuse(400, "no") }, errEnding, fold.RuleRefused},
+		"a failure with no excuse":    {func(call *testkit.Call) { call.Refuse(400, "no") }, errEnding, fold.RuleEngineError},
 		"a failure with the prefix":   {(*testkit.Call).Drop, nil, fold.RuleLost},
 		"a failure with another text": {func(call *testkit.Call) { call.Say("x"); call.Drop() }, errText, fold.RuleLost},
 	} {

@@ -9,6 +9,7 @@ import (
 	"respool/events"
 	"respool/integration/internal/rig"
 	"respool/internal/testkit"
+	"respool/projector/fold"
 )
 
 // newMixedFleet returns one database and NATS namespace twice: to run the current binary on, and to run the released one.
@@ -30,24 +31,33 @@ func requireCleanAuditOfAll(t *testing.T, current *rig.Fleet) {
 func TestTheReleasedAPIAndWorkerBesideTheCurrentProjector(t *testing.T) {
 	t.Parallel()
 	current, released := newMixedFleet(t)
-	checkRoles(t, current, released)
+	checkRoles(t, current, released, released)
 	requireCleanAuditOfAll(t, current)
 }
 
 func TestTheCurrentAPIAndWorkerBesideTheReleasedProjector(t *testing.T) {
 	t.Parallel()
 	current, released := newMixedFleet(t)
-	checkRoles(t, released, current)
+	checkRoles(t, released, current, current)
 	requireCleanAuditOfAll(t, current)
 }
 
-// checkRoles runs a projector of one release with an API and workers of another, and uses every message that they exchange.
-func checkRoles(t *testing.T, forProjector, forOthers *rig.Fleet) {
+// Here the responses have the newest fold version, of which the worker knows nothing.
+func TestTheReleasedWorkerBesideTheCurrentAPIAndProjector(t *testing.T) {
+	t.Parallel()
+	current, released := newMixedFleet(t)
+	checkRoles(t, current, current, released)
+	require.Equal(t, fold.Version, testkit.Query[int](t, current.DatabaseURL, `SELECT min(fold_version) FROM responses`))
+	requireCleanAuditOfAll(t, current)
+}
+
+// checkRoles runs each role from the release given, and uses every message that they exchange.
+func checkRoles(t *testing.T, forProjector, forAPI, forWorkers *rig.Fleet) {
 	// The lease is how long the killed worker's responses wait.
 	forProjector.Start("projector", "--lease", "4s")
-	api := forOthers.Start("api")
+	api := forAPI.Start("api")
 	engine, flags := workerFlags(t, nil)
-	worker := forOthers.Start("worker", flags...)
+	worker := forWorkers.Start("worker", flags...)
 	run := func(name string, test func(*testing.T, *rig.Client)) {
 		t.Run(name, func(t *testing.T) { test(t, api.For(t)) })
 	}
@@ -102,7 +112,7 @@ func checkRoles(t *testing.T, forProjector, forOthers *rig.Fleet) {
 	run("a killed worker's responses go on, and their streams resume", func(t *testing.T, c *rig.Client) {
 		paused := beginPaused(c)
 		worker.Kill()
-		forOthers.Start("worker", flags...)
+		forWorkers.Start("worker", flags...)
 		require.Equal(t, wholeAnswer, endingOf(c.Resume(paused.answer).End()))
 		require.Equal(t, wholeThought, endingOf(c.Resume(paused.thought).End()))
 		require.Equal(t, wholeRawCall, endingOf(c.Resume(paused.rawCall).End()))

@@ -149,6 +149,8 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 		next.resume.Tokens = usage.OutputTokens
 		next.usage = usage
 		next.parsedCall = next.parsedCall || f.run.parsedCall
+	case f.outcome() == noProgress:
+		next.resume = withOneMoreTry(next.resume)
 	}
 	f.earlier = next
 	f.run = run{}

@@ -1,30 +1,45 @@
 package fold
 
-import "respool/events"
+import (
+	"slices"
+
+	"respool/events"
+)
 
 // resumePoint returns what a further attempt goes on from, or nil if none can.
 func (f *Fold) resumePoint() *events.Resume {
-	prefill := f.prefill()
 	if !f.rules.ContinuesAnyOutput {
-		return prefill
-	}
-	// A worker of the first release reads only the prefill. Without one, it finds no engine named, and declines.
-	resume := &events.Resume{}
-	if prefill != nil {
-		resume = prefill
+		return f.prefill(f.itemTexts())
 	}
 	f.said.DropIDsWithoutText()
-	resume.Transcript = &events.Transcript{
+	transcript := &events.Transcript{
 		Engine: f.run.model.Engine, Model: f.run.model.SourceName(), Segments: f.said.Segments(), TokenIDs: f.said.TokenIDs(),
 	}
 	if f.raw != nil {
-		resume.Transcript.Format = f.raw.format
+		transcript.Format = f.raw.format
 	}
+	// The segments, unlike the items, include text that the fold is still buffering. Whitespace alone is no part of a message.
+	resume := f.prefill(slices.DeleteFunc(slices.Clone(transcript.Segments), func(s events.Segment) bool {
+		return s.Kind != events.KindCall && isBlank(s.Text)
+	}))
+	if resume == nil {
+		// A worker of the first release reads only the prefill. It finds no engine named here, and declines.
+		resume = &events.Resume{}
+	}
+	resume.Transcript = transcript
 	return resume
 }
 
+func (f *Fold) itemTexts() []events.Segment {
+	texts := make([]events.Segment, len(f.out.items))
+	for i, it := range f.out.items {
+		texts[i] = events.Segment{Kind: it.kind, Text: it.text.String()}
+	}
+	return texts
+}
+
 // prefill returns the output so far as the start of a chat message, or nil if the engine is not known to continue that correctly.
-func (f *Fold) prefill() *events.Resume {
+func (f *Fold) prefill(output []events.Segment) *events.Resume {
 	model := f.run.model
 	inThought := f.out.items[len(f.out.items)-1].kind == events.KindReasoning
 	engineCanContinue := model.Has(events.FeatureContinueAnswer) && (!inThought || model.Has(events.FeatureContinueThought))
@@ -40,18 +55,25 @@ func (f *Fold) prefill() *events.Resume {
 		return resume
 	}
 	// A chat message contains one thought and then one answer.
-	rest := f.out.items
-	if rest[0].kind == events.KindReasoning {
-		resume.Reasoning, rest = rest[0].text.String(), rest[1:]
+	if len(output) > 0 && output[0].Kind == events.KindReasoning {
+		resume.Reasoning, output = output[0].Text, output[1:]
 	}
-	if len(rest) > 0 && rest[0].kind == events.KindText {
-		resume.Text, rest = rest[0].text.String(), rest[1:]
+	if len(output) > 0 && output[0].Kind == events.KindText {
+		resume.Text, output = output[0].Text, output[1:]
 	}
-	// Text that may start a stop sequence is in no item yet, and stays buffered.
-	buffered := f.text.buffered()
-	if len(rest) > 0 || buffered != "" && inThought {
+	if len(output) > 0 {
 		return nil
 	}
-	resume.Text += buffered
 	return resume
+}
+
+// withOneMoreTry returns the resume point for one more try from the same place.
+func withOneMoreTry(resume *events.Resume) *events.Resume {
+	if resume == nil || resume.Transcript == nil {
+		return resume
+	}
+	again := *resume
+	again.Transcript = new(*resume.Transcript)
+	again.Transcript.Tries++
+	return &again
 }

@@ -41,14 +41,6 @@ func (t *texts) stopSequence() string {
 	return t.stop.found
 }
 
-// buffered returns the answer text that may yet turn out to start a stop sequence.
-func (t *texts) buffered() string {
-	if t.stop == nil {
-		return ""
-	}
-	return t.stop.buffered
-}
-
 // flush adds the buffered answer text, because other output or the end comes next.
 func (t *texts) flush() {
 	if t.stop != nil {
