@@ -34,7 +34,7 @@ type kind struct {
 	formatForbidsCalls bool
 	// forcesOnlyStrictArguments is set if the arguments of a forced call can be any JSON unless the tool is strict.
 	forcesOnlyStrictArguments bool
-	// ignoresStop is set if it applies no stop sequences.
+	// ignoresStop is set if it ignores stop sequences or applies them wrongly, so that they are left to the fold.
 	ignoresStop bool
 	// refusesLargeBudget is set if it refuses a budget that its context has no room for, and fills the context if given none.
 	refusesLargeBudget bool

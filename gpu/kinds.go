@@ -80,7 +80,7 @@ var vLLMKind = &kind{
 	structuredExtras: map[string]string{ // read: it has removed these fields
 		"guided_json": "json", "guided_regex": "regex", "guided_choice": "choice", "guided_grammar": "grammar",
 	},
-	enforcesSchema:            true, // ran
+	enforcesSchema:            true, // read
 	forcesOnlyStrictArguments: true, // ran
 	formatForbidsCalls:        true, // read: it does with some parsers and tools
 	refusesLargeBudget:        true, // ran
@@ -108,7 +108,7 @@ var sgLangKind = &kind{
 	renamedExtras:             toRepetitionPenalty,
 	takesSeed:                 true,          // read
 	endsWithDone:              true,          // ran
-	enforcesSchema:            true,          // ran
+	enforcesSchema:            true,          // read
 	forcesOnlyStrictArguments: true,          // ran
 	formatForbidsCalls:        true,          // read: it does with some parsers and tools
 	refusesLargeBudget:        true,          // ran
@@ -134,7 +134,7 @@ var ollamaKind = &kind{
 	extras:             []string{"seed", "cache_prompt"},   // read
 	takesSeed:          true,                               // read
 	endsWithDone:       true,                               // ran
-	enforcesSchema:     true,                               // ran
+	enforcesSchema:     true,                               // read
 	formatForbidsCalls: true,                               // read
 	cutsPromptSilently: true,                               // ran
 	slots:              1,                                  // read: the default of OLLAMA_NUM_PARALLEL, which it does not report
@@ -159,6 +159,7 @@ var mlxLMKind = &kind{
 	},
 	extras:        strings.Fields(samplingExtras + "repetition_penalty xtc_probability xtc_threshold"), // read
 	renamedExtras: toRepetitionPenalty,
+	ignoresStop:   true,                                     // ran: it can take a stop sequence out of the text, and go on
 	budgetIfNone:  mlxBudget,                                // ran: its default is 512
 	endsWithDone:  true,                                     // ran
 	healthRoute:   "/health",                                // ran
@@ -177,10 +178,10 @@ var vLLMMLXKind = &kind{
 	extras:        strings.Fields("chat_template_kwargs logit_bias top_k min_p cache_prompt repetition_penalty"), // read
 	renamedExtras: toRepetitionPenalty,
 	endsWithDone:  true,                                                                   // ran
-	healthRoute:   "/health",                                                              // ran
-	reportRoute:   "/health",                                                              // ran
+	healthRoute:   "/health",                                                              // read
+	reportRoute:   "/health",                                                              // read
 	slots:         1,                                                                      // ran: without --continuous-batching
-	busy:          busyFacts{message: "Internal server error", statusRoute: "/v1/status"}, // ran
+	busy:          busyFacts{message: "Internal server error", statusRoute: "/v1/status"}, // ran, and read for the route
 	thinking:      thinkingFacts{hasSwitchField: true},                                    // read
 }
 
