@@ -71,6 +71,7 @@ var cases = []struct {
 	{"too long a text", port, `"` + strings.Repeat("a", maxTextBytes) + `"`, Unchecked},
 	{"too deep a text", tree, strings.Repeat("[", maxNesting) + strings.Repeat("]", maxNesting), Unchecked},
 	{"too many subschemas", `{"allOf":` + list("false", maxSchemaObjects) + `}`, `1`, Unchecked},
+	{"too many bounded numbers", `{"items":{"minimum":2}}`, list("1", maxSteps/stepsPerBoundedNumber), Unchecked},
 	{"too slow a pattern", `{"pattern":"a{1000}b"}`, `"` + strings.Repeat("a", 100_000) + `"`, Unchecked},
 }
 

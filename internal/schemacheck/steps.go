@@ -1,6 +1,7 @@
 package schemacheck
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -12,6 +13,8 @@ const (
 	maxNesting = 256
 	// cheapOperationsPerStep is how many comparisons, or bytes read, count as one step.
 	cheapOperationsPerStep = 64
+	// stepsPerBoundedNumber is for the exact fractions with which the library compares a number with its bounds.
+	stepsPerBoundedNumber = 8
 )
 
 func (c *Checker) isSpent() bool { return c.steps > maxSteps }
@@ -35,6 +38,10 @@ func (c *Checker) prepare(schema *jsonschema.Schema, value any, nesting int) {
 		c.prepare(other, value, nesting+1)
 	}
 	switch value := value.(type) {
+	case float64:
+		if cmp.Or(schema.Minimum, schema.Maximum, schema.ExclusiveMinimum, schema.ExclusiveMaximum, schema.MultipleOf) != nil {
+			c.steps += stepsPerBoundedNumber
+		}
 	case string:
 		c.countText(schema.Pattern, value)
 	case []any:
