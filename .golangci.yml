@@ -206,6 +206,7 @@ linters:
             - respool/internal/protocol/writer
             - respool/internal/schemacheck
             - respool/internal/tracing
+            - respool/internal/transcript
             - respool/internal/wait
             - respool/projector
             - respool/store
