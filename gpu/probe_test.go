@@ -54,7 +54,8 @@ func TestWhatAnEngineIgnoresIsRefused(t *testing.T) {
 		tools  = `"tools":[{"name":"a"}]`
 		forced = tools + `,"tool_choice":"required"`
 	)
-	imageByURL := events.Item{Type: events.Message, Role: events.User, Content: []events.Part{{Type: events.InputImage, ImageURL: "https://x"}}}
+	imageByURL := said(events.User, "")
+	imageByURL.Content = []events.Part{{Type: events.InputImage, ImageURL: "https://x"}}
 	for _, c := range []struct {
 		kind, parser, fields string
 		// param is that of the refusal, or empty if the request is taken.
