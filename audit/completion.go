@@ -15,6 +15,9 @@ var normalFinishes = []string{"stop", "tool_calls", "function_call"}
 // checkCompletion warns if the evidence that a response completed is weak.
 func (x *examination) checkCompletion() {
 	evidence := x.trace.fold.Evidence()
+	if evidence.WarmUp {
+		return
+	}
 	// After a stop sequence, it does not matter how the engine's stream ended.
 	if !evidence.Stopped {
 		x.checkFinish(evidence)

@@ -39,6 +39,8 @@ func explain(rule fold.Rule, d *Delta) string {
 		return cmp.Or(lossReasons[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
 	case fold.RuleNoFinish:
 		return "The engine sent [DONE] with no finish reason, which --strict-finish counts as an interruption."
+	case fold.RuleWarmUp:
+		return "The engine read the prompt, and the request wanted no output."
 	case fold.RuleContentFilter:
 		return "The engine's content filter stopped the output."
 	case fold.RuleLength:

@@ -140,7 +140,7 @@ func (t *trace) endAttempt(last *Delta, running, retried bool) int {
 	switch rule {
 	case fold.RuleRefused, fold.RuleEngineError:
 		index = cmp.Or(at.fault, at.finish)
-	case fold.RuleContentFilter, fold.RuleLength, fold.RuleFinished:
+	case fold.RuleContentFilter, fold.RuleLength, fold.RuleWarmUp, fold.RuleFinished:
 		index = at.finish
 	case fold.RuleBudgetSpent:
 		index = cmp.Or(at.usage, at.output)

@@ -40,6 +40,7 @@ func IsConversationID(id string) bool {
 var itemPrefixes = map[ItemType]string{
 	Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco", CustomCall: "ctc", CustomCallOutput: "ctco",
 	ToolSearchCall: "tsc", ToolSearchOutput: "tso",
+	AdditionalTools: "at", ConfigurationUpdate: "cfg", AgentMessage: "amsg", ClockCall: "clk", ClockCallOutput: "clko",
 }
 
 // OutputItemID derives the id of a response's output item.

@@ -37,6 +37,15 @@ const (
 	ItemReference      ItemType = "item_reference"
 )
 
+// The kinds of input item that the API stores, and turns into settings or messages before a worker gets the prompt.
+const (
+	AdditionalTools     ItemType = "additional_tools"
+	ConfigurationUpdate ItemType = "configuration_update"
+	AgentMessage        ItemType = "agent_message"
+	ClockCall           ItemType = "clock_call"
+	ClockCallOutput     ItemType = "clock_call_output"
+)
+
 // IsCall reports whether the item calls a tool, of any kind.
 func (t ItemType) IsCall() bool { return t == FunctionCall || t == CustomCall || t == ToolSearchCall }
 
@@ -80,14 +89,24 @@ type Item struct {
 	Arguments string      `json:"arguments,omitzero"`
 	Input     string      `json:"input,omitzero"`
 	Output    *CallOutput `json:"output,omitzero"`
-	// Tools are those that a tool search found. Its output has them in place of Output.
+	// Tools are those that an item of the type AdditionalTools adds, or that a tool search found.
+	// A search's output has them in place of Output.
 	Tools []Tool `json:"tools,omitzero"`
+
+	// Author and Recipient are the agents of an AgentMessage.
+	Author    string `json:"author,omitzero"`
+	Recipient string `json:"recipient,omitzero"`
+	// Configuration is a ConfigurationUpdate's. Its fields are at the top level of the item's JSON.
+	Configuration *Configuration `json:"-"`
 }
 
 // MarshalJSON keeps a call's name and arguments even when they are empty.
 func (i Item) MarshalJSON() ([]byte, error) {
 	if i.Type == ToolSearchCall || i.Type == ToolSearchOutput {
 		return i.toolSearchJSON(), nil
+	}
+	if i.Type == ConfigurationUpdate {
+		return i.configurationJSON(), nil
 	}
 	out := struct {
 		Type      ItemType    `json:"type"`
@@ -104,16 +123,21 @@ func (i Item) MarshalJSON() ([]byte, error) {
 		Arguments *string     `json:"arguments,omitzero"`
 		Input     *string     `json:"input,omitzero"`
 		Output    *CallOutput `json:"output,omitzero"`
+		Tools     []Tool      `json:"tools,omitzero"`
+		Author    string      `json:"author,omitzero"`
+		Recipient string      `json:"recipient,omitzero"`
 	}{
 		Type: i.Type, ID: i.ID, Status: i.Status, Role: i.Role, Phase: i.Phase,
 		Content: partsJSON(i.Content), Summary: partsJSON(i.Summary), Encrypted: i.Encrypted,
-		CallID: i.CallID, Namespace: i.Namespace, Output: i.Output,
+		CallID: i.CallID, Namespace: i.Namespace, Output: i.Output, Tools: i.Tools, Author: i.Author, Recipient: i.Recipient,
 	}
 	switch i.Type {
 	case FunctionCall:
 		out.Name, out.Arguments = &i.Name, &i.Arguments
 	case CustomCall:
 		out.Name, out.Input = &i.Name, &i.Input
+	case FunctionCallOutput, CustomCallOutput:
+		out.Name = orNull(i.Name)
 	}
 	return JSON(&out), nil
 }
@@ -124,12 +148,21 @@ func (i *Item) UnmarshalJSON(data []byte) error {
 	in := struct {
 		*plain
 		Arguments *argumentsText `json:"arguments"`
-	}{(*plain)(i), (*argumentsText)(&i.Arguments)}
-	err := json.Unmarshal(data, &in)
-	if i.Type == ToolSearchCall {
-		i.Name = ToolSearchFunction
+		// Tools is a list, except in a configuration update.
+		Tools json.RawMessage `json:"tools"`
+	}{plain: (*plain)(i), Arguments: (*argumentsText)(&i.Arguments)}
+	if err := json.Unmarshal(data, &in); err != nil {
+		return err
 	}
-	return err
+	switch {
+	case i.Type == ToolSearchCall:
+		i.Name = ToolSearchFunction
+	case i.Type == ConfigurationUpdate:
+		return json.Unmarshal(data, &i.Configuration)
+	case in.Tools != nil:
+		return json.Unmarshal(in.Tools, &i.Tools)
+	}
+	return nil
 }
 
 // FromAssistant reports whether the model is the item's author.

@@ -38,6 +38,9 @@ type Request struct {
 	// It has nothing to do with sealing a log; the name is stored.
 	Seal *ReasoningCipher `json:"seal,omitzero"`
 
+	// WarmUp asks only that the engine read the prompt into its cache. The response has no output.
+	WarmUp bool `json:"warm_up,omitzero"`
+
 	MaxOutputTokens  *int     `json:"max_output_tokens,omitzero"`
 	Temperature      *float64 `json:"temperature,omitzero"`
 	TopP             *float64 `json:"top_p,omitzero"`

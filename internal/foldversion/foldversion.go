@@ -51,6 +51,8 @@ type Rules struct {
 	AvoidsEarlierCallIDs bool
 	// WithholdsCalls honours Request.WholeCalls.
 	WithholdsCalls bool
+	// WarmsUp honours Request.WarmUp.
+	WarmsUp bool
 	// EstimatesReasoningTokens counts the thoughts in the usage if the engine did not.
 	EstimatesReasoningTokens bool
 	// AppliesStopSequences ends the answer at the first of the request's stop sequences.
@@ -104,6 +106,7 @@ func version2() *Rules {
 	rules.DropsRepeatedArguments = true
 	rules.AvoidsEarlierCallIDs = true
 	rules.WithholdsCalls = true
+	rules.WarmsUp = true
 	rules.EstimatesReasoningTokens = true
 	rules.AppliesStopSequences = true
 	rules.MaxDeltasAfterStop = 64

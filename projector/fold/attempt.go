@@ -83,6 +83,10 @@ func (f *Fold) HandBacks() int { return f.earlier.retries.handBacks }
 // endAttempt ends the current attempt, and the response too unless it is tried again.
 func (f *Fold) endAttempt() {
 	usage := f.usage()
+	f.run.WarmUp = f.warmsUp()
+	if f.run.WarmUp && usage != nil {
+		usage = &events.Usage{InputTokens: usage.InputTokens, InputDetails: usage.InputDetails, TotalTokens: usage.InputTokens}
+	}
 	budget := f.request.MaxOutputTokens
 	f.run.BudgetSpent = budget != nil && usage != nil && usage.OutputTokens >= *budget
 	f.run.EngineParsedCalls = f.rules.DistrustsCallsAtBudget && (f.run.parsedCall || f.earlier.parsedCall || f.run.claimsCall())
@@ -104,7 +108,7 @@ func (f *Fold) endAttempt() {
 	f.calls.flush()
 	f.run.Stopped = f.Stopped()
 	f.run.ShortCall = f.calls.anyTruncated()
-	if Decide(f.run.Evidence).Status == events.Completed {
+	if Decide(f.run.Evidence).Status == events.Completed && !f.run.WarmUp {
 		f.checkOutput()
 	}
 	f.verdict = Decide(f.run.Evidence)

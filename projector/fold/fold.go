@@ -89,6 +89,7 @@ func blank(version int, id string, createdAt int64, request *events.Request) (*F
 	}
 	f := &Fold{rules: rules, request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
 	f.out = &output{layout: rules.JSON, responseID: id, summaries: request.ReasoningSummary != "", cipher: request.Seal}
+	f.out.staysEmpty = f.warmsUp()
 	f.resetBuffers()
 	return f, nil
 }
@@ -159,7 +160,13 @@ func (f *Fold) abandon(reason string) {
 	f.endAttempt()
 }
 
+// warmsUp reports whether the response is to have no output, whatever the engine generates.
+func (f *Fold) warmsUp() bool { return f.rules.WarmsUp && f.request.WarmUp }
+
 func (f *Fold) applyToRun(d *events.Delta) {
+	if f.warmsUp() && d.Kind.IsModelOutput() {
+		return
+	}
 	if f.Stopped() {
 		f.applyAfterStop(d)
 		return

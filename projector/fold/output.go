@@ -25,6 +25,8 @@ type output struct {
 	open  []*item
 	// begun counts the items, and also the calls that are withheld.
 	begun int
+	// staysEmpty says that a response with no item completes so, and not with an empty message.
+	staysEmpty bool
 
 	// events and changed are what the next take returns.
 	events  []events.Event
@@ -304,7 +306,7 @@ func (o *output) end(response *events.Response) {
 	status := events.Incomplete
 	if response.Status == events.Completed {
 		status = events.Completed
-		if o.begun == 0 {
+		if o.begun == 0 && !o.staysEmpty {
 			o.begin(&item{kind: events.KindText})
 		}
 	}

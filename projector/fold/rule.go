@@ -30,6 +30,8 @@ type Evidence struct {
 	EngineParsedCalls bool
 	// Stopped: the fold found a stop sequence in the answer.
 	Stopped bool
+	// WarmUp: the request wanted no output, only that the engine read its prompt.
+	WarmUp bool
 
 	// The rest is looked for only in output that the model has finished.
 
@@ -54,6 +56,7 @@ const (
 	RuleEngineError   Rule = "engine_error"
 	RuleLost          Rule = "lost"
 	RuleNoFinish      Rule = "no_finish"
+	RuleWarmUp        Rule = "warm_up"
 	RuleContentFilter Rule = "content_filter"
 	RuleLength        Rule = "length"
 	RuleBudgetSpent   Rule = "budget_spent"
@@ -99,6 +102,8 @@ func Decide(e Evidence) Verdict {
 		return interrupted(RuleLost)
 	case silent && e.StrictFinish:
 		return interrupted(RuleNoFinish)
+	case e.WarmUp:
+		return Verdict{Rule: RuleWarmUp, Status: events.Completed}
 	case said("content_filter") || e.SaidFiltered:
 		return incomplete(RuleContentFilter, events.ReasonContentFilter)
 	case said("length") || said("repetition") || e.SaidCut:
