@@ -85,6 +85,10 @@ func (e *engineLoop) serve(ctx, generating context.Context, offer gpu.Offer) (st
 			return e.engine.Count(ctx, model, p)
 		})
 		context.AfterFunc(ctx, counts.Cancel)
+		decodes := e.worker.Bus.ServeDecodes(ctx, model.Name, func(ctx context.Context, ids []int) events.Decoded {
+			return e.engine.Decode(ctx, model, ids)
+		})
+		context.AfterFunc(ctx, decodes.Cancel)
 		for _, background := range []bool{false, true} {
 			loops.Go(func() { e.pull(ctx, generating, model, background) })
 		}
