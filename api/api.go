@@ -37,6 +37,8 @@ type Config struct {
 	Heartbeat time.Duration
 	// StoreAll keeps Chat Completions and Messages calls that do not say store.
 	StoreAll bool
+	// WholeCalls is the default of the request field whole_calls.
+	WholeCalls bool
 	// MaxQueue is how many interactive responses, and how many background ones,
 	// may wait for each model.
 	MaxQueue int
@@ -87,7 +89,8 @@ func (a *API) routes() chi.Router {
 	r.Post("/chat/completions", a.handle(a.create(a.chat, a.StoreAll)))
 	r.Post("/messages", a.handle(a.create(a.messages, a.StoreAll)))
 	r.Post("/messages/count_tokens", a.handle(a.countTokens(messages.ParseCount, "")))
-	r.Post("/derender", a.handle(derenderRoute))
+	r.Post("/derender", a.handle(a.derender))
+	r.Post("/chat/completions/derender", a.handle(a.derenderAsVLLM))
 	r.Get("/models", a.handle(a.listModels))
 	r.Get("/models/*", a.handle(a.getModel))
 	r.Get("/console/outcomes", a.handle(a.consoleOutcomes))

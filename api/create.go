@@ -53,6 +53,7 @@ func (a *API) create(d *dialect.Dialect, storeByDefault bool) handler {
 			return err
 		}
 		call.Request.Store = *cmp.Or(call.Store, &storeByDefault)
+		call.Request.WholeCalls = *cmp.Or(call.WholeCalls, &a.WholeCalls)
 		keys, err := idempotencyKeys(r, body, call.Choices)
 		if err != nil {
 			return err
@@ -122,7 +123,7 @@ func (c *creation) accept(choice int) (*gateway.Accepted, error) {
 		}
 		c.prepared = prepared
 		// All the remaining choices are admitted together, so that the queue's limit cannot refuse half a call.
-		if err := c.api.gateway.Admit(c.r.Context(), &c.call.Request, c.call.Choices-choice); err != nil {
+		if err := c.api.gateway.Admit(c.r.Context(), &prepared.Prompt.Request, c.call.Choices-choice); err != nil {
 			return nil, err
 		}
 	}

@@ -7,11 +7,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/go-chi/chi/v5"
-
 	"respool/api/internal/dialect"
 	"respool/events"
-	"respool/store"
 )
 
 const maxPage = 100
@@ -109,46 +106,4 @@ func pageOf(items []events.Item, query url.Values) (*itemPage, error) {
 		from = max(to-p.limit, 0)
 	}
 	return newItemPage(items[from:min(to, from+p.limit)], hasMore), nil
-}
-
-type modelEntry struct {
-	ID      string `json:"id"`
-	Object  string `json:"object"`
-	Created int64  `json:"created"`
-	OwnedBy string `json:"owned_by"`
-}
-
-// describeModel does not pass on the engine's owned_by: a client that saw
-// "llamacpp" would take respool to have that server's own routes.
-func describeModel(m store.KnownModel) modelEntry {
-	return modelEntry{ID: m.Name, Object: "model", Created: m.CreatedAt.Unix(), OwnedBy: "respool"}
-}
-
-func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := withQueryTimeout(r)
-	defer cancel()
-	models, err := a.gateway.Models(ctx)
-	if err != nil {
-		return err
-	}
-	entries := make([]modelEntry, len(models))
-	for i, model := range models {
-		entries[i] = describeModel(model)
-	}
-	dialect.WriteJSON(w, http.StatusOK, struct {
-		Object string       `json:"object"`
-		Data   []modelEntry `json:"data"`
-	}{"list", entries})
-	return nil
-}
-
-func (a *API) getModel(w http.ResponseWriter, r *http.Request) error {
-	ctx, cancel := withQueryTimeout(r)
-	defer cancel()
-	model, err := a.gateway.Model(ctx, chi.URLParam(r, "*"))
-	if err != nil {
-		return err
-	}
-	dialect.WriteJSON(w, http.StatusOK, describeModel(model))
-	return nil
 }

@@ -34,7 +34,7 @@ type cli struct {
 
 	Audit    auditCommand    `cmd:"" group:"Check what was generated:" help:"Prove stored statuses from the raw deltas, or check a saved reply. Exits 1 on findings."`
 	Rebuild  rebuildCommand  `cmd:"" group:"Check what was generated:" help:"Restore response_items and the responses' rows from their logs."`
-	Derender derenderCommand `cmd:"" group:"Check what was generated:" help:"Turn a captured engine stream on standard input into the finished reply."`
+	Derender derenderCommand `cmd:"" group:"Check what was generated:" help:"Turn a captured engine stream or token ids on standard input into the finished reply."`
 
 	Completion completionCommand `cmd:"" group:"Other:" help:"Print a completion script for bash, zsh or fish."`
 	Version    versionCommand    `cmd:"" group:"Other:" help:"Print the version."`

@@ -17,6 +17,8 @@ type message struct {
 	Calls            []json.RawMessage `json:"tool_calls"`
 	CallID           string            `json:"tool_call_id"`
 	LegacyCall       json.RawMessage   `json:"function_call"`
+	// Tools are those that a system or developer message adds to the request's.
+	Tools []json.RawMessage `json:"tools"`
 }
 
 type part struct {
@@ -25,14 +27,17 @@ type part struct {
 	Refusal string          `json:"refusal"`
 	Image   json.RawMessage `json:"image_url"`
 	File    request.File    `json:"file"`
+	// A tool_reference names its tool in either of these fields.
+	Name     string `json:"name"`
+	ToolName string `json:"tool_name"`
 }
 
-func (m *message) convert(c *request.Checker, path string) []events.Item {
+func (m *message) convert(c *request.Checker, path string, tools *request.Toolset) []events.Item {
 	c.Require(path+".role", m.Role != "")
 	c.OneOf(path+".role", m.Role, "user", "assistant", "system", "developer", "tool")
 	role := events.Role(m.Role)
 	text, list := c.TextOrList(path+".content", m.Content)
-	parts := convertParts(c, path+".content", role, list)
+	parts := convertParts(c, path+".content", role, list, tools)
 	if text != nil {
 		parts = append(parts, request.TextPart(role, *text))
 	}
@@ -46,6 +51,11 @@ func (m *message) convert(c *request.Checker, path string) []events.Item {
 			output.Parts = parts
 		}
 		return []events.Item{{Type: events.FunctionCallOutput, Status: events.Completed, CallID: m.CallID, Output: output}}
+	case events.System, events.Developer:
+		addTools(c, tools, path+".tools", m.Tools)
+		if len(m.Tools) > 0 && (events.Item{Content: parts}).Text() == "" {
+			return nil
+		}
 	}
 	c.Require(path+".content", request.IsSet(m.Content))
 	return []events.Item{c.Message(path+".content", role, parts)}
@@ -78,7 +88,7 @@ func (m *message) assistantItems(c *request.Checker, path string, parts []events
 	return items
 }
 
-func convertParts(c *request.Checker, path string, role events.Role, list []json.RawMessage) []events.Part {
+func convertParts(c *request.Checker, path string, role events.Role, list []json.RawMessage, tools *request.Toolset) []events.Part {
 	var parts []events.Part
 	request.Each(c, path, list, func(path string, in *part) {
 		switch in.Type {
@@ -87,6 +97,10 @@ func convertParts(c *request.Checker, path string, role events.Role, list []json
 			parts = append(parts, request.TextPart(role, *cmp.Or(in.Text, new(""))))
 		case "refusal":
 			parts = append(parts, request.TextPart(role, in.Refusal))
+		case "tool_reference":
+			name := cmp.Or(in.Name, in.ToolName)
+			c.Require(path+".name", name != "")
+			parts = append(parts, request.TextPart(role, tools.Reference(name)))
 		case "file":
 			parts = append(parts, c.File(path+".file", in.File))
 		case "image_url":

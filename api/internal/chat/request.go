@@ -53,18 +53,6 @@ type parameters struct {
 	} `json:"response_format"`
 }
 
-type tool struct {
-	Type     string      `json:"type"`
-	Function events.Tool `json:"function"`
-}
-
-func (t *tool) check(c *request.Checker, path string) {
-	if t.Type != "function" && t.Type != "" {
-		c.Unsupported(path+".type", "is %.80q, and only function tools are supported", t.Type)
-	}
-	c.Require(path+".function.name", t.Function.Name != "")
-}
-
 func parse(body []byte) (*request.Call, error) {
 	var in parameters
 	c := request.Open(body, &in)
@@ -82,6 +70,9 @@ func parse(body []byte) (*request.Call, error) {
 
 	r := &call.Request
 	r.MaxOutputTokens = cmp.Or(c.Budget("max_completion_tokens", in.MaxCompletionTokens), c.Budget("max_tokens", in.MaxTokens))
+	if in.CacheOptions.Prewarm {
+		call.WarmUp()
+	}
 	thinkingEffort := map[string]string{"enabled": "medium", "disabled": events.NoReasoning}[in.Thinking.Type]
 	r.ReasoningEffort = cmp.Or(
 		c.Effort("reasoning_effort", in.ReasoningEffort),
@@ -94,16 +85,13 @@ func parse(body []byte) (*request.Call, error) {
 		format.Schema.Type = format.Type
 		r.Format = c.Format("response_format", "response_format.json_schema", format.Schema)
 	}
-	request.Each(c, "tools", in.Tools, func(path string, t *tool) {
-		t.check(c, path)
-		c.AddTool(r, path+".function", "parameters", t.Function)
-	})
-	c.Choose(r, toolChoice(c, in.ToolChoice))
-
+	var tools request.Toolset
+	addTools(c, &tools, "tools", in.Tools)
 	c.Require("messages", len(in.Messages) > 0)
 	request.Each(c, "messages", in.Messages, func(path string, m *message) {
-		call.Input = append(call.Input, m.convert(c, path)...)
+		call.Input = append(call.Input, m.convert(c, path, &tools)...)
 	})
+	tools.Offer(c, r, toolChoice(c, in.ToolChoice), call.Input)
 	if in.ContinueFinal {
 		if len(call.Input) > 0 && !call.Input[len(call.Input)-1].Continuable() {
 			c.Invalid("continue_final_message", "needs a last message from the assistant, with no tool calls")
@@ -113,32 +101,4 @@ func parse(body []byte) (*request.Call, error) {
 		c.Unsupported("add_generation_prompt", "may be false only with continue_final_message")
 	}
 	return call, c.Err()
-}
-
-func toolChoice(c *request.Checker, data json.RawMessage) events.ToolChoice {
-	const param = "tool_choice"
-	var choice events.ToolChoice
-	if len(data) == 0 || data[0] != '{' {
-		c.Decode(param, data, &choice.Mode)
-		return choice
-	}
-	var named tool
-	c.Decode(param, data, &named)
-	if named.Type != "allowed_tools" {
-		named.check(c, param)
-		return events.ToolChoice{Mode: events.ChooseRequired, Name: named.Function.Name}
-	}
-	var in struct {
-		Allowed struct {
-			Mode  string            `json:"mode"`
-			Tools []json.RawMessage `json:"tools"`
-		} `json:"allowed_tools"`
-	}
-	c.Decode(param, data, &in)
-	choice = events.ToolChoice{Mode: cmp.Or(in.Allowed.Mode, events.ChooseAuto), Allowed: []string{}}
-	request.Each(c, param+".allowed_tools.tools", in.Allowed.Tools, func(path string, t *tool) {
-		t.check(c, path)
-		choice.Allowed = append(choice.Allowed, t.Function.Name)
-	})
-	return choice
 }

@@ -1,9 +1,9 @@
 // Package derender turns a captured engine stream into the reply that a server
-// would have sent. It uses no database, bus or engine.
+// would have sent. It uses no database or bus, and an engine only to decode token ids.
 package derender
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,12 +29,18 @@ import (
 type Derendering struct {
 	// Request is the body that the client sent, in any dialect.
 	Request []byte
+	// Capture is what the engine sent: a stream or one JSON document, with text or with token ids.
+	// It may also be a JSON array of token ids.
 	Capture io.Reader
 	// Parser is the raw format of the captured text, if it has one.
 	Parser string
 	// As is the dialect of the reply: responses, chat or messages.
 	As     string
 	Stream bool
+	// Decode turns a model's token ids into text. It is called only for a capture that has ids and no text.
+	Decode func(model string, ids []int) (events.Decoded, error)
+	// PromptTokens is the length of the prompt, for a capture of token ids that does not report it.
+	PromptTokens int
 }
 
 // A Derendered is a reply.
@@ -50,7 +56,7 @@ var dialects = map[string]func() *dialect.Dialect{
 	"messages":  messages.Dialect,
 }
 
-// Run needs no server, database or engine. A generation that failed is a reply
+// Run needs no server or database. A generation that failed is a reply
 // like any other; an error means that the input could not be used.
 func (d Derendering) Run() (Derendered, error) {
 	if dialects[d.As] == nil {
@@ -115,6 +121,12 @@ func (d Derendering) parseRequest() (*request.Call, error) {
 	if call.Choices > 1 {
 		return nil, events.Unsupported("n", "'n' must be 1: a capture is derendered as one response.")
 	}
+	prompt := events.Prompt{Request: call.Request, Items: call.Input}
+	if err := call.Settle(&prompt); err != nil {
+		return nil, err
+	}
+	call.Request, call.Input = prompt.Request, prompt.Items
+	call.Request.WholeCalls = call.WholeCalls != nil && *call.WholeCalls
 	call.Stream = d.Stream
 	return call, nil
 }
@@ -134,39 +146,39 @@ func parseInAnyDialect(body []byte) *request.Call {
 
 // fold returns the events that the projector would have made of the capture.
 func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
+	captured, err := readCapture(d.Capture)
+	if err != nil {
+		return nil, err
+	}
+	format := d.Parser
+	if ids := captured.idsWithoutText(); ids != nil {
+		decoded, err := d.decode(&call.Request, ids)
+		if err != nil {
+			return nil, err
+		}
+		format = cmp.Or(format, decoded.Format)
+		text, endedTurn := cutEndOfTurn(decoded.Text)
+		text, err = d.dropControlTokens(&call.Request, ids, text, format)
+		if err != nil {
+			return nil, err
+		}
+		captured.replaceIDs(ids, text, endedTurn, d.PromptTokens)
+	}
+
 	now := time.Now()
 	f, err := fold.NewVersion(fold.Version, gateway.NewID(now), now.Unix(), &call.Request)
 	if err != nil {
 		return nil, err
 	}
 	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1, Final: true}})
-	if d.Parser != "" {
+	if format != "" {
 		prompt := events.Prompt{Request: call.Request, Items: call.Input}
 		prompt.Continue = prompt.EndsUnfinished()
-		f.Apply(&events.Delta{Kind: events.KindRaw, Raw: new(chatstream.GuessRaw(d.Parser, &prompt))})
+		f.Apply(&events.Delta{Kind: events.KindRaw, Raw: new(chatstream.GuessRaw(format, &prompt))})
 	}
-	capture, err := io.ReadAll(d.Capture)
-	if err != nil {
-		return nil, fmt.Errorf("read the capture: %w", err)
+	for i := range captured.deltas {
+		f.Apply(&captured.deltas[i])
 	}
-	deltas := 0
-	closed := chatstream.Read(bytes.NewReader(capture), func(delta events.Delta) {
-		deltas++
-		f.Apply(&delta)
-	})
-	// A stream that was cut before its first token is a failed generation. Any other file is a mistake.
-	if deltas == 0 && !isEmptyStream(capture, closed) {
-		return nil, events.Invalid("capture", "The capture holds no chunk of a /v1/chat/completions or /v1/completions stream.")
-	}
-	f.Apply(&events.Delta{Kind: events.KindClose, Text: closed})
+	f.Apply(&events.Delta{Kind: events.KindClose, Text: captured.closed})
 	return f.Take().Events, nil
-}
-
-// isEmptyStream reports whether a capture with no deltas is an engine's stream all the
-// same: it has the start of a chunk, or nothing but [DONE].
-func isEmptyStream(capture []byte, closed string) bool {
-	if bytes.Contains(capture, []byte(`"choices"`)) {
-		return true
-	}
-	return closed == events.CloseDone && bytes.Count(capture, []byte("data:")) == 1
 }

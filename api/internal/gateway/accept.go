@@ -48,8 +48,11 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	if err != nil {
 		return nil, err
 	}
-	p.Prompt.FoldVersion = version
 	r := &p.Prompt.Request
+	if err := checkFoldVersion(version, r); err != nil {
+		return nil, err
+	}
+	p.Prompt.FoldVersion = version
 	now := time.Now()
 	id := NewID(now)
 	f, err := fold.NewVersion(version, id, now.Unix(), r)

@@ -10,8 +10,8 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/foldversion"
 	"respool/internal/testkit"
-	"respool/projector/fold"
 	"respool/store"
 )
 
@@ -30,7 +30,8 @@ func TestAcceptStoresEventZeroAndQueuesAJob(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, events.ResponseCreated, created.Type)
 	require.JSONEq(t, string(events.JSON(accepted.Initial)), string(events.JSON(created.Response)))
-	require.Equal(t, fold.Version, testkit.Query[int](t, f.databaseURL, `SELECT fold_version FROM responses`))
+	// No projector is up, and the next one may be of any release.
+	require.Equal(t, foldversion.First, testkit.Query[int](t, f.databaseURL, `SELECT fold_version FROM responses`))
 
 	read, err := accepted.Reader.Next(t.Context(), time.After(0))
 	require.NoError(t, err)

@@ -47,7 +47,7 @@ func dropUnpairedCalls(items []events.Item) []events.Item {
 			cutCalls = append(cutCalls, item)
 			continue
 		}
-		if item.Role == events.User {
+		if item.Role == events.User || item.Type == events.AgentMessage {
 			lastUserMessage = len(finished)
 		}
 		finished = append(finished, item)
@@ -55,7 +55,10 @@ func dropUnpairedCalls(items []events.Item) []events.Item {
 	_, unpaired := events.PairCalls(finished)
 	dropped := map[int]bool{}
 	for _, i := range unpaired {
-		dropped[i] = finished[i].Type.IsOutput() || i < lastUserMessage
+		// An item with no call id needs no partner.
+		if finished[i].CallID != "" {
+			dropped[i] = finished[i].Type.IsOutput() || i < lastUserMessage
+		}
 	}
 	var kept []events.Item
 	for i, item := range finished {

@@ -35,20 +35,32 @@ func (g *Gateway) Models(ctx context.Context) ([]store.KnownModel, error) {
 	return models, nil
 }
 
-// Model finds a known model.
+// defaultTag is what Ollama adds to a model's name that has no tag. It lists "smol:latest", and takes "smol" for that.
+const defaultTag = ":latest"
+
+// findModel returns the model of this name, or failing that the one of this name with defaultTag.
+func findModel(models []store.KnownModel, name string) (store.KnownModel, bool) {
+	for _, candidate := range []string{name, name + defaultTag} {
+		if i := slices.IndexFunc(models, func(m store.KnownModel) bool { return m.Name == candidate }); i >= 0 {
+			return models[i], true
+		}
+	}
+	return store.KnownModel{}, false
+}
+
+// Model finds a known model. Its name may be longer than the one asked for: see defaultTag.
 func (g *Gateway) Model(ctx context.Context, name string) (store.KnownModel, error) {
-	named := func(m store.KnownModel) bool { return m.Name == name }
 	if cached := g.catalog.Load(); cached != nil && time.Since(cached.readAt) < catalogAge {
-		if i := slices.IndexFunc(cached.models, named); i >= 0 {
-			return cached.models[i], nil
+		if model, ok := findModel(cached.models, name); ok {
+			return model, nil
 		}
 	}
 	models, err := g.Models(ctx)
 	if err != nil {
 		return store.KnownModel{}, err
 	}
-	if i := slices.IndexFunc(models, named); i >= 0 {
-		return models[i], nil
+	if model, ok := findModel(models, name); ok {
+		return model, nil
 	}
 	known := "No worker has announced a model yet."
 	if len(models) > 0 {

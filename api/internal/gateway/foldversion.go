@@ -3,8 +3,10 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
+	"respool/events"
 	"respool/internal/foldversion"
 	"respool/projector/fold"
 )
@@ -34,4 +36,27 @@ func (g *Gateway) foldVersion(ctx context.Context) (int, error) {
 	version = min(version, fold.Version)
 	g.fleetFold.Store(&cachedFoldVersion{version: version, readAt: time.Now()})
 	return version, nil
+}
+
+// checkFoldVersion refuses a request that asks for something which its version of the fold would ignore.
+func checkFoldVersion(version int, r *events.Request) error {
+	rules, err := foldversion.RulesOf(version)
+	if err != nil {
+		return err
+	}
+	var param, feature string
+	switch {
+	case r.WholeCalls && len(r.Tools) > 0 && !rules.WithholdsCalls:
+		param, feature = "whole_calls", "Whole calls need"
+	case r.Routes[events.ToolSearchFunction].Search && !rules.JSON.ToolSearch:
+		param, feature = "tools", "A tool search needs"
+	case r.WarmUp && !rules.WarmsUp:
+		feature = "Warming the cache needs"
+	default:
+		return nil
+	}
+	return &events.Problem{
+		Status: http.StatusServiceUnavailable, Code: "projector_too_old", Param: param,
+		Message: feature + " a running projector, and every projector to be of this release. Try again when the upgrade is over.",
+	}
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // buildPrompt fills in a prompt's items from its conversation or its ancestors, and its own input.
-func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared) error {
+func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared, call *request.Call) error {
 	history, previousStatus, err := g.loadHistory(ctx, p)
 	if err != nil {
 		return err
@@ -29,7 +29,12 @@ func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared) error {
 	if err != nil {
 		return err
 	}
-	items, err = dropUnfinishedCalls(items)
+	p.Prompt.Items = items
+	if err := call.Settle(&p.Prompt); err != nil {
+		return err
+	}
+	dropBillingLines(&p.Prompt)
+	items, err = dropUnfinishedCalls(p.Prompt.Items)
 	if err != nil {
 		return err
 	}

@@ -33,6 +33,7 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 		return nil, err
 	}
 	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
+	p.Prompt.Request.Model = model.Name
 	if call.Encrypt {
 		p.Prompt.Request.Seal, err = g.newCipher(ctx, tenant)
 		if err != nil {
@@ -42,7 +43,7 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 	if err := g.decrypt(ctx, tenant, "input", p.input); err != nil {
 		return nil, err
 	}
-	err = g.buildPrompt(ctx, p)
+	err = g.buildPrompt(ctx, p, call)
 	if errors.Is(err, store.ErrHistoryTooLarge) {
 		return nil, events.Invalid("input", "The request cannot be served: "+store.ErrHistoryTooLarge.Error()+".")
 	}

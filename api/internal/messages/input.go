@@ -12,6 +12,11 @@ import (
 type message struct {
 	Role    string          `json:"role"`
 	Content json.RawMessage `json:"content"`
+	// The other fields are for a system message.
+	ClearAt      string `json:"clear_at"`
+	OutputConfig struct {
+		Effort string `json:"effort"`
+	} `json:"output_config"`
 }
 
 // inputBlock is any content block of a request.
@@ -25,25 +30,58 @@ type inputBlock struct {
 	ToolUseID string          `json:"tool_use_id"`
 	Content   json.RawMessage `json:"content"`
 	IsError   bool            `json:"is_error"`
+	Status    string          `json:"status"`
 	Source    json.RawMessage `json:"source"`
+	Title     string          `json:"title"`
+	Context   string          `json:"context"`
+	ToolName  string          `json:"tool_name"`
+	Tool      json.RawMessage `json:"tool"`
 }
 
-type source struct {
-	Type      string `json:"type"`
-	MediaType string `json:"media_type"`
-	Data      string `json:"data"`
-	URL       string `json:"url"`
+// A reader translates a request's messages into items, and follows what they change of its settings.
+type reader struct {
+	*request.Checker
+	tools *request.Toolset
+	// effort is the request's, until a system message sets another.
+	effort string
 }
 
-func (m *message) convert(c *request.Checker, path string) []events.Item {
-	c.Require(path+".role", m.Role != "")
-	c.OneOf(path+".role", m.Role, "user", "assistant", "system")
-	c.Require(path+".content", request.IsSet(m.Content))
-	return convertContent(c, path+".content", events.Role(m.Role), m.Content)
+func (r *reader) messages(list []json.RawMessage) []events.Item {
+	var (
+		// converted has the items of each message.
+		converted [][]events.Item
+		// expiring are the indexes of the system messages that last only until the next user's message.
+		expiring []int
+	)
+	request.Each(r.Checker, "messages", list, func(path string, m *message) {
+		if m.Role == "user" {
+			for _, i := range expiring {
+				converted[i] = nil
+			}
+			expiring = nil
+		}
+		if m.Role == "system" && m.ClearAt == "next_user_message" {
+			expiring = append(expiring, len(converted))
+		}
+		converted = append(converted, r.message(path, m))
+	})
+	return slices.Concat(converted...)
 }
 
-// convertContent returns the items of one message's content. Each run of text and images is one message.
-func convertContent(c *request.Checker, path string, role events.Role, content json.RawMessage) []events.Item {
+func (r *reader) message(path string, m *message) []events.Item {
+	r.Require(path+".role", m.Role != "")
+	r.OneOf(path+".role", m.Role, "user", "assistant", "system")
+	r.OneOf(path+".clear_at", m.ClearAt, "next_user_message", "never")
+	setsEffort := m.Role == "system" && m.OutputConfig.Effort != ""
+	if setsEffort {
+		r.effort = r.Effort(path+".output_config.effort", m.OutputConfig.Effort)
+	}
+	r.Require(path+".content", request.IsSet(m.Content) || setsEffort)
+	return r.content(path+".content", events.Role(m.Role), m.Content)
+}
+
+// content returns the items of one message's content. Each run of text and images is one message.
+func (r *reader) content(path string, role events.Role, content json.RawMessage) []events.Item {
 	var (
 		items []events.Item
 		parts []events.Part
@@ -51,76 +89,67 @@ func convertContent(c *request.Checker, path string, role events.Role, content j
 	// add ends the run of parts so far, and then appends more items.
 	add := func(more ...events.Item) {
 		if parts != nil {
-			items = append(items, c.Message(path, role, parts))
+			items = append(items, r.Message(path, role, parts))
 			parts = nil
 		}
 		items = append(items, more...)
 	}
-	text, list := c.TextOrList(path, content)
+	text, list := r.TextOrList(path, content)
 	if text != nil {
 		parts = append(parts, request.TextPart(role, *text))
 	}
-	request.Each(c, path, list, func(path string, b *inputBlock) {
+	request.Each(r.Checker, path, list, func(path string, b *inputBlock) {
 		switch {
-		case role == events.Assistant && b.Type == "redacted_thinking":
+		case role == events.Assistant && (b.Type == "redacted_thinking" || b.isHostedSearch()):
 		case role == events.Assistant && b.Type == "thinking":
 			add(request.Thought(b.Thinking))
 		case role == events.Assistant && b.Type == "tool_use":
-			c.Require(path+".id", b.ID != "")
-			c.Require(path+".name", b.Name != "")
-			arguments := "{}"
-			input := c.Object(path+".input", b.Input)
-			if input != nil {
-				arguments = string(events.JSON(input))
-			}
-			add(events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Name: b.Name, Arguments: arguments})
+			add(r.call(path, b))
 		case role == events.User && b.Type == "tool_result":
-			add(b.result(c, path))
+			add(r.result(path, b))
+		case role == events.System && (b.Type == "tool_addition" || b.Type == "tool_removal"):
+			r.changeTools(path, b)
 		default:
-			parts = append(parts, b.part(c, path, role))
+			parts = append(parts, r.parts(path, role, b)...)
 		}
 	})
 	add()
 	return items
 }
 
-func (b *inputBlock) result(c *request.Checker, path string) events.Item {
-	c.Require(path+".tool_use_id", b.ToolUseID != "")
-	text, list := c.TextOrList(path+".content", b.Content)
+// isHostedSearch reports whether the block records a tool search that Anthropic's servers ran.
+func (b *inputBlock) isHostedSearch() bool {
+	return b.Type == "tool_search_tool_result" || b.Type == "server_tool_use" && hostedSearch.MatchString(b.Name)
+}
+
+func (r *reader) call(path string, b *inputBlock) events.Item {
+	r.Require(path+".id", b.ID != "")
+	r.Require(path+".name", b.Name != "")
+	arguments := "{}"
+	input := r.Object(path+".input", b.Input)
+	if input != nil {
+		arguments = string(events.JSON(input))
+	}
+	return events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Name: b.Name, Arguments: arguments}
+}
+
+func (r *reader) result(path string, b *inputBlock) events.Item {
+	r.Require(path+".tool_use_id", b.ToolUseID != "")
+	r.OneOf(path+".status", b.Status, "completed", "failed", "running")
+	if b.Status == "running" {
+		r.Unsupported(path+".status", `is "running", but a call can have only one result; send it when the tool has ended`)
+	}
+	text, list := r.TextOrList(path+".content", b.Content)
 	output := &events.CallOutput{Text: *cmp.Or(text, new(""))}
-	request.Each(c, path+".content", list, func(path string, b *inputBlock) {
-		output.Parts = append(output.Parts, b.part(c, path, events.User))
+	request.Each(r.Checker, path+".content", list, func(path string, b *inputBlock) {
+		output.Parts = append(output.Parts, r.parts(path, events.User, b)...)
 	})
 	// Chat templates have no flag for a failed call, so the text must say it.
-	if b.IsError && output.Parts != nil {
+	failed := b.IsError || b.Status == "failed"
+	if failed && output.Parts != nil {
 		output.Parts = slices.Insert(output.Parts, 0, request.TextPart(events.User, "Error:"))
-	} else if b.IsError {
+	} else if failed {
 		output.Text = "Error: " + output.Text
 	}
 	return events.Item{Type: events.FunctionCallOutput, Status: events.Completed, CallID: b.ToolUseID, Output: output}
-}
-
-func (b *inputBlock) part(c *request.Checker, path string, role events.Role) events.Part {
-	c.Require(path+".type", b.Type != "")
-	if b.Type == "text" {
-		c.Require(path+".text", b.Text != nil)
-		return request.TextPart(role, *cmp.Or(b.Text, new("")))
-	}
-	if b.Type != "image" && b.Type != "document" {
-		c.Unsupported(path+".type", "is %.80q, which is not supported here", b.Type)
-	}
-	var from source
-	c.Decode(path+".source", b.Source, &from)
-	switch {
-	case b.Type == "document" && from.Type == "text":
-		return request.TextPart(role, from.Data)
-	case b.Type == "image" && from.Type == "url":
-		return c.Image(path+".source.url", from.URL, "")
-	case b.Type == "image" && from.Type == "base64":
-		c.Require(path+".source.media_type", from.MediaType != "")
-		c.Require(path+".source.data", from.Data != "")
-		return c.Image(path+".source", "data:"+from.MediaType+";base64,"+from.Data, "")
-	}
-	c.Unsupported(path+".source.type", "is %.80q; images may be base64 or url, and documents text", from.Type)
-	return events.Part{}
 }

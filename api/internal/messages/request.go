@@ -30,12 +30,8 @@ type parameters struct {
 	MaxTokens     *float64          `json:"max_tokens"`
 	StopSequences json.RawMessage   `json:"stop_sequences"`
 	Tools         []json.RawMessage `json:"tools"`
-	ToolChoice    *struct {
-		Type       string `json:"type"`
-		Name       string `json:"name"`
-		SingleCall bool   `json:"disable_parallel_tool_use"`
-	} `json:"tool_choice"`
-	Thinking struct {
+	ToolChoice    *toolChoice       `json:"tool_choice"`
+	Thinking      struct {
 		Type string `json:"type"`
 	} `json:"thinking"`
 	OutputConfig struct {
@@ -43,14 +39,6 @@ type parameters struct {
 		Format *events.Format `json:"format"`
 	} `json:"output_config"`
 	OutputFormat *events.Format `json:"output_format"`
-}
-
-type tool struct {
-	Type        string          `json:"type"`
-	Name        string          `json:"name"`
-	Description *string         `json:"description"`
-	Schema      json.RawMessage `json:"input_schema"`
-	Strict      *bool           `json:"strict"`
 }
 
 func parse(body []byte) (*request.Call, error) {
@@ -71,35 +59,29 @@ func ParseCount(body []byte) (*request.Call, error) {
 	c.Refuse("container", "respool runs no hosted tools")
 
 	r := &call.Request
-	r.MaxOutputTokens = c.Budget("max_tokens", in.MaxTokens)
+	if in.MaxTokens != nil && *in.MaxTokens == 0 {
+		call.WarmUp()
+	} else {
+		r.MaxOutputTokens = c.Budget("max_tokens", in.MaxTokens)
+	}
 	r.Stop = c.Stop("stop_sequences", in.StopSequences)
 	if format := cmp.Or(in.OutputConfig.Format, in.OutputFormat); format != nil {
 		format.Strict = new(true) // this dialect promises that the answer follows the schema
 		r.Format = c.Format("output_config.format", "output_config.format", *format)
 	}
-	r.ReasoningEffort = c.Effort("output_config.effort", in.OutputConfig.Effort)
-	c.OneOf("thinking.type", in.Thinking.Type, "enabled", "adaptive", "disabled")
-	// In this dialect a model thinks only when asked to.
-	switch in.Thinking.Type {
-	case "", "disabled":
-		r.ReasoningEffort = events.NoReasoning
-		r.EffortImplied = in.Thinking.Type == ""
-		call.HideReasoning = true
-	case "enabled":
-		r.ReasoningEffort = cmp.Or(r.ReasoningEffort, "medium")
-	}
-	addTools(c, r, &in)
 
-	if request.IsSet(in.System) {
-		system := convertContent(c, "system", events.System, in.System)
-		if len(system) > 0 {
-			r.Instructions = new(system[0].Text())
-		}
+	history := reader{Checker: c, effort: c.Effort("output_config.effort", in.OutputConfig.Effort), tools: readTools(c, in.Tools)}
+	system := history.content("system", events.System, in.System)
+	if len(system) > 0 {
+		r.Instructions = new(system[0].Text())
 	}
 	c.Require("messages", len(in.Messages) > 0)
-	request.Each(c, "messages", in.Messages, func(path string, m *message) {
-		call.Input = append(call.Input, m.convert(c, path)...)
-	})
+	call.Input = history.messages(in.Messages)
+	setThinking(c, call, in.Thinking.Type, history.effort)
+	history.tools.Offer(c, r, in.ToolChoice.convert(c), call.Input)
+	r.SingleCall = in.ToolChoice != nil && in.ToolChoice.SingleCall
+	call.Hosted = c.Hosted()
+
 	// An empty last message of the assistant has nothing to continue. Without it, an engine that cannot continue can serve the request.
 	if last := len(call.Input) - 1; last >= 0 && call.Input[last].Continuable() && call.Input[last].Text() == "" {
 		call.Input = call.Input[:last]
@@ -108,29 +90,21 @@ func ParseCount(body []byte) (*request.Call, error) {
 	return call, c.Err()
 }
 
-func addTools(c *request.Checker, r *events.Request, in *parameters) {
-	request.Each(c, "tools", in.Tools, func(path string, t *tool) {
-		if t.Type != "" && t.Type != "custom" {
-			c.Unsupported(path+".type", "is %.80q, and only your own tools are supported", t.Type)
-		}
-		c.AddTool(r, path, "input_schema", events.Tool{Name: t.Name, Description: t.Description, Parameters: t.Schema, Strict: t.Strict})
-	})
-	if in.ToolChoice == nil {
-		return
+// setThinking sets the reasoning effort. In this dialect a model thinks only when asked to.
+func setThinking(c *request.Checker, call *request.Call, thinking, effort string) {
+	c.OneOf("thinking.type", thinking, "enabled", "adaptive", "disabled", "between_tools")
+	r := &call.Request
+	switch thinking {
+	case "adaptive":
+		r.ReasoningEffort = effort
+	case "enabled":
+		r.ReasoningEffort = cmp.Or(effort, "medium")
+	default:
+		// Anthropic defines between_tools as thinking turned off, with only short notes of progress between calls.
+		r.ReasoningEffort = events.NoReasoning
+		r.EffortImplied = thinking == ""
+		call.HideReasoning = true
 	}
-	kind := in.ToolChoice.Type
-	c.Require("tool_choice.type", kind != "")
-	c.OneOf("tool_choice.type", kind, "auto", "none", "any", "tool")
-	choice := events.ToolChoice{Mode: kind}
-	if kind == "any" || kind == "tool" {
-		choice.Mode = events.ChooseRequired
-	}
-	if kind == "tool" {
-		choice.Name = in.ToolChoice.Name
-		c.Require("tool_choice.name", choice.Name != "")
-	}
-	c.Choose(r, choice)
-	r.SingleCall = in.ToolChoice.SingleCall
 }
 
 var errorTypes = map[int]string{
@@ -164,8 +138,7 @@ func envelope(p *events.Problem) any {
 		out.Type = "api_error"
 	}
 	if p.Code == events.CodeContextLength {
-		// Anthropic's clients know an overflow by these words.
-		out.Message = "prompt is too long: " + out.Message
+		out.Message = overflowMessage(out.Message)
 	}
 	return struct {
 		Type  string    `json:"type"`

@@ -108,6 +108,9 @@ func (v *view) end(out *dialect.Frames, r *events.Response) error {
 	if err != nil {
 		return err
 	}
+	if v.call.Request.WarmUp {
+		how = dialect.EndedByLimit // as Anthropic answers max_tokens:0
+	}
 	end := &ending{StopReason: new(stopReasons[how])}
 	// An engine also reports the end-of-turn strings of its own template.
 	if how == dialect.EndedTurn && slices.Contains(v.call.Request.Stop, r.StopSequence) {

@@ -24,30 +24,36 @@ const (
 	maxValues = 1_000_000
 )
 
-// ReadBody reads a request's body, up to MaxBody, and passes it through UTF8.
-// It returns nil only if the client sent no bytes.
+// ReadBody reads a request's body, decompresses it, and passes it through UTF8. MaxBody limits
+// its size both as sent and as expanded. It returns nil only if the client sent no bytes.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	const overLimit = "The request body is larger than %d MiB."
 	if r.ContentLength > MaxBody {
-		return nil, tooLarge()
+		return nil, tooLarge(overLimit)
 	}
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, &events.Problem{
-			Status: http.StatusUnsupportedMediaType, Code: "unsupported_encoding",
-			Message: fmt.Sprintf("Content-Encoding %q is not supported.", encoding),
-		}
+	coding, err := contentCoding(r.Header)
+	if err != nil {
+		w.Header().Set("Accept-Encoding", acceptedCodings)
+		return nil, err
 	}
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge()
+		return nil, tooLarge(overLimit)
 	}
 	if err != nil {
 		return nil, badJSON("The request body did not arrive whole.")
 	}
 	if len(body) == 0 {
 		return nil, nil
+	}
+	if coding != "" {
+		body, err = expand(coding, body)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return UTF8(body)
 }
@@ -61,11 +67,9 @@ func UTF8(body []byte) ([]byte, error) {
 	return text, err
 }
 
-func tooLarge() *events.Problem {
-	return &events.Problem{
-		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large",
-		Message: fmt.Sprintf("The request body is larger than %d MiB.", MaxBody>>20),
-	}
+// tooLarge returns a 413. The format has a place for the limit, in MiB.
+func tooLarge(format string) *events.Problem {
+	return &events.Problem{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf(format, MaxBody>>20)}
 }
 
 func badJSON(message string) *events.Problem {

@@ -16,8 +16,10 @@ type Call struct {
 	Request events.Request
 	Input   []events.Item
 	// Store is the store field as sent. Its default depends on the dialect.
-	Store  *bool
-	Stream bool
+	Store *bool
+	// WholeCalls is the whole_calls field as sent. Its default is the server's.
+	WholeCalls *bool
+	Stream     bool
 	// Choices is how many responses to generate.
 	Choices int
 	// IncludeUsage and HideReasoning affect only how the reply is shown.
@@ -27,6 +29,24 @@ type Call struct {
 	Encrypt bool
 	// Hosted are the types of the tools that were left out.
 	Hosted []string
+	// ReadHistory is set by a dialect whose items can change the request's settings. See Settle.
+	ReadHistory func(prompt *events.Prompt) error
+}
+
+// Settle finishes a prompt that has the call's request and its whole history. It applies the
+// items that change the request's tools or settings, and leaves only items that every worker knows.
+func (call *Call) Settle(prompt *events.Prompt) error {
+	if call.ReadHistory == nil {
+		return nil
+	}
+	return call.ReadHistory(prompt)
+}
+
+// WarmUp makes the call fill the engine's cache with its prompt, and return no output.
+// Engines refuse a budget of zero, so the engine generates one token, which the fold drops.
+func (call *Call) WarmUp() {
+	call.Request.WarmUp = true
+	call.Request.MaxOutputTokens = new(1)
 }
 
 // Common is the fields that have the same name and meaning in every dialect.
@@ -34,6 +54,7 @@ type Common struct {
 	Model            string   `json:"model"`
 	Stream           bool     `json:"stream"`
 	Store            *bool    `json:"store"`
+	WholeCalls       *bool    `json:"whole_calls"`
 	Temperature      *float64 `json:"temperature"`
 	TopP             *float64 `json:"top_p"`
 	PresencePenalty  *float64 `json:"presence_penalty"`
@@ -50,7 +71,12 @@ type OpenAI struct {
 	Metadata          map[string]string `json:"metadata"`
 	SafetyIdentifier  *string           `json:"safety_identifier"`
 	PromptCacheKey    *string           `json:"prompt_cache_key"`
+	CacheOptions      struct {
+		Prewarm bool `json:"prewarm"`
+	} `json:"prompt_cache_options"`
 }
+
+const maxSafetyIdentifier = 128
 
 // Call checks the common fields and the engine extras, and starts a call from them.
 func (c *Checker) Call(in *Common) *Call {
@@ -60,7 +86,7 @@ func (c *Checker) Call(in *Common) *Call {
 	InRange(c, "presence_penalty", in.PresencePenalty, -2, 2)
 	InRange(c, "frequency_penalty", in.FrequencyPenalty, -2, 2)
 	c.Refuse("chat_template", "set it on the engine")
-	return &Call{Store: in.Store, Stream: in.Stream, Choices: 1, Request: events.Request{
+	return &Call{Store: in.Store, WholeCalls: in.WholeCalls, Stream: in.Stream, Choices: 1, Request: events.Request{
 		Model: in.Model, Temperature: in.Temperature, TopP: in.TopP,
 		PresencePenalty: in.PresencePenalty, FrequencyPenalty: in.FrequencyPenalty, Extras: c.extras(),
 	}}
@@ -76,8 +102,8 @@ func (c *Checker) OpenAICall(in *OpenAI) *Call {
 	r.SingleCall = in.ParallelToolCalls != nil && !*in.ParallelToolCalls
 	r.Stop = c.Stop("stop", in.Stop)
 	r.Metadata, r.SafetyIdentifier, r.PromptCacheKey = in.Metadata, in.SafetyIdentifier, in.PromptCacheKey
-	if id := in.SafetyIdentifier; id != nil && utf8.RuneCountInString(*id) > 64 {
-		c.Invalid("safety_identifier", "may have at most 64 characters")
+	if id := in.SafetyIdentifier; id != nil && utf8.RuneCountInString(*id) > maxSafetyIdentifier {
+		c.Invalid("safety_identifier", "may have at most %d characters", maxSafetyIdentifier)
 	}
 	c.Metadata(in.Metadata)
 	c.Refuse("moderation", "respool runs no moderation model")

@@ -18,8 +18,9 @@ import (
 type Checker struct {
 	problem *events.Problem
 	// fields is the body's top level, for the fields that no struct names.
-	fields    map[string]json.RawMessage
-	toolNames map[string]bool
+	fields map[string]json.RawMessage
+	// hosted are the types of the tools that were left out.
+	hosted []string
 }
 
 // Open decodes a body, as ReadBody or UTF8 returned it, into v.

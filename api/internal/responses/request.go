@@ -66,8 +66,10 @@ func parse(body []byte) (*request.Call, error) {
 	c.OneOf("truncation", in.Truncation, "auto", "disabled")
 	r.Truncate = in.Truncation == "auto"
 	r.Conversation = conversation(c, &in)
-	offerTools(c, call, in.Tools)
-	chooseTool(c, call, in.ToolChoice)
+	if in.CacheOptions.Prewarm {
+		call.WarmUp()
+	}
+	tools := &toolFields{list: readTools(c, "tools", in.Tools), choice: in.ToolChoice}
 
 	text, list := c.TextOrList("input", in.Input)
 	hasHistory := in.PreviousResponseID != "" || r.Conversation != ""
@@ -79,6 +81,8 @@ func parse(body []byte) (*request.Call, error) {
 	default:
 		call.Input = []events.Item{c.Message("input", events.User, []events.Part{request.TextPart(events.User, *text)})}
 	}
+	call.Hosted, tools.hosted = c.Hosted(), c.Hosted()
+	call.ReadHistory = tools.readHistory
 	return call, c.Err()
 }
 

@@ -147,7 +147,7 @@ func (p *process) start(ctx context.Context) error {
 	if role := p.API; role != nil {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
-			MaxQueue: role.MaxQueue, AnyHost: role.NoAuth,
+			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth,
 		})
 		p.spawn(p.api.Run)
 	}
