@@ -101,10 +101,11 @@ var vLLMKind = &kind{
 }
 
 var sgLangKind = &kind{
-	evidence:                  evidence{ran: "0.5.23", read: "1.0.1"},
-	signs:                     signs{owners: []string{"sglang"}},
-	lacks:                     []events.Feature{events.FeatureContinueThought}, // read
-	extras:                    strings.Fields(samplingExtras + "ignore_eos repetition_penalty min_tokens stop_token_ids cache_salt regex ebnf"),
+	evidence: evidence{ran: "0.5.23", read: "1.0.1"},
+	signs:    signs{owners: []string{"sglang"}},
+	lacks:    []events.Feature{events.FeatureContinueThought}, // read
+	extras: strings.Fields(samplingExtras + `ignore_eos repetition_penalty min_tokens stop_token_ids
+		cache_salt regex ebnf`),
 	renamedExtras:             toRepetitionPenalty,
 	takesSeed:                 true,          // read
 	endsWithDone:              true,          // ran
