@@ -38,17 +38,31 @@ type grammar struct{ thought, answer, call string }
 
 const hermesCall = "\n<tool_call>\n{\"name\": \"tide\", \"arguments\": {\"port\": \"%s\", \"days\": 2}}\n</tool_call>"
 
+const tideArguments = `{"port": "%s", "days": 2}`
+
 var grammars = map[string]grammar{
 	"hermes": {"", "%s", hermesCall},
 	"qwen3":  {"<think>\n%s\n</think>\n\n", "%s", hermesCall},
 	"qwen3-coder": {"<think>\n%s\n</think>\n\n", "%s",
 		"\n<tool_call>\n<function=tide>\n<parameter=port>\n%s\n</parameter>\n<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>"},
-	"deepseek-r1": {"%s\n</think>\n\n", "%s", ""},
-	"gemma4":      {"<|channel>thought\n%s\n<channel|>", "%s", `<|tool_call>call:tide{port:<|"|>%s<|"|>,days:2}<tool_call|>`},
+	"deepseek-r1": {"%s\n</think>\n\n", "%s",
+		"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>tide\n```json\n" + tideArguments + "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"},
+	"gemma4": {"<|channel>thought\n%s\n<channel|>", "%s", `<|tool_call>call:tide{port:<|"|>%s<|"|>,days:2}<tool_call|>`},
 	"harmony": {"<|channel|>analysis<|message|>%s<|end|><|start|>assistant", "<|channel|>commentary<|message|>%s<|end|><|start|>assistant",
 		`<|channel|>commentary to=functions.tide <|constrain|>json<|message|>{"port":"%s","days":2}<|call|>`},
 	"llama3":  {"", "%s", `<|python_tag|>{"name": "tide", "parameters": {"port": "%s", "days": 2}}`},
 	"mistral": {"[THINK]%s[/THINK]", "%s", `[TOOL_CALLS]tide[ARGS]{"port": "%s", "days": 2}`},
+	"glm": {"%s</think>", "%s",
+		"<tool_call>tide<arg_key>port</arg_key><arg_value>%s</arg_value><arg_key>days</arg_key><arg_value>2</arg_value></tool_call>"},
+	"kimi-k2": {"%s</think>", "%s", "<|tool_calls_section_begin|><|tool_call_begin|>functions.tide:0<|tool_call_argument_begin|>" +
+		tideArguments + "<|tool_call_end|><|tool_calls_section_end|>"},
+	"deepseek-v3": {"<think>%s</think>", "%s", `<｜DSML｜tool_calls><｜DSML｜invoke name="tide">` +
+		`<｜DSML｜parameter name="port" string="true">%s</｜DSML｜parameter>` +
+		`<｜DSML｜parameter name="days" string="false">2</｜DSML｜parameter></｜DSML｜invoke></｜DSML｜tool_calls>`},
+	"minimax": {"%s\n</think>\n\n", "%s", `<minimax:tool_call><invoke name="tide">` +
+		`<parameter name="port">%s</parameter><parameter name="days">2</parameter></invoke></minimax:tool_call>`},
+	"minimax-m3": {"<mm:think>%s</mm:think>", "%s", strings.ReplaceAll(
+		`<tool_call><invoke name="tide"><port>%s</port><days>2</days></invoke></tool_call>`, "<", "]<]minimax[>[<")},
 }
 
 // transcript draws a model's whole text, and the story that it tells.
@@ -56,7 +70,8 @@ func transcript(t *rapid.T, format string) (string, story) {
 	words := rapid.StringMatching(`[a-zé海][a-z海🌊<>|{}, ]{0,12}[a-z]`)
 	g, told := grammars[format], story{Ending: "stop"}
 	var text strings.Builder
-	if g.thought != "" && (format == "deepseek-r1" || rapid.Bool().Draw(t, "thinks")) {
+	// A thought with no opener is one that the prompt opened, so it cannot be absent.
+	if g.thought != "" && (strings.HasPrefix(g.thought, "%s") || rapid.Bool().Draw(t, "thinks")) {
 		told.Thought = words.Draw(t, "thought")
 		fmt.Fprintf(&text, g.thought, told.Thought)
 	}

@@ -122,6 +122,9 @@ type Raw struct {
 	Format string `json:"format"`
 	// InThought is set when the prompt ends inside a thought.
 	InThought bool `json:"in_thought,omitzero"`
+	// Unsure is set when the prompt could not be seen, and only the text can show whether it ends inside
+	// a thought. InThought is then a guess, for a fold version that does not wait for that.
+	Unsure bool `json:"unsure,omitzero"`
 	// Continued is set when the prompt ends in text of the model's own.
 	Continued bool `json:"continued,omitzero"`
 }

@@ -107,6 +107,7 @@ func (g generation) planCompletion(ctx context.Context, chat *chatRequest, promp
 	}
 	if !raw.Continued {
 		raw.InThought = rawformat.StartAfter(raw.Format, text) == rawformat.StartThought
+		raw.Unsure = false
 	}
 	if prompt.Resume != nil {
 		text += prompt.Resume.Text

@@ -29,8 +29,10 @@ type Rules struct {
 	JSON eventjson.Layout
 	// RawFormats are the formats of package rawformat that the version parses. Any other fails the response.
 	RawFormats []string
-	// RepairsRawText reads more of what models really write. See rawformat.Options.
+	// RepairsRawText reads what models write in place of their format's own syntax. See Repair in rawformat.Options.
 	RepairsRawText bool
+	// WaitsForLoneCloser buffers raw text that may be a thought which the prompt opened, until a closing marker shows that it is.
+	WaitsForLoneCloser bool
 
 	// ContinuesAnyOutput gives a further attempt a transcript, so that it can go on in a thought, a call or JSON.
 	ContinuesAnyOutput bool
@@ -96,6 +98,7 @@ func version2() *Rules {
 	rules := version1()
 	rules.RawFormats = rawFormats2
 	rules.RepairsRawText = true
+	rules.WaitsForLoneCloser = true
 	rules.ContinuesAnyOutput = true
 	rules.JSON.ToolSearch = true
 	rules.KnowsMoreFinishReasons = true

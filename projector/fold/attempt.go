@@ -101,9 +101,7 @@ func (f *Fold) endAttempt() {
 		}
 	}
 	// The flush may open or finish a call, so the rule decides again after it.
-	if f.raw != nil {
-		f.applyPieces(f.raw.parser.Flush())
-	}
+	f.flushRaw()
 	f.text.flush()
 	f.calls.flush()
 	f.run.Stopped = f.Stopped()

@@ -49,6 +49,28 @@ var digestInputs = []struct {
 		"<|channel|>analysis<|message|>", "<|channel|>final<|message|>", "<|channel|>commentary<|message|>",
 		"<|channel|>commentary to=functions.f<|message|>", "<|end|><|start|>assistant", "<|call|>", "<|return|>",
 	}},
+	{2, "deepseek-r1", []string{
+		"</think>", "<｜tool▁calls▁begin｜>", "<｜tool▁call▁begin｜>function<｜tool▁sep｜>f\n```json\n", "\n```<｜tool▁call▁end｜>",
+	}},
+	{2, "gemma4", []string{"<|tool_call>call:f(", "<|tool_call>call:f{", "a=", "a:", "'", "True", ")", "<tool_call|>"}},
+	{2, "hermes", []string{"<tool_call>{'name':'f','arguments':", "<tool_call>f(", "{'a':", "'", "None", ")", "</tool_call>"}},
+	{2, "glm", []string{"<think>", "</think>", "<tool_call>f", "<arg_key>a</arg_key><arg_value>", "</arg_value>", "</tool_call>"}},
+	{2, "kimi-k2", []string{
+		"<think>", "</think>", "<|tool_calls_section_begin|>", "<|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>",
+		"<|tool_call_end|>", "<|tool_calls_section_end|>",
+	}},
+	{2, "deepseek-v3", []string{
+		"</think>", "<｜tool▁call▁begin｜>f<｜tool▁sep｜>", "<｜tool▁call▁end｜>", `<｜DSML｜tool_calls><｜DSML｜invoke name="f">`,
+		`<｜DSML｜parameter name="a" string="false">`, "</｜DSML｜parameter>", "</｜DSML｜invoke>", "</｜DSML｜tool_calls>",
+	}},
+	{2, "minimax", []string{
+		"</think>", `<minimax:tool_call><invoke name="f">`, `<parameter name="a">`, "</parameter>", "</invoke>", "</minimax:tool_call>",
+		`<tool_calls>{"name":"f","arguments":`, "</tool_calls>",
+	}},
+	{2, "minimax-m3", []string{
+		"<mm:think>", "</mm:think>", `]<]minimax[>[<invoke name="f">`, "]<]minimax[>[<a>", "]<]minimax[>[</a>", "]<]minimax[>[<item>",
+		"]<]minimax[>[</invoke>",
+	}},
 }
 
 // dice takes numbers straight from PCG, whose output is specified, so that no Go release changes the digests.

@@ -33,14 +33,16 @@ func (f *Fold) startRaw(raw *events.Raw) {
 		f.abandon(fmt.Sprintf("unknown raw format %q: use one of %s", raw.Format, strings.Join(formats, ", ")))
 		return
 	}
-	options := rawformat.Options{Continued: raw.Continued}
+	options := rawformat.Options{Continued: raw.Continued, Repair: f.rules.RepairsRawText}
 	switch {
+	case raw.Unsure && f.rules.WaitsForLoneCloser:
+		options.Start = rawformat.StartUnknown
 	case raw.InThought:
 		options.Start = rawformat.StartThought
 	case raw.Continued:
 		options.Start = rawformat.StartAnswer
 	}
-	for _, tool := range f.request.CallableTools() {
+	for _, tool := range f.recognisedTools() {
 		options.Tools = append(options.Tools, rawformat.Tool{Name: tool.Name, Parameters: tool.Parameters})
 	}
 	parser, err := rawformat.New(raw.Format, options)
@@ -49,6 +51,16 @@ func (f *Fold) startRaw(raw *events.Raw) {
 		return
 	}
 	f.raw = &rawText{format: raw.Format, tools: options.Tools, parser: parser}
+}
+
+// recognisedTools returns the tools whose calls the parser looks for. A version that drops a call
+// which tool_choice forbids includes those tools, or their calls would be delivered as answer text.
+func (f *Fold) recognisedTools() []events.Tool {
+	callable := f.request.CallableTools()
+	if f.rules.EnforcesToolChoice && len(callable) > 0 {
+		return f.request.Tools
+	}
+	return callable
 }
 
 func (f *Fold) feedRaw(text string) {
@@ -66,8 +78,30 @@ func (f *Fold) restartParser() {
 		return
 	}
 	f.applyPieces(raw.parser.Flush())
-	raw.parser, _ = rawformat.New(raw.format, rawformat.Options{Tools: raw.tools}) // startRaw checked the format
+	options := rawformat.Options{Tools: raw.tools, Repair: f.rules.RepairsRawText}
+	raw.parser, _ = rawformat.New(raw.format, options) // startRaw checked the format
 	raw.fresh, raw.mixed = true, true
+}
+
+// flushRaw ends the raw text, if there is any. It runs once the verdict says whether the model finished.
+func (f *Fold) flushRaw() {
+	if f.raw == nil {
+		return
+	}
+	f.applyPieces(f.raw.parser.FlushAt(f.rawEnding()))
+}
+
+func (f *Fold) rawEnding() rawformat.Ending {
+	switch {
+	case !f.rules.RepairsRawText:
+		return rawformat.EndingUnknown
+	case f.verdict.Status != events.Completed:
+		return rawformat.EndingCut
+	case f.run.stop != "":
+		// The engine's stop sequence may have ended an answer, or cut a thought.
+		return rawformat.EndingUnknown
+	}
+	return rawformat.EndingFinished
 }
 
 func (f *Fold) applyPieces(pieces []rawformat.Piece) {

@@ -47,13 +47,20 @@ func BenchmarkByteAtATime(b *testing.B) {
 		{"llama3", "calls", "", `{"name":"clock"};`},
 		{"mistral", "name", "[TOOL_CALLS]", "a"},
 		{"mistral", "brackets", "", "["},
+		{"gemma4", "apostrophes", gemma + "'", "a' "},
+		{"gemma4", "round", "<|tool_call>call:tide(port=", "("},
+		{"glm", "false-ends", "<tool_call>tide<arg_key>port</arg_key><arg_value>", "</arg_value>a"},
+		{"kimi-k2", "calls", "", "<|tool_call_begin|>functions.clock:0<|tool_call_argument_begin|>{}<|tool_call_end|>"},
+		{"deepseek-v3", "key", `<｜DSML｜invoke name="tide"><｜DSML｜parameter name="`, "a"},
+		{"minimax", "padding", `<invoke name="tide"><parameter name="port"></parameter>`, " "},
+		{"minimax-m3", "nesting", `]<]minimax[>[<invoke name="tide">`, "]<]minimax[>[<item>"},
 	} {
 		for _, size := range []int{1 << 17, 1 << 20} {
 			b.Run(fmt.Sprintf("%s/%s/%dKiB", c.format, c.name, size>>10), func(b *testing.B) {
 				text := c.head + strings.Repeat(c.repeated, size/len(c.repeated))
 				b.SetBytes(int64(len(text)))
 				for b.Loop() {
-					p := newParser(b, c.format, rawformat.Options{Tools: offeredTools()})
+					p := newParser(b, c.format, rawformat.Options{Tools: offeredTools(), Repair: true})
 					for i := range len(text) {
 						p.Feed(text[i : i+1])
 					}

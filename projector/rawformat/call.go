@@ -2,13 +2,14 @@ package rawformat
 
 import (
 	"encoding/json"
+	"slices"
 	"unicode/utf8"
 )
 
 // call is the block being read. Until it has started, the input buffers its text,
 // so that it can still come out as part of the answer.
 type call struct {
-	// name is set ahead of the start when it names an offered tool. That is
+	// name is set ahead of the start if it names an offered tool. That is
 	// evidence enough for a call if the text ends there.
 	name    string
 	started bool
@@ -27,7 +28,7 @@ func (p *Parser) openBlock(opener string) {
 // startCall commits to a call: from here on nothing goes back to being text.
 func (p *Parser) startCall(name string) {
 	p.in.stopBuffering()
-	p.call.started = true
+	p.call.name, p.call.started = name, true
 	p.out.mark(CallStart, name)
 	p.out.write(CallArguments, p.call.arguments)
 }
@@ -48,6 +49,13 @@ func (p *Parser) writeEscaped(text []byte) {
 	p.out.write(CallArguments, p.call.arguments[from:])
 }
 
+// writeKey writes a member's name and its colon.
+func (p *Parser) writeKey(key string) {
+	p.writeSyntax(`"`)
+	p.writeEscaped([]byte(key))
+	p.writeSyntax(`":`)
+}
+
 // endArguments records that the model finished the arguments. Absent ones are
 // written as {}, since a call with no arguments would look as if it were cut before them.
 func (p *Parser) endArguments() {
@@ -64,15 +72,57 @@ func (p *Parser) closeCall(closer string) state {
 	return p.leaveCall()
 }
 
+// finishCall returns the state after a call's arguments, in which one of the closers is due.
+func (p *Parser) finishCall(closers ...string) state {
+	return func() state {
+		p.endArguments()
+		marker, ok := p.gap(closers...)
+		switch {
+		case !ok:
+			return nil
+		case marker == "":
+			return p.leaveCall()
+		}
+		return p.closeCall(marker)
+	}
+}
+
 func (p *Parser) leaveCall() state {
 	p.call = call{}
+	if len(p.grammar.sectionClose) > 0 {
+		return p.inSection()
+	}
 	return p.prose.lead
+}
+
+// inSection returns the state after a call, in a format that puts markers around all of a turn's calls.
+func (p *Parser) inSection() state {
+	g := p.grammar
+	markers := slices.Concat(g.sectionClose, g.callOpen)
+	return func() state {
+		marker, ok := p.gap(markers...)
+		switch {
+		case !ok:
+			return nil
+		case slices.Contains(g.sectionClose, marker):
+			p.in.drop(len(marker))
+		case p.in.endsInside(markers...):
+			p.in.drop(len(p.in.rest()))
+		}
+		return p.prose.lead
+	}
 }
 
 // notACall outputs the buffered block as answer text.
 func (p *Parser) notACall() state {
 	p.call = call{}
-	p.out.writePadded(Text, p.in.stopBuffering())
+	block := p.in.stopBuffering()
+	if p.ending == EndingCut && p.grammar.dropsCutOpening {
+		p.in.drop(len(p.in.rest()))
+		p.out.dropPadding()
+		return p.prose.answer
+	}
+	p.out.writePadded(Text, block)
 	return p.prose.answer
 }
 
@@ -108,7 +158,8 @@ func (p *Parser) readName(then func(name string) state) state {
 	}
 }
 
+func isLetter(b byte) bool { return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' }
+
 func isNameByte(b byte) bool {
-	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' ||
-		b == '_' || b == '-' || b == '.' || b == ':' || b == '/' || b >= utf8.RuneSelf
+	return isLetter(b) || '0' <= b && b <= '9' || b == '_' || b == '-' || b == '.' || b == ':' || b == '/' || b >= utf8.RuneSelf
 }

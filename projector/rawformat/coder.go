@@ -19,7 +19,7 @@ type coderCall struct {
 	// awaited lists the opening tags of the declared parameters that have not yet appeared.
 	awaited []string
 	key     []byte
-	value   coderValue
+	value   bareValue
 	// lastTag is the latest closing tag in a run that may end the value.
 	lastTag string
 }
@@ -37,6 +37,8 @@ func (c *coderCall) function() state {
 	switch {
 	case !ok:
 		return nil
+	case marker == "" && c.repair:
+		return newHermesCalls(c.Parser).first
 	case marker == "":
 		return c.notACall()
 	}
@@ -45,6 +47,10 @@ func (c *coderCall) function() state {
 }
 
 func (c *coderCall) afterName(name string) state {
+	if c.atRoundCall(name) {
+		c.startCall(name)
+		return c.readRoundArguments([]string{functionClose, toolClose, toolOpen}, c.skipping(">", c.closing))
+	}
 	if c.in.next() != '>' || (!c.marked && !c.tools.offers(name)) {
 		return c.notACall()
 	}
@@ -65,7 +71,8 @@ func (c *coderCall) firstParameter() state {
 		return nil
 	}
 	if !c.call.started {
-		if marker != parameterOpen && marker != functionClose {
+		hasJSON := c.repair && c.in.next() == '{' // as Llama 3.1 writes this tag
+		if marker != parameterOpen && marker != functionClose && !hasJSON {
 			return c.notACall()
 		}
 		c.startCall(c.name)
@@ -98,7 +105,7 @@ func (c *coderCall) readKey() state {
 	if i := slices.Index(c.awaited, parameterOpen+string(c.key)+">"); i >= 0 {
 		c.awaited = slices.Delete(c.awaited, i, i+1)
 	}
-	c.value = coderValue{Parser: c.Parser, accepts: c.tools.parameters(c.name).of(string(c.key))}
+	c.value = bareValue{Parser: c.Parser, padded: true, accepts: c.tools.parameters(c.name).of(string(c.key))}
 	return c.readValue
 }
 

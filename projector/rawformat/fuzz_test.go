@@ -21,3 +21,8 @@ func FuzzGemma4(f *testing.F)     { fuzzFormat(f, "gemma4") }
 func FuzzHarmony(f *testing.F)    { fuzzFormat(f, "harmony") }
 func FuzzLlama3(f *testing.F)     { fuzzFormat(f, "llama3") }
 func FuzzMistral(f *testing.F)    { fuzzFormat(f, "mistral") }
+func FuzzGLM(f *testing.F)        { fuzzFormat(f, "glm") }
+func FuzzKimiK2(f *testing.F)     { fuzzFormat(f, "kimi-k2") }
+func FuzzDeepSeekV3(f *testing.F) { fuzzFormat(f, "deepseek-v3") }
+func FuzzMiniMax(f *testing.F)    { fuzzFormat(f, "minimax") }
+func FuzzMiniMaxM3(f *testing.F)  { fuzzFormat(f, "minimax-m3") }

@@ -198,7 +198,10 @@ func (h *harmony) afterArguments() state {
 	return h.leaveCall()
 }
 
-func (h *harmony) openedThought() state { return h.thought }
+// undecided has nothing to wait for, since every message has a header.
+func (h *harmony) undecided() state { return h.lead }
+
+func (h *harmony) promptThought() state { return h.thought }
 func (h *harmony) thought() state       { return h.body(Reasoning, ReasoningEnd) }
 func (h *harmony) answer() state        { return h.body(Text, TextEnd) }
 

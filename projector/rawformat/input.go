@@ -1,12 +1,14 @@
 package rawformat
 
+import "slices"
+
 // whitespace is JSON's, which is also all that chat templates pad with.
 const whitespace = " \t\r\n"
 
 func isSpace(b byte) bool { return b == ' ' || b == '\n' || b == '\t' || b == '\r' }
 
-// input is a cursor over the text. It only moves forward: text whose meaning is
-// undecided is copied aside as it passes, and is never read again.
+// input is a cursor over the text. Text whose meaning is undecided is copied aside
+// as it passes. It is read again only after unread, whose callers each do so once.
 type input struct {
 	text []byte
 	pos  int
@@ -19,6 +21,12 @@ type input struct {
 
 func (in *input) add(text string) {
 	in.text = append(append(in.text[:0], in.rest()...), text...)
+	in.pos = 0
+}
+
+// unread puts text that was taken back before the cursor.
+func (in *input) unread(text []byte) {
+	in.text = slices.Concat(text, in.rest())
 	in.pos = 0
 }
 

@@ -23,6 +23,11 @@ func isFragment(k rawformat.Kind) bool {
 
 // parse feeds the chunks, flushes, and joins adjacent fragments of a kind.
 func parse(t require.TestingT, format string, o rawformat.Options, chunks ...string) []rawformat.Piece {
+	return parseTo(t, format, o, rawformat.EndingUnknown, chunks...)
+}
+
+// parseTo is parse for text whose ending is known.
+func parseTo(t require.TestingT, format string, o rawformat.Options, ending rawformat.Ending, chunks ...string) []rawformat.Piece {
 	p := newParser(t, format, o)
 	var pieces []rawformat.Piece
 	wholeCharacters := true
@@ -31,7 +36,7 @@ func parse(t require.TestingT, format string, o rawformat.Options, chunks ...str
 		pieces = append(pieces, p.Feed(chunk)...)
 	}
 	fed := len(pieces)
-	pieces = append(pieces, p.Flush()...)
+	pieces = append(pieces, p.FlushAt(ending)...)
 	require.Empty(t, p.Flush(), "a second Flush has nothing left to release")
 
 	var joined []rawformat.Piece
@@ -77,12 +82,17 @@ func checkOrder(t require.TestingT, pieces []rawformat.Piece) {
 // checkAnyText requires what must be true whatever a model writes. It divides the
 // text by characters, and into chunks of size bytes.
 func checkAnyText(t require.TestingT, format string, o rawformat.Options, text string, size int) {
-	whole := parse(t, format, o, text)
-	checkOrder(t, whole)
 	var chunks []string
 	for chunk := range slices.Chunk([]byte(text), size) {
 		chunks = append(chunks, string(chunk))
 	}
+	for _, ending := range []rawformat.Ending{rawformat.EndingFinished, rawformat.EndingCut} {
+		whole := parseTo(t, format, o, ending, text)
+		checkOrder(t, whole)
+		require.Equal(t, whole, parseTo(t, format, o, ending, chunks...), "%q in chunks of %d, with ending %d", text, size, ending)
+	}
+	whole := parse(t, format, o, text)
+	checkOrder(t, whole)
 	require.Equal(t, whole, parse(t, format, o, chunks...), "%q in chunks of %d", text, size)
 	require.Equal(t, whole, parse(t, format, o, strings.Split(text, "")...), "%q by character", text)
 

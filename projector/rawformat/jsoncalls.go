@@ -1,31 +1,49 @@
 package rawformat
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // jsonCalls reads calls written as {"name": ..., "arguments": ...}, one or
-// several to a block: Hermes, Llama 3 and the older Mistral form.
+// several to a block: Hermes, Llama 3, MiniMax M1 and the older Mistral form.
 type jsonCalls struct {
 	*Parser
 	around surroundings
+	// closer is the block's closing marker, if it has one.
+	closer string
 	// marked says that a marker came before the object. Without one the object may be
 	// an answer in JSON, and has to look like nothing but a call.
 	marked bool
 	inList bool
 }
 
-func readHermesCalls(p *Parser, _ string) state {
-	c := &jsonCalls{Parser: p, marked: true, around: surroundings{
-		breaks:       []string{toolClose, toolOpen},
-		stringBreaks: []string{"}\n" + toolClose},
+func readHermesCalls(p *Parser, opener string) state {
+	if p.repair {
+		// Later Qwen models write tags after the same opener. That reader hands anything else to this one.
+		return readCoderCall(p, opener)
+	}
+	return newHermesCalls(p).first
+}
+
+func newHermesCalls(p *Parser) *jsonCalls { return newEnclosedCalls(p, toolOpen, toolClose) }
+
+// newEnclosedCalls serves the formats whose calls stand between two markers.
+func newEnclosedCalls(p *Parser, opener, closer string) *jsonCalls {
+	return &jsonCalls{Parser: p, marked: true, closer: closer, around: surroundings{
+		breaks:       []string{closer, opener},
+		stringBreaks: []string{"}\n" + closer},
 		wrapped:      true,
 	}}
-	return c.first
 }
 
 func readLlamaCalls(p *Parser, opener string) state {
 	c := newJSONCalls(p)
-	if opener == pythonTag {
+	switch opener {
+	case pythonTag:
 		return c.first
+	case functionOpen:
+		return readCoderCall(p, opener)
 	}
 	c.marked = false
 	return c.member
@@ -48,8 +66,22 @@ func (c *jsonCalls) first() state {
 	case c.in.next() == '{':
 		c.in.take(1)
 		return c.member
+	case c.repair:
+		return c.readName(c.roundCall)
 	}
 	return c.notACall()
+}
+
+// roundCall reads name(key=value) in place of an object.
+func (c *jsonCalls) roundCall(name string) state {
+	if !c.tools.offers(name) {
+		name = strings.TrimSuffix(name, ".call") // as Llama 3 calls its built-in tools
+	}
+	if !c.atRoundCall(name) {
+		return c.notACall()
+	}
+	c.startCall(name)
+	return c.readRoundArguments(c.around.breaks, c.endObject)
 }
 
 // member is the state inside the wrapper object, before a key.
@@ -72,6 +104,8 @@ func (c *jsonCalls) member() state {
 		return c.readString(c.afterKey)
 	}
 	switch {
+	case c.repair && c.in.next() == '\'':
+		return c.readString(c.afterKey)
 	case !c.call.started:
 		return c.notACall()
 	case c.call.whole:
@@ -154,7 +188,7 @@ func (c *jsonCalls) afterObject() state {
 	separated := c.in.buffering
 	b := c.in.next()
 	switch {
-	case marker == toolClose:
+	case marker != "" && marker == c.closer:
 		c.in.stopBuffering()
 		return c.closeCall(marker)
 	case marker != "":
@@ -170,6 +204,9 @@ func (c *jsonCalls) afterObject() state {
 	case b == ']' && c.inList:
 		c.in.stopBuffering()
 		c.inList, c.marked = false, false
+	case separated && c.repair:
+		c.call = call{}
+		return c.readName(c.roundCall)
 	case separated:
 		return c.notACall()
 	case b == ',' || b == ';':

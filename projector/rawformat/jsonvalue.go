@@ -1,6 +1,9 @@
 package rawformat
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // surroundings is what lies around a JSON value in the text.
 type surroundings struct {
@@ -14,7 +17,8 @@ type surroundings struct {
 }
 
 // jsonValue copies one value as written. It finds the end from quotes and
-// brackets alone, so that a malformed value passes through.
+// brackets alone, so that a malformed value passes through. With repair, it
+// translates Python's strings and literals.
 type jsonValue struct {
 	*Parser
 	surroundings
@@ -22,7 +26,9 @@ type jsonValue struct {
 	then state
 
 	// first is the value's first byte, which says how the value ends.
-	first           byte
+	first byte
+	// last is the latest byte that was not whitespace.
+	last            byte
 	depth           int
 	quoted, escaped bool
 }
@@ -30,6 +36,9 @@ type jsonValue struct {
 // copyValue copies the value at the cursor, where there must be a byte.
 func (p *Parser) copyValue(around surroundings, sink func([]byte), then state) state {
 	v := &jsonValue{Parser: p, surroundings: around, sink: sink, then: then, first: p.in.next()}
+	if p.repair && v.first == '\'' {
+		return v.singleQuoted()
+	}
 	return v.read
 }
 
@@ -61,6 +70,14 @@ func (v *jsonValue) read() state {
 		if marker != "" || (v.bare() && v.atTopLevel() && (b == ',' || b == '}')) {
 			return v.then
 		}
+		if v.repair && v.atElement() {
+			switch b {
+			case '\'':
+				return v.singleQuoted()
+			case 'T', 'F', 'N':
+				return v.pythonWord()
+			}
+		}
 		v.sink(v.in.take(1))
 		v.track(b)
 		if !v.bare() && v.atTopLevel() {
@@ -69,9 +86,42 @@ func (v *jsonValue) read() state {
 	}
 }
 
+// atElement reports whether a key or a value may begin at the cursor.
+func (v *jsonValue) atElement() bool {
+	return !v.quoted && v.depth > 0 && strings.IndexByte("{[,:", v.last) >= 0
+}
+
+func (v *jsonValue) singleQuoted() state {
+	follow := slices.Concat([]string{",", ":", "}", "]"}, v.breaks)
+	return v.readSingleQuoted(follow, v.stringBreaks, func(written []byte, closed bool) state {
+		v.sink(singleQuotedAsJSON(written, closed))
+		v.quoted, v.last = !closed, '"'
+		if v.first == '\'' && closed {
+			return v.then
+		}
+		return v.read
+	})
+}
+
+func (v *jsonValue) pythonWord() state {
+	var word []byte
+	return func() state {
+		word = append(word, v.in.takeWhile(isLetter)...)
+		if len(v.in.rest()) == 0 && !v.in.ended {
+			return nil
+		}
+		v.sink(literalAsJSON(word, v.in.exhausted()))
+		v.last = word[0]
+		return v.read
+	}
+}
+
 // track counts only the kind of bracket that the value began with, so that a
 // slip in the other kind does not cost the wrapper its closing brace.
 func (v *jsonValue) track(b byte) {
+	if !isSpace(b) {
+		v.last = b
+	}
 	switch {
 	case v.escaped:
 		v.escaped = false
@@ -132,8 +182,14 @@ func (p *Parser) readArguments(around surroundings, then state) state {
 		case `"`:
 			return p.decodeArguments(around, end)
 		}
-		if b := p.in.next(); b != '{' && b != '[' && !around.wrapped {
+		b := p.in.next()
+		switch {
+		case p.atRoundCall(p.call.name):
+			return p.readRoundArguments(around.breaks, end)
+		case b != '{' && b != '[' && !around.wrapped:
 			return p.copyFreeText(around, end)
+		case b == '\'' && p.repair:
+			return p.decodeSingleQuotedArguments(around, end)
 		}
 		return p.copyValue(around, p.writeArguments, end)
 	}

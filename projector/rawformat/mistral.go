@@ -33,6 +33,7 @@ func (c *mistralCall) afterName() state {
 	switch {
 	case !ok:
 		return nil
+	case c.atRoundCall(c.name):
 	case marker == "", marker == mistralCalls && !c.tools.offers(c.name):
 		return c.notACall()
 	}

@@ -41,7 +41,7 @@ func drawChunks(t *rapid.T, text string) []string {
 
 // optionsFrom maps a byte to any combination of options.
 func optionsFrom(b uint8) rawformat.Options {
-	o := rawformat.Options{Tools: offeredTools(), Start: rawformat.Start(b & 3 % 3), Continued: b&4 != 0}
+	o := rawformat.Options{Tools: offeredTools(), Start: rawformat.Start(b & 3), Continued: b&4 != 0, Repair: b>>5&3 != 3}
 	if b>>3&3 == 3 {
 		o.Tools = nil
 	}
@@ -58,7 +58,8 @@ func TestTranscriptsRoundTrip(t *testing.T) {
 func TestAnyChunkingOfDamagedTextAgrees(t *testing.T) {
 	forEachFormat(t, func(t *rapid.T, format string) {
 		text := drawTranscript(t, format).text
-		scraps := append(markerScraps(format), "</parameter>", "</function>", "{", "}", "[", "]", `"`, `\`, ",", ":", " ", "\n", "x")
+		scraps := append(markerScraps(format), "</parameter>", "</function>", " ", "\n", "x", "tide(", "True")
+		scraps = append(scraps, strings.Split(`{}[]()"'\,:=`, "")...)
 		for range rapid.IntRange(0, 4).Draw(t, "edits") {
 			from := rapid.IntRange(0, len(text)).Draw(t, "from")
 			to := rapid.IntRange(from, min(len(text), from+12)).Draw(t, "to")

@@ -24,6 +24,21 @@ const (
 	// StartAnswer is inside the answer text: a cut answer is being continued,
 	// so leading whitespace is kept.
 	StartAnswer
+	// StartUnknown is a fresh turn in which the prompt may have opened a thought.
+	// Text that begins with no marker is buffered until it shows which it is.
+	StartUnknown
+)
+
+// Ending says why the text ended. It matters only where the text alone can be read in two ways.
+type Ending uint8
+
+const (
+	// EndingUnknown is for a caller that cannot tell.
+	EndingUnknown Ending = iota
+	// EndingFinished says that the model ended its turn.
+	EndingFinished
+	// EndingCut says that the model would have gone on.
+	EndingCut
 )
 
 // Tool is a function that the request offered to the model.
@@ -42,6 +57,11 @@ type Options struct {
 	// Continued says that the text continues earlier text in the middle of an
 	// item, so its leading whitespace is data.
 	Continued bool
+	// Repair also reads what models write in place of their format's own syntax:
+	// round brackets, single quotes, Python's literals, a related model's calls,
+	// a call just before a thought's closing marker, and an answer in a thought
+	// that the prompt opened. It is also needed for the calls of deepseek-r1.
+	Repair bool
 }
 
 // Kind says what a Piece is.
@@ -96,10 +116,13 @@ type state func() state
 type Parser struct {
 	grammar *grammar
 	tools   toolset
-	in      input
-	out     output
-	call    call
-	state   state
+	repair  bool
+	// ending is set while the parser is being flushed.
+	ending Ending
+	in     input
+	out    output
+	call   call
+	state  state
 	// prose reads what lies between calls.
 	prose proseReader
 }
@@ -108,10 +131,12 @@ type Parser struct {
 type proseReader interface {
 	// lead is the state before an item has begun.
 	lead() state
+	// undecided is the first state when the prompt may have opened a thought.
+	undecided() state
+	// promptThought is the first state when the prompt has opened a thought.
+	promptThought() state
 	// thought is the state inside a thought.
 	thought() state
-	// openedThought is the state before the first word of a thought.
-	openedThought() state
 	// answer is the state inside the answer text.
 	answer() state
 }
@@ -122,21 +147,26 @@ func New(format string, o Options) (*Parser, error) {
 	if g == nil {
 		return nil, fmt.Errorf("unknown raw format %q: use one of %s", format, strings.Join(Names(), ", "))
 	}
-	p := newParser(g, newToolset(o.Tools))
+	if o.Repair {
+		g.callOpen = append(g.callOpen, g.repairOpen...)
+	}
+	p := newParser(g, newToolset(o.Tools), o.Repair)
 	inThought := o.Start == StartThought && g.thoughtClose != ""
 	switch {
 	case inThought && o.Continued:
 		p.state = p.prose.thought
 	case inThought:
-		p.state = p.prose.openedThought
+		p.state = p.prose.promptThought
 	case o.Start == StartAnswer || o.Continued:
 		p.state = p.prose.answer
+	case o.Start == StartUnknown && g.thoughtClose != "":
+		p.state = p.prose.undecided
 	}
 	return p, nil
 }
 
-func newParser(g *grammar, tools toolset) *Parser {
-	p := &Parser{grammar: g, tools: tools}
+func newParser(g *grammar, tools toolset, repair bool) *Parser {
+	p := &Parser{grammar: g, tools: tools, repair: repair}
 	p.prose = g.prose(p)
 	p.state = p.prose.lead
 	return p
@@ -153,12 +183,15 @@ func (p *Parser) Feed(text string) []Piece {
 
 // Flush ends the text and returns all that was buffered. Text fed afterwards is
 // read as more of the answer. The next call may reuse the returned slice.
-func (p *Parser) Flush() []Piece {
-	p.in.ended = true
+func (p *Parser) Flush() []Piece { return p.FlushAt(EndingUnknown) }
+
+// FlushAt is Flush for a caller that knows why the text ended.
+func (p *Parser) FlushAt(ending Ending) []Piece {
+	p.in.ended, p.ending = true, ending
 	p.run()
 	p.abandonCall()
 	p.out.releasePadding()
-	p.in = input{}
+	p.in, p.ending = input{}, EndingUnknown
 	p.state = p.prose.answer
 	return p.out.drain()
 }
@@ -194,5 +227,31 @@ func (p *Parser) gap(markers ...string) (marker string, ok bool) {
 			return p.in.peek(markers...)
 		}
 		p.in.drop(len(stop))
+	}
+}
+
+// skipping takes the marker if it comes next, and goes on either way.
+func (p *Parser) skipping(marker string, then state) state {
+	return func() state {
+		found, ok := p.gap(marker)
+		if !ok {
+			return nil
+		}
+		p.in.take(len(found))
+		return then
+	}
+}
+
+// readUpTo buffers the text before the first of the ends, takes that end, and passes both to then.
+func (p *Parser) readUpTo(ends []string, then func(text, end string) state) state {
+	var text []byte
+	return func() state {
+		run, end := p.in.until(ends...)
+		text = append(text, run...)
+		if end == "" {
+			return nil
+		}
+		p.in.take(len(end))
+		return then(string(text), end)
 	}
 }

@@ -32,7 +32,8 @@ func Example() {
 func TestUnknownFormat(t *testing.T) {
 	_, err := rawformat.New("qwen", rawformat.Options{})
 	require.EqualError(t, err,
-		`unknown raw format "qwen": use one of hermes, qwen3, qwen3-coder, deepseek-r1, gemma4, harmony, llama3, mistral`)
+		`unknown raw format "qwen": use one of hermes, qwen3, qwen3-coder, deepseek-r1, gemma4, harmony, llama3, mistral, `+
+			`glm, kimi-k2, deepseek-v3, minimax, minimax-m3`)
 	require.Nil(t, rawformat.Markers("qwen"))
 	require.Equal(t, rawformat.StartTurn, rawformat.StartAfter("qwen", "<think>"))
 }
@@ -64,6 +65,14 @@ func TestStartAfter(t *testing.T) {
 		{"gemma4", "<|turn>model\n<|channel>thought\n<channel|>", rawformat.StartTurn},
 		{"harmony", "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant", rawformat.StartTurn},
 		{"mistral", "[INST]What is [THINK]?[/INST]", rawformat.StartTurn},
+		{"glm", "<|assistant|><think>", rawformat.StartThought},
+		{"glm", "<|user|>What is <think>?<|assistant|>", rawformat.StartTurn},
+		{"glm", "<|assistant|>\n<think></think>", rawformat.StartTurn},
+		{"kimi-k2", "<|im_assistant|>assistant<|im_middle|><think>", rawformat.StartThought},
+		{"deepseek-v3", "<｜Assistant｜><think></think>", rawformat.StartTurn},
+		{"minimax", "]~b]ai\n<think>\n", rawformat.StartThought},
+		{"minimax-m3", "]~b]ai\n<mm:think>", rawformat.StartThought},
+		{"minimax-m3", "Use <mm:think> tags.[e~[\n]~b]ai\n", rawformat.StartTurn},
 	} {
 		require.Equal(t, c.want, rawformat.StartAfter(c.format, c.prompt), "%s %q", c.format, c.prompt)
 	}

@@ -19,9 +19,9 @@ var update = flag.Bool("update", false, "rewrite the expected pieces in testdata
 // A scenario file contains paragraphs of commands, each followed by the indented
 // pieces that it returns:
 //
-//	new [no-tools] [thought|answer] [continued]
+//	new [no-tools] [no-repair] [thought|answer|unknown] [continued]
 //	feed TEXT
-//	flush
+//	flush [finished|cut]
 //
 // In text, ⏎ is a newline and ␣ is a space at either end.
 type scenario struct {
@@ -37,8 +37,15 @@ func offeredTools() []rawformat.Tool {
 		{Name: "tide", Parameters: json.RawMessage(`{"type": "object", "properties": {
 			"port": {"type": "string"}, "days": {"type": "integer"}, "depth": {"type": "number"},
 			"metric": {"type": "boolean"}, "note": {"type": ["string", "null"]},
-			"hours": {"type": "array"}, "boat": {"type": "object"}}}`)},
+			"hours": {"type": "array"}, "boat": {"type": "object"},
+			"legs": {"type": "array", "items": {"properties": {"miles": {"type": "number"}, "stops": {"type": "array"}}}}}}`)},
 	}
+}
+
+var flushCommands = map[string]rawformat.Ending{
+	"flush":          rawformat.EndingUnknown,
+	"flush finished": rawformat.EndingFinished,
+	"flush cut":      rawformat.EndingCut,
 }
 
 func scenarioPath(format string) string { return filepath.Join("testdata", format+".txt") }
@@ -71,11 +78,15 @@ func readScenarios(t testing.TB, format string) []scenario {
 }
 
 func parseOptions(t testing.TB, words string) rawformat.Options {
-	o := rawformat.Options{Tools: offeredTools()}
+	o := rawformat.Options{Tools: offeredTools(), Repair: true}
 	for word := range strings.FieldsSeq(words) {
 		switch word {
 		case "no-tools":
 			o.Tools = nil
+		case "no-repair":
+			o.Repair = false
+		case "unknown":
+			o.Start = rawformat.StartUnknown
 		case "thought":
 			o.Start = rawformat.StartThought
 		case "answer":
@@ -97,8 +108,8 @@ func (s scenario) play(t testing.TB, format string) string {
 		var pieces []rawformat.Piece
 		if text, ok := fedText(line); ok {
 			pieces = p.Feed(text)
-		} else if line == "flush" {
-			pieces = p.Flush()
+		} else if ending, ok := flushCommands[line]; ok {
+			pieces = p.FlushAt(ending)
 		}
 		for _, piece := range pieces {
 			fmt.Fprintln(&b, "   ", strings.TrimSpace(piece.Kind.String()+" "+visible(piece.Text)))
@@ -120,6 +131,7 @@ func visible(text string) string {
 func TestScenarios(t *testing.T) {
 	for _, format := range rawformat.Names() {
 		t.Run(format, func(t *testing.T) {
+			t.Parallel()
 			var played []string
 			for _, s := range readScenarios(t, format) {
 				played = append(played, s.play(t, format))

@@ -18,6 +18,8 @@ const (
 	typeNull
 	typeArray
 	typeObject
+
+	typesOtherThanString = typeInteger | typeNumber | typeBoolean | typeNull | typeArray | typeObject
 )
 
 func typeNamed(name string) jsonTypes {
@@ -51,10 +53,14 @@ type accepted struct {
 	types jsonTypes
 	// strings are the string members of its enums, whatever else they resemble.
 	strings []string
+	// schemas are the ones that these come from, which describe the value's own members.
+	schemas []*schema
 }
 
 // parameters is what a tool's schema says about its arguments.
 type parameters struct {
+	// root is the tool's whole schema, to which references lead.
+	root     *schema
 	names    []string
 	declared map[string]accepted
 	others   accepted
@@ -119,17 +125,35 @@ func parseParameters(raw json.RawMessage) *parameters {
 	// Decoding carries on past a part of the wrong shape, such as a boolean
 	// schema, and values that the rest says nothing about stay strings.
 	_ = json.Unmarshal(raw, root)
-	p := &parameters{declared: map[string]accepted{}}
-	root.walk(root, map[*schema]bool{}, func(object *schema) {
+	var whole accepted
+	root.walk(root, map[*schema]bool{}, whole.add)
+	return whole.members(root)
+}
+
+// members returns what the value's schemas say about its members, if it is an object.
+func (a *accepted) members(root *schema) *parameters {
+	p := &parameters{root: root, declared: map[string]accepted{}}
+	for _, object := range a.schemas {
 		for name, property := range object.Properties {
-			a := p.declared[name]
-			property.walk(root, map[*schema]bool{}, a.add)
-			p.declared[name] = a
+			member := p.declared[name]
+			property.walk(root, map[*schema]bool{}, member.add)
+			p.declared[name] = member
 		}
 		object.AdditionalProperties.walk(root, map[*schema]bool{}, p.others.add)
-	})
+	}
 	p.names = slices.Sorted(maps.Keys(p.declared))
 	return p
+}
+
+// items returns what the value's schemas say about its items, if it is a list.
+func (a *accepted) items(root *schema) accepted {
+	var items accepted
+	for _, list := range a.schemas {
+		item := new(schema)
+		_ = json.Unmarshal(list.Items, item) // an absent or odd schema says nothing
+		item.walk(root, map[*schema]bool{}, items.add)
+	}
+	return items
 }
 
 // walk visits s and each schema that it combines or refers to, once.
@@ -171,6 +195,7 @@ func (s *schema) resolve(ref string) *schema {
 }
 
 func (a *accepted) add(s *schema) {
+	a.schemas = append(a.schemas, s)
 	var name string
 	var names []string
 	switch {

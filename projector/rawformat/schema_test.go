@@ -11,7 +11,7 @@ import (
 
 // typedValue returns the JSON that qwen3-coder makes of the parameter v.
 func typedValue(t *testing.T, parameters, text string) string {
-	o := rawformat.Options{Tools: []rawformat.Tool{{Name: "f", Parameters: json.RawMessage(parameters)}}}
+	o := rawformat.Options{Tools: []rawformat.Tool{{Name: "f", Parameters: json.RawMessage(parameters)}}, Repair: true}
 	call := "<tool_call>\n<function=f>\n<parameter=v>\n" + text + "\n</parameter>\n</function>\n</tool_call>"
 	checkAnyText(t, "qwen3-coder", o, call, 1)
 	arguments := callArguments(parse(t, "qwen3-coder", o, call))
@@ -42,7 +42,10 @@ func TestSchemaTypesAValue(t *testing.T) {
 		{`{"type":"boolean"}`, "yes", `"yes"`},
 		{`{"type":"boolean"}`, "fals", `"fals"`},
 		{`{"type":"array"}`, `[1, "a"]`, `[1, "a"]`},
-		{`{"type":"array"}`, `['a']`, `"['a']"`},
+		{`{"type":"array"}`, `['a', None]`, `["a", null]`},
+		{`{"type":"array"}`, `['a'] or so`, `"['a'] or so"`},
+		{`{"type":["array","string"]}`, `['a']`, `"['a']"`},
+		{`{"type":"string"}`, `'a'`, `"'a'"`},
 		{`{"type":"array"}`, `{}`, `"{}"`},
 		{`{"properties":{}}`, `{"a": 1}`, `{"a": 1}`},
 		{`{"items":{}}`, `[]`, `[]`},

@@ -3,7 +3,7 @@ package rawformat
 // A tentativeCall is a call written inside an open thought, in a format whose tags a
 // model can mention. Qwen sometimes drafts a call there and goes on thinking, and
 // sometimes forgets to close the thought before a real call. Only what follows tells
-// the two apart: the calls are real if the text ends with them.
+// the two apart: the calls are real if the text ends with them, or with them and the closing marker.
 type tentativeCall struct {
 	// text is what was written, which becomes reasoning if the thought goes on.
 	text []byte
@@ -31,7 +31,7 @@ func (t *tagged) beginTentative() {
 	// The sub-parser's grammar has no thoughts, so it never starts a sub-parser of its own.
 	g := *t.grammar
 	g.thoughtOpen, g.thoughtClose = nil, ""
-	t.tentative = &tentativeCall{subParser: newParser(&g, t.tools)}
+	t.tentative = &tentativeCall{subParser: newParser(&g, t.tools, t.repair)}
 }
 
 // feedTentative passes text to the tentative call, if any, and rejects it once it cannot be a call.
@@ -54,17 +54,41 @@ func (t *tagged) rejectTentative() {
 	}
 }
 
+// endsInWholeCalls ends the text of the tentative call, if any, and reports whether it is whole calls and nothing else.
+func (t *tagged) endsInWholeCalls() bool {
+	return t.tentative != nil && t.tentative.accept(t.tentative.subParser.Flush())
+}
+
 // finishTentative runs at the end of the text. It outputs the tentative call, if any,
 // as calls if they are whole, and otherwise as reasoning.
 func (t *tagged) finishTentative() {
-	if t.tentative == nil {
-		return
-	}
-	whole := t.tentative.accept(t.tentative.subParser.Flush())
-	if !whole {
+	if t.endsInWholeCalls() {
+		t.confirmTentative()
+	} else {
 		t.rejectTentative()
-		return
 	}
+}
+
+// afterTentative is the state after whole calls and the thought's closing marker.
+// The calls were drafts if the model writes more, or if it was cut before it could.
+func (t *tagged) afterTentative() state {
+	marker, ok := t.gap(t.grammar.thoughtClose)
+	switch {
+	case !ok && !t.in.ended:
+		return nil
+	case marker != "":
+		t.in.drop(len(marker))
+		return t.afterTentative
+	case ok, t.ending == EndingCut:
+		return t.closeThought()
+	}
+	t.out.mark(ReasoningEnd, "")
+	t.confirmTentative()
+	return t.lead
+}
+
+// confirmTentative outputs the tentative call as calls.
+func (t *tagged) confirmTentative() {
 	for _, piece := range t.tentative.pieces {
 		if piece.Kind == CallArguments {
 			t.out.write(piece.Kind, []byte(piece.Text))

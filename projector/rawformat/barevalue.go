@@ -8,11 +8,13 @@ import (
 	"strings"
 )
 
-// coderValue writes one unquoted value as JSON. It buffers the text while that
+// bareValue writes one unquoted value as JSON. It buffers the text while that
 // may yet be of a type the schema accepts, and streams it once it is a string.
-type coderValue struct {
+type bareValue struct {
 	*Parser
 	accepts accepted
+	// padded says that the format puts a newline on each side of the value.
+	padded bool
 
 	begun bool
 	// newline is a trailing newline, which is padding if the value ends there.
@@ -23,8 +25,12 @@ type coderValue struct {
 	start []byte
 }
 
-func (v *coderValue) write(text []byte) {
+func (v *bareValue) write(text []byte) {
 	if len(text) == 0 {
+		return
+	}
+	if !v.padded {
+		v.add(text)
 		return
 	}
 	if v.newline {
@@ -38,7 +44,7 @@ func (v *coderValue) write(text []byte) {
 	v.add(text)
 }
 
-func (v *coderValue) add(text []byte) {
+func (v *bareValue) add(text []byte) {
 	for len(text) > 0 && !v.isString {
 		b := text[0]
 		text = text[1:]
@@ -54,7 +60,7 @@ func (v *coderValue) add(text []byte) {
 }
 
 // mayBeTyped reports whether the value may be other than a string, given that it ends in b.
-func (v *coderValue) mayBeTyped(b byte) bool {
+func (v *bareValue) mayBeTyped(b byte) bool {
 	if isSpace(b) {
 		return v.accepts.types&^typeString != 0
 	}
@@ -72,14 +78,14 @@ func (v *coderValue) mayBeTyped(b byte) bool {
 	}
 }
 
-func (v *coderValue) beginString() {
+func (v *bareValue) beginString() {
 	v.isString = true
 	v.writeSyntax(`"`)
 	v.writeEscaped(v.buffered)
 }
 
 // end writes the rest of a value that the model finished.
-func (v *coderValue) end() {
+func (v *bareValue) end() {
 	if !v.isString {
 		if typed, ok := v.typed(); ok {
 			v.writeArguments(typed)
@@ -91,7 +97,7 @@ func (v *coderValue) end() {
 }
 
 // cut writes what there is of a value that the model did not finish.
-func (v *coderValue) cut() {
+func (v *bareValue) cut() {
 	if text := bytes.Trim(v.buffered, whitespace); !v.isString && (json.Valid(text) || unfinishedJSON(text)) {
 		v.writeArguments(text)
 		return
@@ -105,7 +111,7 @@ func (v *coderValue) cut() {
 }
 
 // typed returns the buffered text as JSON, if it is of an accepted type.
-func (v *coderValue) typed() ([]byte, bool) {
+func (v *bareValue) typed() ([]byte, bool) {
 	text := bytes.Trim(v.buffered, whitespace)
 	if len(text) == 0 || slices.Contains(v.accepts.strings, string(text)) {
 		return nil, false
@@ -118,6 +124,9 @@ func (v *coderValue) typed() ([]byte, bool) {
 		if string(text) == "none" {
 			text = []byte("null")
 		}
+	}
+	if v.repair && t&(typeArray|typeObject) != 0 && v.accepts.types&typeString == 0 && !json.Valid(text) {
+		text = pythonAsJSON(text)
 	}
 	return text, t != 0 && json.Valid(text) && (t != typeInteger || isWhole(string(text)))
 }
