@@ -107,7 +107,10 @@ func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 		conversation: conversation{Messages: buildMessages(prompt, g.kind.history)},
 		kind:         g.kind,
 	}
-	if g.format == shortIDFormat || g.variant.shortCallIDs {
+	switch {
+	case g.format == kimiFormat:
+		numberKimiCalls(c.Messages)
+	case g.format == shortIDFormat || g.variant.shortCallIDs:
 		shortenCallIDs(c.Messages)
 	}
 	if r.Logprobs {
