@@ -42,10 +42,14 @@ func TestDerenderingTokenIDs(t *testing.T) {
 		items           []string
 		tokens          int
 	}{
-		"a list":                       {"", "\ufeff\n[5, 1, 6, 2, 3, 4, 0]", events.Completed, []string{"reasoning completed High", "message completed 🌊"}, 7},
+		"a list": {
+			"", "\ufeff\n[5, 1, 6, 2, 3, 4, 0]", events.Completed, []string{"reasoning completed High", "message completed 🌊"}, 7,
+		},
 		"a list that fills the budget": {`,"max_output_tokens":2`, "[1,7]", events.Incomplete, []string{"message incomplete High  tide"}, 2},
 		"a document":                   {"", generated("[2,3,4,7,0]", `"stop"`), events.Completed, []string{"message completed 🌊 tide"}, 5},
-		"a cut inside a character":     {"", generated("[1,7,2,3]", `"length"`), events.Incomplete, []string{"message incomplete High  tide"}, 4},
+		"a cut inside a character": {
+			"", generated("[1,7,2,3]", `"length"`), events.Incomplete, []string{"message incomplete High  tide"}, 4,
+		},
 		"a character in three chunks": {
 			"", chunk("[1,2]", "null") + chunk("[3]", "null") + chunk("[4,0]", `"stop"`) + "data: [DONE]\n\n",
 			events.Completed, []string{"message completed High 🌊"}, 5,

@@ -78,7 +78,7 @@ var examples = map[string][]example{
 	},
 	"derender": {
 		{"Show a captured stream as a Chat Completions reply", "respool derender --request request.json --as chat < capture.sse"},
-		{"Decode token ids through an engine", "respool derender --request request.json --engine http://127.0.0.1:8000 --parser qwen3 < ids.json"},
+		{"Decode token ids with an engine", "respool derender --request request.json --engine http://127.0.0.1:8000 --parser qwen3 < ids.json"},
 	},
 	"completion": {
 		{"In ~/.bashrc", `eval "$(respool completion bash)"`},

@@ -44,6 +44,7 @@ func (b *Bus) checkDecodeSize(message []byte) *events.Problem {
 	}
 	return &events.Problem{
 		Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Param: "token_ids",
-		Message: fmt.Sprintf("The token ids, or their text, take more than the %d bytes of one NATS message. Use the command respool derender.", limit),
+		Message: fmt.Sprintf("The token ids, or their text, take more than the %d bytes of one NATS message. "+
+			"Use the command respool derender.", limit),
 	}
 }
