@@ -51,6 +51,8 @@ func answer(e *engine, call *testkit.Call) {
 	case "stall":
 		call.ToolCall(0, "tide", `{"port": "Brest"}`)
 		<-call.Gone
+	case "remove":
+		remove(call, question)
 	case "break":
 		call.Say("The sea")
 		call.Drop()
@@ -58,6 +60,28 @@ func answer(e *engine, call *testkit.Call) {
 		call.Think("A greeting.")
 		call.Say("Hello", " there.")
 		call.Finish("stop", 3)
+	}
+}
+
+// remove calls rm("/data/old reports/2019"). The question says how far the call gets, and whether it then waits to be cancelled.
+func remove(call *testkit.Call, question string) {
+	if results(call) != nil {
+		call.Say("Done.")
+		call.Finish("stop", 1)
+		return
+	}
+	arguments := `{"path": "/data/old reports/2019"}`
+	if strings.Contains(question, "-cut") {
+		arguments = `{"path": "/data/old`
+	}
+	call.Delta(fmt.Sprintf(`{"content":"Removing.","tool_calls":[{"index":0,"function":{"name":"rm","arguments":%q}}]}`, arguments))
+	switch {
+	case strings.HasSuffix(question, "-cancel"):
+		<-call.Gone
+	case question == "remove-whole":
+		call.Finish("tool_calls", 9)
+	default:
+		call.Finish("length", 9)
 	}
 }
 
@@ -99,6 +123,16 @@ func TestAgentsSDK(t *testing.T) {
 func TestAISDK(t *testing.T) {
 	t.Parallel()
 	passes(t, node("ai.test"), nil)
+}
+
+func TestAISDKWithACutCall(t *testing.T) {
+	t.Parallel()
+	passes(t, node("ai-cut.test"), nil)
+}
+
+func TestLangChainWithACutCall(t *testing.T) {
+	t.Parallel()
+	passes(t, python("langchain_test"), nil)
 }
 
 func TestAnthropicPython(t *testing.T) {
