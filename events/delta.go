@@ -18,7 +18,7 @@ const (
 	KindCall DeltaKind = 4
 	// KindFinish carries the finish reason, verbatim, in Text, and perhaps Stop.
 	KindFinish DeltaKind = 5
-	// KindUsage carries Usage.
+	// KindUsage carries Usage. If Text is PromptOnly, that has only the input tokens.
 	KindUsage DeltaKind = 6
 	// KindError carries Problem: a fault that another attempt may avoid.
 	KindError DeltaKind = 7
@@ -60,6 +60,10 @@ func (k DeltaKind) String() string { return kindNames[k] }
 func (k DeltaKind) IsModelOutput() bool {
 	return k == KindText || k == KindReasoning || k == KindRefusal || k == KindCall
 }
+
+// PromptOnly marks a usage that the worker got by having the engine count the prompt, in case
+// the stream reports none. It is never sent for a response of the first fold version.
+const PromptOnly = "prompt"
 
 // How a run's stream closed.
 const (

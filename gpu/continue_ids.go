@@ -40,8 +40,8 @@ func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, 
 		SkipSpecialTokens   bool  `json:"skip_special_tokens"`
 		SpacesBetweenTokens bool  `json:"spaces_between_special_tokens"`
 	}{sampling: chat.sampling, Prompt: slices.Concat(shown.ids, ids), SkipSpecialTokens: earlier.Format == ""}
-	makePlan := func(context.Context) (plan, error) {
-		return plan{path: "/v1/completions", body: withExtras(request, chat.extras)}, nil
+	makePlan := func(ctx context.Context) (plan, error) {
+		return plan{path: "/v1/completions", body: withExtras(request, chat.extras)}, ctx.Err()
 	}
 	s := seam{way: events.ContinueIDs, emit: emit, matcher: transcript.NewMatcher(nil), prefilledTokens: len(ids)}
 	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, makePlan, s.pass) })

@@ -215,7 +215,13 @@ func TestACutBetweenTheFinishAndTheUsageLosesNoUsage(t *testing.T) {
 	got, _ := respond(t, &reciter{tokens: words(10), breakAfter: 11}, fold.Version, nil)
 	require.Equal(t, want, got)
 
-	got, _ = respond(t, &reciter{tokens: words(10), breakAfter: 11, varies: true}, fold.Version, nil)
+	wantLong, _ := respond(t, &reciter{tokens: words(70), breakAfter: -1}, fold.Version, nil)
+	long := &reciter{tokens: words(70), breakAfter: 71}
+	got, _ = respond(t, long, fold.Version, nil)
+	require.Equal(t, wantLong, got)
+	require.Zero(t, long.generated, "the prompt is counted instead")
+
+	got, _ = respond(t, &reciter{tokens: words(10), breakAfter: 11, varies: true, noTokenizer: true}, fold.Version, nil)
 	require.Equal(t, want.Output, got.Output)
 	require.Zero(t, got.Usage.InputTokens, "another answer's usage is not taken")
 }

@@ -7,9 +7,14 @@ import (
 	"respool/internal/transcript"
 )
 
-// recoveringUsage runs a generator. If the stream breaks between its finish reason and its
-// usage, and the output is short, it generates that output once more to learn the usage.
+// recoveringUsage runs a generator, and makes up for a usage that does not reach the fold. If the stream breaks
+// between its finish reason and its usage, a short output is generated once more. Otherwise the prompt is counted.
 func (g generation) recoveringUsage(ctx context.Context, prompt *events.Prompt, emit func(events.Delta), generate generator) string {
+	first := withResume(prompt, nil)
+	if len(prompt.Request.Stop) > 0 && g.kind != unknownKind {
+		// The fold may end the response at a stop sequence, long before the stream gets to its usage.
+		g.countPrompt(ctx, first, emit)
+	}
 	watch := usageWatch{emit: emit, output: &transcript.Recorder{}}
 	if prompt.Resume != nil {
 		watch.output, watch.tokens = transcript.From(prompt.Resume.Transcript.Segments), prompt.Resume.Tokens
@@ -18,10 +23,29 @@ func (g generation) recoveringUsage(ctx context.Context, prompt *events.Prompt, 
 
 	// An unknown engine may end every stream without usage or [DONE].
 	broke := closed == events.CloseBroken || g.kind.endsWithDone && closed == events.CloseEOF
-	if broke && watch.finished && !watch.hasUsage && watch.tokens <= shortOutput && ctx.Err() == nil {
-		g.repeatForUsage(ctx, withResume(prompt, nil), watch.output.Segments(), emit)
+	if !broke || !watch.finished || watch.hasUsage {
+		return closed
+	}
+	if watch.tokens <= shortOutput {
+		g.repeatForUsage(ctx, first, watch.output.Segments(), watch.pass)
+	}
+	if !watch.hasUsage {
+		g.countPrompt(ctx, first, emit)
 	}
 	return closed
+}
+
+// countPrompt emits the length of the prompt, if the engine can count it and the fold can use it.
+func (g generation) countPrompt(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) {
+	if !rulesOf(prompt).TakesPromptCount {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
+	defer cancel()
+	tokens, err := g.count(ctx, g.fit(ctx, prompt))
+	if err == nil {
+		emit(events.Delta{Kind: events.KindUsage, Text: events.PromptOnly, Usage: &events.Usage{InputTokens: tokens, TotalTokens: tokens}})
+	}
 }
 
 // A usageWatch passes deltas on, and records the output while it is short.

@@ -36,6 +36,8 @@ type Rules struct {
 
 	// ContinuesAnyOutput gives a further attempt a transcript, so that it can go on in a thought, a call or JSON.
 	ContinuesAnyOutput bool
+	// TakesPromptCount uses a worker's count of the prompt where the engine's stream reports no usage.
+	TakesPromptCount bool
 
 	// KnowsMoreFinishReasons takes reasons such as model_length for the cut, the filter or the fault that they mean.
 	KnowsMoreFinishReasons bool
@@ -100,6 +102,7 @@ func version2() *Rules {
 	rules.RepairsRawText = true
 	rules.WaitsForLoneCloser = true
 	rules.ContinuesAnyOutput = true
+	rules.TakesPromptCount = true
 	rules.JSON.ToolSearch = true
 	rules.KnowsMoreFinishReasons = true
 	rules.DistrustsCallsAtBudget = true

@@ -27,6 +27,8 @@ type Fold struct {
 	text  *texts
 	calls *calls
 	raw   *rawText
+	// promptTokens is the engine's count of the prompt, if a worker has asked for one.
+	promptTokens int
 	// said is the output so far, for a further attempt to go on from.
 	said transcript.Recorder
 	// runOn is the text of the deltas that share the next one's event.
@@ -191,7 +193,7 @@ func (f *Fold) applyToRun(d *events.Delta) {
 			f.run.noteMeaning(d.Text)
 		}
 	case events.KindUsage:
-		f.run.usage = d.Usage
+		f.noteUsage(d)
 	case events.KindError:
 		f.run.Errored, f.run.problem = true, d.Problem
 	case events.KindRefused:

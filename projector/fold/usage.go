@@ -6,6 +6,14 @@ import (
 	"respool/events"
 )
 
+func (f *Fold) noteUsage(d *events.Delta) {
+	if d.Text == events.PromptOnly && f.rules.TakesPromptCount {
+		f.promptTokens = d.Usage.InputTokens
+		return
+	}
+	f.run.usage = d.Usage
+}
+
 // usage returns the engine's last report, with output summed over attempts. An
 // attempt that made no report is counted by its deltas.
 func (f *Fold) usage() *events.Usage {
@@ -17,7 +25,9 @@ func (f *Fold) usage() *events.Usage {
 		return earlier
 	}
 	earlier = cmp.Or(earlier, &events.Usage{})
-	usage := events.Usage{InputTokens: earlier.InputTokens, InputDetails: earlier.InputDetails, OutputTokens: f.run.deltas}
+	usage := events.Usage{
+		InputTokens: cmp.Or(earlier.InputTokens, f.promptTokens), InputDetails: earlier.InputDetails, OutputTokens: f.run.deltas,
+	}
 	if f.run.usage != nil {
 		usage = *f.run.usage
 	}
