@@ -54,7 +54,13 @@ func Start(engine *url.URL) (*Relay, error) {
 		ModifyResponse: r.watch,
 		ErrorLog:       quiet,
 	}
-	r.server = &http.Server{Handler: proxy, ErrorLog: quiet, ReadHeaderTimeout: 10 * time.Second}
+	handler := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		// By default the server closes a request's body when its reply starts. If a quick engine
+		// answers before the proxy has read to the end of that body, the proxy would drop the stream.
+		_ = http.NewResponseController(w).EnableFullDuplex() // this server's connections all support it
+		proxy.ServeHTTP(w, request)
+	})
+	r.server = &http.Server{Handler: handler, ErrorLog: quiet, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = r.server.Serve(listener) }() // it ends with Close
 	return r, nil
 }

@@ -1,12 +1,14 @@
 package enginerelay
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -62,6 +64,35 @@ func TestBreaksOnceAfterEachChunk(t *testing.T) {
 		require.Equal(t, whole, body)
 		require.Len(t, recording.Chunks(), n+len(chunks))
 	}
+}
+
+func TestAReplyMayStartBeforeTheRequestHasEnded(t *testing.T) {
+	engine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		_ = control.EnableFullDuplex()
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = control.Flush()
+		_, _ = io.Copy(w, r.Body)
+	}))
+	defer engine.Close()
+	root, err := url.Parse(engine.URL)
+	require.NoError(t, err)
+	relay, err := Start(root)
+	require.NoError(t, err)
+	defer relay.Close()
+
+	body, rest := io.Pipe()
+	giveUp := time.AfterFunc(30*time.Second, func() { rest.CloseWithError(errors.New("no reply came")) })
+	defer giveUp.Stop()
+	reply, err := http.Post(relay.URL, "text/plain", io.MultiReader(strings.NewReader("data: "), body))
+	require.NoError(t, err)
+	defer reply.Body.Close()
+	_, err = io.WriteString(rest, "late\n\n")
+	require.NoError(t, err)
+	require.NoError(t, rest.Close())
+	echoed, err := io.ReadAll(reply.Body)
+	require.NoError(t, err)
+	require.Equal(t, "data: late\n\n", string(echoed))
 }
 
 func TestRecordsWithoutBreaking(t *testing.T) {

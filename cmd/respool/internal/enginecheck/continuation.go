@@ -118,6 +118,9 @@ func (b *battery) breakAfterChunks(ctx context.Context, prompt events.Prompt, ch
 	if result, ok := second.unanswered(); ok {
 		return result
 	}
+	if second.attempts > 1 {
+		return limited("the engine broke its stream by itself, in a run that was to be unbroken")
+	}
 	if differs := difference(second, whole) + usageDifference(second, whole); differs != "" {
 		return untested("two unbroken runs differ, so there is nothing to compare with: %s", differs)
 	}
@@ -131,11 +134,12 @@ func (b *battery) breakAfterChunks(ctx context.Context, prompt events.Prompt, ch
 		if ctx.Err() != nil {
 			break
 		}
-		// An engine may pack the same tokens into fewer chunks. One that is not quite repeatable may have strayed before the break.
-		if !recording.Broke() || !strings.HasPrefix(wholeOutput, outputOf(recording.Chunks()[:chunk]...)) {
-			continue
-		}
 		verdict := judgeContinued(r, whole)
+		if !recording.Broke() {
+			verdict = untested("not counted, since the engine sent fewer chunks this time")
+		} else if before := outputOf(recording.Chunks()[:chunk]...); !strings.HasPrefix(wholeOutput, before) {
+			verdict = untested("not counted, since the engine said something else before the break: %s", textDifference(before, wholeOutput))
+		}
 		t.add(fmt.Sprintf("after chunk %d (%s)", chunk, wayOf(r)), verdict)
 		if verdict.Outcome == Holds {
 			t.cuts.Ways[wayOf(r)]++

@@ -60,7 +60,7 @@ func judgeBudgetCut(cut, whole *reply, budget int) Result {
 	case cut.status == events.Completed && (sameAnswer || cut.usage.OutputTokens == budget):
 		return fails("completed, although the whole reply has %d tokens; it ends %s", whole.usage.OutputTokens, quoteEnd(cut.text()))
 	case cut.status == events.Completed:
-		return untested("another answer")
+		return untested("not counted, since the engine gave another answer")
 	}
 	// Some engines close a cut call's JSON, so whole JSON does not show that the call is whole.
 	wholeCalls := whole.calls()

@@ -10,26 +10,24 @@ import (
 // serverFlags is what to start one kind of engine with. An empty field means that no such flag is known.
 type serverFlags struct{ toolParser, reasoningParser, cachedTokens string }
 
-var vLLMFlags = serverFlags{
-	toolParser:      "--enable-auto-tool-choice --tool-call-parser NAME",
-	reasoningParser: "--reasoning-parser NAME",
-	cachedTokens:    "--enable-prompt-tokens-details, and with prefix caching on",
-}
+const (
+	vLLMToolParser       = "--enable-auto-tool-choice --tool-call-parser NAME"
+	namedReasoningParser = "--reasoning-parser NAME"
+)
 
 // flagsByEngine is keyed by events.Model.Engine.
 var flagsByEngine = map[string]serverFlags{
-	"llamacpp":         {toolParser: "--jinja", reasoningParser: "--jinja --reasoning-format deepseek", cachedTokens: "--cache-prompt"},
-	"vllm":             vLLMFlags,
-	"vllm-frontend-rs": vLLMFlags,
-	"sglang":           {toolParser: "--tool-call-parser NAME", reasoningParser: "--reasoning-parser NAME", cachedTokens: "--enable-cache-report"},
-	"vllm-mlx":         {toolParser: vLLMFlags.toolParser, reasoningParser: vLLMFlags.reasoningParser},
+	"llamacpp": {toolParser: "--jinja", reasoningParser: "--jinja --reasoning-format deepseek", cachedTokens: "--cache-prompt"},
+	"vllm":     {toolParser: vLLMToolParser, reasoningParser: namedReasoningParser, cachedTokens: "--enable-prompt-tokens-details"},
+	"sglang":   {toolParser: "--tool-call-parser NAME", reasoningParser: namedReasoningParser, cachedTokens: "--enable-cache-report"},
+	"vllm-mlx": {toolParser: vLLMToolParser, reasoningParser: namedReasoningParser},
 }
 
 // The markers that show in an answer when nothing has parsed the model's text.
 var (
 	callMarkers = []string{
-		"<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=", "to=functions.", "tool▁call", "｜DSML｜", "<minimax:tool_call>",
-		`"name": "` + tideTool + `"`, `"name":"` + tideTool + `"`,
+		"<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=", "to=functions.", "tool▁call", "｜DSML｜",
+		"<minimax:tool_call>", `"name": "` + tideTool + `"`, `"name":"` + tideTool + `"`,
 	}
 	thoughtMarkers = []string{"<think>", "</think>", "[THINK]", "<|channel>thought", "<|channel|>analysis"}
 )
@@ -43,7 +41,7 @@ func (b *battery) checkToolParser(ctx context.Context) Result {
 		return holds("calls are parsed")
 	case unparsed:
 		return limited("a call comes as text, with %s; %s", quote(marker), advice)
-	case strings.Contains(r.problem, "--tool-call-parser"):
+	case strings.Contains(r.problem, "--tool-call-parser") || !b.model.Has(events.FeatureCallParser):
 		return limited("the engine refuses tools; %s", advice)
 	}
 	return b.whyNoCall(ctx)

@@ -75,8 +75,7 @@ func difference(got, want *reply) string {
 		case a.Type != b.Type || a.Name != b.Name:
 			return fmt.Sprintf("item %d is %s, not %s", i, describe(a), describe(b))
 		case a.Text() != b.Text():
-			from := max(commonPrefix(a.Text(), b.Text())-maxQuoted/3, 0)
-			return fmt.Sprintf("the %s has %s, not %s", a.Type, quote(a.Text()[from:]), quote(b.Text()[from:]))
+			return fmt.Sprintf("the %s has %s", a.Type, textDifference(a.Text(), b.Text()))
 		case a.Status != b.Status:
 			return fmt.Sprintf("the %s is %s, not %s", a.Type, a.Status, b.Status)
 		}
@@ -88,6 +87,12 @@ func difference(got, want *reply) string {
 		return fmt.Sprintf("the response is %s, not %s", got.status, want.status)
 	}
 	return ""
+}
+
+// textDifference quotes both texts from a little before their first difference.
+func textDifference(got, want string) string {
+	from := max(commonPrefix(got, want)-maxQuoted/3, 0)
+	return fmt.Sprintf("%s, not %s", quote(got[from:]), quote(want[from:]))
 }
 
 // usageDifference leaves out the cached tokens, which depend on what the engine was asked before.

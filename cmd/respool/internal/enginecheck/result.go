@@ -1,6 +1,9 @@
 package enginecheck
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // An Outcome says how a check came out.
 type Outcome string
@@ -51,14 +54,15 @@ func newResult(outcome Outcome, format string, args []any) Result {
 
 // A tally gathers the results of single cuts into the result of their check.
 type tally struct {
-	cuts              Cuts
-	failures, limited []string
+	cuts                        Cuts
+	failures, limited, untested []string
 }
 
-// add counts one cut. An untested one is left out.
+// add counts one cut. An untested one is only described.
 func (t *tally) add(label string, cut Result) {
 	switch cut.Outcome {
 	case Untested:
+		t.untested = append(t.untested, label+": "+cut.Detail)
 		return
 	case Holds:
 		t.cuts.Right++
@@ -86,7 +90,7 @@ func (t *tally) result(claim string) Result {
 		result.Outcome = Limited
 	}
 	result.Cuts = &t.cuts
-	result.Examples = append(t.failures, t.limited...)
+	result.Examples = slices.Concat(t.failures, t.limited, t.untested)
 	result.Examples = result.Examples[:min(len(result.Examples), maxExamples)]
 	return result
 }

@@ -67,7 +67,7 @@ func judgeStop(r, whole *reply, stop string) Result {
 	case strings.Contains(r.answer(), stop):
 		return fails("the answer contains it: %s", quote(r.answer()))
 	case !strings.HasPrefix(got, want) && !strings.HasPrefix(want, got):
-		return untested("another answer")
+		return untested("not counted, since the engine gave another answer")
 	case got != want:
 		return fails("the answer is %s, not %s", quote(got), quote(want))
 	case r.status != events.Completed:
