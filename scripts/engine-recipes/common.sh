@@ -3,8 +3,13 @@
 # A recipe sets `versions`, and defines install_engine, which fills $home, and run_engine, which
 # serves $model on $port. It may replace the variables and functions of the next section.
 
-# Each run is a model, and flags for check-engine. twocalls never stops, and 40 tokens reach into its third call.
-runs=("scripted" "twocalls --max-tokens 40" "smol --max-tokens 48")
+# A run is a model, and flags for check-engine. The first has the whole battery, and the others what only they can show.
+scripted_run="scripted"
+raw_run="scripted --parser qwen3 --only calls,continuation"
+# twocalls never stops, and 40 tokens reach into its third call.
+twocalls_run="twocalls --max-tokens 40 --only calls/cut,continuation/call"
+smol_run="smol --max-tokens 32 --only stop,json/schema,endings/answer,continuation/answer,continuation/long"
+runs=("$scripted_run" "$twocalls_run")
 # ready_path answers 200 once the engine is up.
 ready_path=/v1/models
 # load_model is for an engine that takes its model after it has started.

@@ -1,5 +1,5 @@
 versions="llama.cpp 9222"
-runs=("scripted" "scripted --parser qwen3" "twocalls --max-tokens 40" "smol --max-tokens 48")
+runs=("$scripted_run" "$raw_run" "$twocalls_run" "$smol_run")
 ready_path=/health
 
 install_engine() { conda_install 'llama.cpp=9222=cpu*'; }

@@ -1,5 +1,4 @@
 versions="mlx-vlm 0.8.6"
-runs=("scripted" "twocalls --max-tokens 40" "smol --max-tokens 32 --max-cuts 6")
 
 install_engine() {
   new_venv

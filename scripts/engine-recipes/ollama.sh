@@ -1,4 +1,5 @@
 versions="Ollama 0.24.0"
+runs=("$scripted_run" "$twocalls_run" "$smol_run")
 ready_path=/api/version
 
 install_engine() { conda_install 'ollama=0.24.0=cpu*'; }

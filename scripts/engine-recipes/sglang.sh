@@ -1,6 +1,6 @@
 # SGLang runs on top of the vllm recipe's environment, whose CPU kernels it uses.
 versions="SGLang 0.5.23"
-runs=("scripted" "scripted --parser qwen3" "twocalls --max-tokens 40" "smol --max-tokens 32 --max-cuts 12")
+runs=("$scripted_run" "$raw_run" "$twocalls_run" "$smol_run")
 
 install_engine() {
   "$repo/scripts/engines" install vllm

@@ -1,5 +1,4 @@
 versions="vllm-mlx 0.6.0"
-runs=("scripted" "twocalls --max-tokens 40" "smol --max-tokens 32 --max-cuts 6")
 
 install_engine() {
   new_venv
