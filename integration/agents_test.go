@@ -130,7 +130,7 @@ func TestWhatAgentsSend(t *testing.T) {
 		require.NotContains(t, string(raw), "secret")
 		send := func(c *rig.Client, encrypted string) rig.Reply {
 			const input = `"input":[{"role":"user","content":"a"},{"type":"reasoning","summary":[],"encrypted_content":%q},` +
-				`{"role":"user","content":"b"}]`
+				`{"role":"assistant","content":"Yes."},{"role":"user","content":"b"}]`
 			return c.Do("POST", "/v1/responses", rig.Ask("", unstored, fmt.Sprintf(input, encrypted)))
 		}
 		require.Equal(t, http.StatusOK, send(fleet.Start("api").For(t), encrypted).Status)

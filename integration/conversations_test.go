@@ -36,11 +36,11 @@ func TestConversations(t *testing.T) {
 	server, engine, fleet := serve(t, func(call *testkit.Call) {
 		input := call.Last("user")
 		switch {
-		case input == "call" && call.Last("tool") == "":
+		case strings.HasSuffix(input, "call") && call.Last("tool") == "":
 			call.ToolCall(0, "tide", `{}`)
 			call.ToolCall(1, "tide", `{"po`)
 			call.Finish("length", 3)
-		case input == "refuse":
+		case strings.HasSuffix(input, "refuse"):
 			call.Refuse(400, "no")
 		case input == "hang":
 			sayAround(nil)(call)
@@ -107,7 +107,7 @@ func TestConversations(t *testing.T) {
 
 		c.Create(rig.Ask("later", c.field))
 		c.Create(rig.Ask("fork", fmt.Sprintf(`"previous_response_id":%q`, second.ID)))
-		require.Equal(t, []string{`user "first"`, `user "call"`, `assistant ""`, `tool "high"`, `assistant "ok"`, `user "fork"`}, heard())
+		require.Equal(t, []string{`user "first\n\ncall"`, `assistant ""`, `tool "high"`, `assistant "ok"`, `user "fork"`}, heard())
 		require.Equal(t, "conversation", c.Do("POST", "/v1/responses", rig.Ask("hi", c.field, `"previous_response_id":"x"`)).Fault().Param)
 
 		const mixedInput = `"input":[{"id":%q},{"role":"user","content":"A"},{"role":"user","content":"B"}]`
