@@ -12,6 +12,9 @@ import (
 // exact on any engine, but its time grows with the output.
 const shortOutput = 48
 
+// triesOfAgain is how often in a row a short output is generated again. Whatever broke those requests may break the next.
+const triesOfAgain = 2
+
 const otherEngine = "The answer was begun on another model or kind of engine, which this one cannot continue."
 
 // A generator runs a prompt, emits its deltas, and returns how it closed.
@@ -30,11 +33,11 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 		emit(chatstream.ErrorDelta(otherEngine))
 		return events.CloseEOF
 	}
-	ways := []way{g.continueFromIDs, g.continueFromText, g.generateAgain}
-	// Whatever broke the last try may break the same request again, so every other try of a short output continues it.
-	isShort, isOddTry := prompt.Resume.Tokens <= shortOutput, earlier.Tries%2 == 1
-	if isShort && !isOddTry {
-		ways = []way{g.generateAgain, g.continueFromIDs, g.continueFromText}
+	// A prefill that ends on a marker can make a model stop at once, so such a stop is believed only when no other way works.
+	fromText, fromTextEvenIfDone := g.continueFromText(mustSayMore), g.continueFromText(mayStopAtOnce)
+	ways := []way{g.continueFromIDs, fromText, g.generateAgain, fromTextEvenIfDone}
+	if prompt.Resume.Tokens <= shortOutput && earlier.Tries < triesOfAgain {
+		ways = []way{g.generateAgain, g.continueFromIDs, fromText, fromTextEvenIfDone}
 	}
 	for _, try := range ways {
 		closed, worked := try(ctx, prompt, emit)

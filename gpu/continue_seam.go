@@ -19,7 +19,8 @@ type seam struct {
 	matcher     *transcript.Matcher
 	repeatedIDs int
 	// check, unless it is nil, judges the first new output.
-	check *restartCheck
+	check  *restartCheck
+	policy stopPolicy
 	// prefilledTokens is how much of the earlier output the engine counts as prompt.
 	prefilledTokens int
 
@@ -102,7 +103,8 @@ func (s *seam) passOutput(d events.Delta) {
 
 // judgeAtEnd decides for a stream that has no more output.
 func (s *seam) judgeAtEnd() {
-	if s.matcher.CaughtUp() {
+	stoppedTooSoon := s.policy == mustSayMore && len(s.waiting) == 0
+	if s.matcher.CaughtUp() && !stoppedTooSoon {
 		s.accept()
 	} else {
 		s.diverge()

@@ -27,6 +27,8 @@ type reciter struct {
 	trims bool
 	// restarts ignores a prefill, and thinksFirst opens a continuation with a thought.
 	restarts, thinksFirst bool
+	// stopsAtOnce adds nothing to a prefill.
+	stopsAtOnce bool
 	// varies says something else each time that it begins.
 	varies bool
 
@@ -111,6 +113,9 @@ func (r *reciter) stream(w http.ResponseWriter, request *reciterRequest) {
 	from, to, finish := len(prompt)-1, len(r.tokens), "stop"
 	if request.MaxTokens != nil && from+*request.MaxTokens < to {
 		to, finish = from+*request.MaxTokens, "length"
+	}
+	if r.stopsAtOnce && from > 0 {
+		to = from
 	}
 	var chunks []string
 	if r.thinksFirst && from > 0 {
@@ -238,6 +243,8 @@ func TestAWayThatFailsLeavesNoTrace(t *testing.T) {
 		"a template that drops the text":                   {&reciter{breakAfter: 60, noIDs: true, restarts: true}, events.ContinueAgain},
 		"the same, where the prompt cannot be seen":        {&reciter{breakAfter: 60, noTokenizer: true, restarts: true}, events.ContinueAgain},
 		"a parser that files the rest as a thought":        {&reciter{breakAfter: 60, noIDs: true, thinksFirst: true}, events.ContinueAgain},
+		"a model that stops at a prefill":                  {&reciter{breakAfter: 60, noIDs: true, stopsAtOnce: true}, events.ContinueAgain},
+		"a cut after the last token":                       {&reciter{breakAfter: 70, noIDs: true, varies: true}, events.ContinueText},
 		"no way: dropped text, and another answer":         {&reciter{breakAfter: 60, noIDs: true, restarts: true, varies: true}, ""},
 		"no way: a thought, and another answer afterwards": {&reciter{breakAfter: 60, noIDs: true, thinksFirst: true, varies: true}, ""},
 	} {

@@ -9,24 +9,33 @@ import (
 	"respool/internal/transcript"
 )
 
-// continueFromText gives the engine the output as the start of its message.
+// A stopPolicy says whether a continuation with no output counts as one.
+type stopPolicy int
+
+const (
+	mayStopAtOnce stopPolicy = iota
+	mustSayMore
+)
+
+// continueFromText returns the way that gives the engine the output as the start of its message.
 //
 // Whitespace at its end is first left out, and the engine must generate it again. Many templates
 // would trim it, and a tokeniser would join it into other tokens than the model chose.
-func (g generation) continueFromText(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
-	whole := prompt.Resume
-	if whole.Reasoning+whole.Text == "" {
-		return "", false
+func (g generation) continueFromText(policy stopPolicy) way {
+	return func(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
+		whole := prompt.Resume
+		if whole.Reasoning+whole.Text == "" {
+			return "", false
+		}
+		trimmed, space := withoutTrailingSpace(whole)
+		if space.Text != "" {
+			closed, worked := g.prefill(ctx, withResume(prompt, trimmed), []events.Segment{space}, policy, emit)
+			if worked {
+				return closed, true
+			}
+		}
+		return g.prefill(ctx, prompt, nil, policy, emit)
 	}
-	trimmed, space := withoutTrailingSpace(whole)
-	if space.Text == "" {
-		return g.prefill(ctx, prompt, nil, emit)
-	}
-	closed, worked := g.prefill(ctx, withResume(prompt, trimmed), []events.Segment{space}, emit)
-	if worked {
-		return closed, true
-	}
-	return g.prefill(ctx, prompt, nil, emit)
 }
 
 func withoutTrailingSpace(resume *events.Resume) (*events.Resume, events.Segment) {
@@ -43,7 +52,7 @@ func withoutTrailingSpace(resume *events.Resume) (*events.Resume, events.Segment
 
 // prefill continues the text of prompt.Resume, and expects the engine to repeat the given output first.
 func (g generation) prefill(
-	ctx context.Context, prompt *events.Prompt, repeated []events.Segment, emit func(events.Delta),
+	ctx context.Context, prompt *events.Prompt, repeated []events.Segment, policy stopPolicy, emit func(events.Delta),
 ) (string, bool) {
 	resume := *prompt.Resume
 	tokens, survives := g.inspectPrefill(ctx, prompt)
@@ -54,7 +63,7 @@ func (g generation) prefill(
 	earlier := resume.Transcript
 	s := seam{
 		way: events.ContinueText, emit: emit, format: earlier.Format, matcher: transcript.NewMatcher(repeated),
-		check: &restartCheck{earlier: earlier.Segments}, prefilledTokens: tokens,
+		check: &restartCheck{earlier: earlier.Segments}, policy: policy, prefilledTokens: tokens,
 	}
 	return s.join(ctx, func(ctx context.Context) string { return g.generate(ctx, withResume(prompt, &resume), s.pass) })
 }

@@ -99,7 +99,7 @@ func TestResponses(t *testing.T) {
 		first := c.Create(`{"model":"scripted","input":[{"id":"mine","role":"user","content":"one"}]}`)
 		second := c.Create(fmt.Sprintf(`{"model":"scripted","input":[{"id":"mine"},{"type":"item_reference","id":%q},
 			{"id":"__fake_id__","role":"user","content":"two"},{"id":"__fake_id__","role":"user","content":"three"}]}`, first.Output[0].ID))
-		require.Equal(t, []string{`user "one"`, `assistant "one"`, `user "two"`, `user "three"`}, conversation(lastCall()))
+		require.Equal(t, []string{`user "one"`, `assistant "one"`, `user "two\n\nthree"`}, conversation(lastCall()))
 
 		var texts []string
 		for page := (itemPage{HasMore: true}); page.HasMore; {
@@ -118,7 +118,7 @@ func TestResponses(t *testing.T) {
 			previous, cut.Output[0].CallID)
 		require.Contains(t, c.Do("POST", "/v1/responses", output).Fault().Message, "is incomplete")
 		c.Create(rig.Ask("again", previous))
-		require.Equal(t, []string{`user "half a call"`, `user "again"`}, conversation(lastCall()))
+		require.Equal(t, []string{`user "half a call\n\nagain"`}, conversation(lastCall()))
 	})
 
 	run("failures are HTTP errors that name the response", func(t *testing.T, c *rig.Client) {
