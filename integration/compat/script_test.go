@@ -46,7 +46,9 @@ func workerFlags(t *testing.T, gate <-chan struct{}, more ...string) (*testkit.E
 }
 
 func play(call *testkit.Call, gate <-chan struct{}) {
-	switch call.Last("user") {
+	// Adjacent messages of the user reach the engine as paragraphs of one.
+	paragraphs := strings.Split(call.Last("user"), "\n\n")
+	switch paragraphs[len(paragraphs)-1] {
 	case askThought:
 		call.Think(secretThought)
 		call.Say("Salt ", "from rocks: \"NaCl\" <é\x00🌊>\u2028")
@@ -152,14 +154,16 @@ func prefillOf(call *testkit.Call) (reply, bool) {
 	return last.reply, last.Role == "assistant"
 }
 
-// lastMessages returns the messages of the engine's latest call, each as its role and its text.
+// lastMessages returns the messages of the engine's latest call, each paragraph as its role and its text.
 func lastMessages(engine *testkit.Engine) []string {
 	calls := engine.Calls()
 	var lines []string
 	for _, message := range calls[len(calls)-1].Request.Messages {
 		var text string
 		_ = json.Unmarshal(message.Content, &text) // a message with only tool calls has no text
-		lines = append(lines, message.Role+": "+text)
+		for paragraph := range strings.SplitSeq(text, "\n\n") {
+			lines = append(lines, message.Role+": "+paragraph)
+		}
 	}
 	return lines
 }
