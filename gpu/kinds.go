@@ -193,13 +193,14 @@ var mlxVLMKind = &kind{
 		events.FeatureForcedCall,                                    // ran
 		events.FeatureContinueAnswer, events.FeatureContinueThought, // read
 	},
-	extras:        strings.Fields(samplingExtras + "repetition_penalty typical_p top_n_sigma"), // read
-	renamedExtras: toRepetitionPenalty,
-	ignoresStop:   true,                                                     // ran
-	budgetIfNone:  mlxBudget,                                                // read: its default is 2048
-	endsWithDone:  true,                                                     // ran
-	healthRoute:   "/health",                                                // read
-	thinking:      thinkingFacts{ignoresKwargs: true, hasSwitchField: true}, // read
+	extras:             strings.Fields(samplingExtras + "repetition_penalty typical_p top_n_sigma"), // read
+	renamedExtras:      toRepetitionPenalty,
+	ignoresStop:        true,                                                     // ran
+	formatForbidsCalls: true,                                                     // ran
+	budgetIfNone:       mlxBudget,                                                // read: its default is 2048
+	endsWithDone:       true,                                                     // ran
+	healthRoute:        "/health",                                                // read
+	thinking:           thinkingFacts{ignoresKwargs: true, hasSwitchField: true}, // read
 }
 
 // xinferenceKind runs other engines behind one API, so what it honours depends on the model. It is treated like an unknown engine.
