@@ -3,6 +3,7 @@ run:
   build-tags:
     - browser
     - clients
+    - engines
 linters:
   default: standard
   enable:
