@@ -22,8 +22,11 @@ type sectionWriter struct {
 // sectionWriters lists the syntax of each generation of a format's models.
 var sectionWriters = map[string][]sectionWriter{
 	"deepseek-r1": {deepSeekWriter("function<｜tool▁sep｜>tide\n```json\n%s\n```")},
-	"deepseek-v3": {deepSeekWriter("tide<｜tool▁sep｜>%s"), dsmlWriter("", "function_calls"), dsmlWriter("", "tool_calls"), dsmlWriter(" ", "calls")},
-	"glm":         {glmWriter("\n"), glmWriter("")},
+	"deepseek-v3": {
+		deepSeekWriter("tide<｜tool▁sep｜>%s"),
+		dsmlWriter("", "function_calls"), dsmlWriter("", "tool_calls"), dsmlWriter(" ", "calls"),
+	},
+	"glm": {glmWriter("\n"), glmWriter("")},
 	"kimi-k2": {{
 		open: "<|tool_calls_section_begin|>", close: "<|tool_calls_section_end|>",
 		call: jsonCall("<|tool_call_begin|>functions.tide:12<|tool_call_argument_begin|>%s<|tool_call_end|>"),
