@@ -222,7 +222,7 @@ func (u *upgrade) checkEncryptedThoughts() {
 	thoughts := map[string]string{u.Finished["encrypted thought"]: secretThought, u.Unfinished["in a thought"].ID: "Let me see."}
 	for id, thought := range thoughts {
 		const input = `"input":[{"role":"user","content":"a"},{"type":"reasoning","summary":[],"encrypted_content":%q},` +
-			`{"role":"user","content":"b"}]`
+			`{"role":"assistant","content":"Yes."},{"role":"user","content":"b"}]`
 		u.client.Create(rig.Ask("", fmt.Sprintf(input, u.client.Get(id).Output[0].Encrypted)))
 		calls := u.engine.Calls()
 		require.Contains(u.t, string(calls[len(calls)-1].Body), fmt.Sprintf(`"reasoning_content":%q`, thought))
