@@ -46,7 +46,8 @@ var grammars = map[string]grammar{
 	"qwen3-coder": {"<think>\n%s\n</think>\n\n", "%s",
 		"\n<tool_call>\n<function=tide>\n<parameter=port>\n%s\n</parameter>\n<parameter=days>\n2\n</parameter>\n</function>\n</tool_call>"},
 	"deepseek-r1": {"%s\n</think>\n\n", "%s",
-		"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>tide\n```json\n" + tideArguments + "\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"},
+		"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>tide\n```json\n" + tideArguments +
+			"\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"},
 	"gemma4": {"<|channel>thought\n%s\n<channel|>", "%s", `<|tool_call>call:tide{port:<|"|>%s<|"|>,days:2}<tool_call|>`},
 	"harmony": {"<|channel|>analysis<|message|>%s<|end|><|start|>assistant", "<|channel|>commentary<|message|>%s<|end|><|start|>assistant",
 		`<|channel|>commentary to=functions.tide <|constrain|>json<|message|>{"port":"%s","days":2}<|call|>`},

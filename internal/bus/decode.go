@@ -14,7 +14,7 @@ const decodePrefix = ".decode."
 func (b *Bus) DecodeTokens(ctx context.Context, model string, ids []int) (events.Decoded, error) {
 	request := events.DecodeRequest{TokenIDs: ids}
 	if problem := b.checkDecodeSize(events.Encode(request)); problem != nil {
-		return events.Decoded{Problem: problem}, nil
+		return events.Decoded{Problem: problem}, nil //nolint:nilerr // A problem is the answer for the client, as a worker's is.
 	}
 	var decoded events.Decoded
 	msg, err := b.request(ctx, b.namespace+decodePrefix+modelToken(model), request, countWait)

@@ -41,6 +41,7 @@ func openZstd(r io.Reader) (io.ReadCloser, error) {
 
 func openGzip(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
 
+//nolint:unparam // It has the signature of the other decoders.
 func openBrotli(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(brotli.NewReader(r)), nil }
 
 // contentCoding returns how a request's body is compressed, or "" if it is not.

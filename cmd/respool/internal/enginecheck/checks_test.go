@@ -102,9 +102,11 @@ var faults = []fault{
 			}
 		},
 	},
-	{check: "json/schema", habit: "answers prose", play: saying("Paris."), believed: true, outcome: Fails, says: "breaks the strict schema"},
+	{check: "json/schema", habit: "answers prose", play: saying("Paris."), believed: true, outcome: Fails,
+		says: "breaks the strict schema"},
 	{check: "json/object", habit: "answers an array", play: saying("[]"), believed: true, outcome: Fails, says: "not a JSON object"},
-	{check: "json/with-tools", habit: "answers prose", play: saying("Noon."), believed: true, outcome: Fails, says: "breaks the strict schema"},
+	{check: "json/with-tools", habit: "answers prose", play: saying("Noon."), believed: true, outcome: Fails,
+		says: "breaks the strict schema"},
 	{
 		check: "json/with-tools", habit: "lets the grammar forbid calls", outcome: Limited, says: "no longer calls",
 		play: func(p *play) {
