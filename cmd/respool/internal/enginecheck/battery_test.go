@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,6 +42,12 @@ func TestMaxCutsSamplesTheCuts(t *testing.T) {
 	results := report(t, config).Results
 	require.Equal(t, &Cuts{Possible: 4, Tried: 2, Right: 2}, results[0].Cuts)
 	require.Equal(t, &Cuts{Possible: 7, Tried: 2, Right: 2, Ways: map[string]int{"again": 1, "finished": 1}}, results[1].Cuts)
+}
+
+func TestAnEndlessAnswerIsCutOnlyNearItsStart(t *testing.T) {
+	t.Parallel()
+	url := scripted(t, "scripted", func(p *play) { p.tokens, p.finish = words(slices.Repeat([]string{"la "}, p.MaxTokens)...), "length" })
+	require.Equal(t, &Cuts{Possible: 47, Tried: 47, Right: 47}, report(t, configFor(url, "endings/answer")).Results[0].Cuts)
 }
 
 func TestALongThinkerIsCheckedWithThinkingOff(t *testing.T) {

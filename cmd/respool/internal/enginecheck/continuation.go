@@ -28,7 +28,7 @@ const (
 )
 
 func (b *battery) checkContinuedAnswer(ctx context.Context) Result {
-	return b.breakAfterChunks(ctx, b.question(), b.everyChunk)
+	return b.breakAfterChunks(ctx, b.shortIfEndless(ctx, b.question()), b.everyChunk)
 }
 
 func (b *battery) checkContinuedThought(ctx context.Context) Result {
@@ -48,7 +48,7 @@ func (b *battery) checkContinuedCall(ctx context.Context) Result {
 }
 
 func (b *battery) checkContinuedJSON(ctx context.Context) Result {
-	return b.breakAfterChunks(ctx, b.schemaQuestion(), b.everyChunk)
+	return b.breakAfterChunks(ctx, b.shortIfEndless(ctx, b.schemaQuestion()), b.everyChunk)
 }
 
 func (b *battery) checkContinuedLongAnswer(ctx context.Context) Result {

@@ -15,11 +15,11 @@ const claudeCodeBudget = 32000
 const maxCheckedContext = 1 << 20
 
 func (b *battery) checkCutAnswer(ctx context.Context) Result {
-	return b.cutAtEachBudget(ctx, b.question())
+	return b.cutAtEachBudget(ctx, b.shortIfEndless(ctx, b.question()))
 }
 
 func (b *battery) checkCutJSON(ctx context.Context) Result {
-	return b.cutAtEachBudget(ctx, b.schemaQuestion())
+	return b.cutAtEachBudget(ctx, b.shortIfEndless(ctx, b.schemaQuestion()))
 }
 
 func (b *battery) checkCutCall(ctx context.Context) Result {

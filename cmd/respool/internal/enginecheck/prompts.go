@@ -1,6 +1,7 @@
 package enginecheck
 
 import (
+	"context"
 	"encoding/json"
 
 	"respool/events"
@@ -58,6 +59,20 @@ func (b *battery) toolQuestion() events.Prompt {
 
 // schemaQuestion does not mention JSON, so only the format can bring it about.
 func (b *battery) schemaQuestion() events.Prompt { return withSchema(b.question()) }
+
+// shortIfEndless lowers the budget of a prompt whose answer does not end, as when a model writes whitespace for ever inside JSON.
+// Cuts all along such an answer would take long, and show nothing more.
+func (b *battery) shortIfEndless(ctx context.Context, prompt events.Prompt) events.Prompt {
+	if b.respondOnce(ctx, prompt).status != events.Incomplete {
+		return prompt
+	}
+	short := withBudget(prompt, min(shortOutput, b.config.MaxTokens))
+	// A long thought may leave no room for the answer.
+	if !b.respondOnce(ctx, short).has(events.Message) {
+		return prompt
+	}
+	return short
+}
 
 func withBudget(prompt events.Prompt, tokens int) events.Prompt {
 	prompt.Request.MaxOutputTokens = &tokens
