@@ -22,6 +22,8 @@ type variant struct {
 	commonEffort bool
 	// withoutStrict leaves the tools of a forced call as the client declared them.
 	withoutStrict bool
+	// withoutSeed leaves out the seed that respool draws.
+	withoutSeed bool
 	// shortCallIDs gives the calls in the history ids of nine letters or digits.
 	shortCallIDs bool
 	// withoutBudget leaves max_tokens out, and maxBudget, unless it is zero, lowers it.
@@ -37,6 +39,7 @@ var (
 	namesAnyField = regexp.MustCompile(`(?i)(unknown|unrecogni[sz]ed|unexpected|unsupported|extra|additional).(request )?` +
 		`(field|param|argument|input|propert|key)`)
 	namesGrammar = regexp.MustCompile(`(?i)strict|grammar|schema|structural.tag`)
+	namesSeed    = regexp.MustCompile(`(?i)\bseed\b`)
 	namesCallID  = regexp.MustCompile(`(?is)call.?ids?\b.*\b(9|nine)\b`)
 	namesBudget  = regexp.MustCompile(`(?i)max_\w*tokens|requested|(output|completion) tokens (and|\+)|in the completion`)
 	saysTooLarge = regexp.MustCompile(`(?i)too (large|big|high)|exceed|at most|less than|<=|range`)
@@ -75,6 +78,7 @@ func (g generation) concede(prompt *events.Prompt, problem *events.Problem) (gen
 	}{
 		{budgetOverflows(refused.MaxTokens, problem), func(v *variant) { v.withoutBudget = true }},
 		{limit > 0 && g.variant.maxBudget == 0, func(v *variant) { v.maxBudget = limit }},
+		{says(namesSeed), func(v *variant) { v.withoutSeed = true }},
 		{says(namesCallID), func(v *variant) { v.shortCallIDs = true }},
 		{
 			prompt.Request.EffortImplied && (says(namesThinking) || says(namesKwargs) || says(namesAnyField)),

@@ -33,11 +33,14 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 		emit(chatstream.ErrorDelta(otherEngine))
 		return events.CloseEOF
 	}
-	// A prefill that ends on a marker can make a model stop at once, so such a stop is believed only when no other way works.
-	fromText, fromTextEvenIfDone := g.continueFromText(mustSayMore), g.continueFromText(mayStopAtOnce)
-	ways := []way{g.continueFromIDs, fromText, g.generateAgain, fromTextEvenIfDone}
+	ways := []way{g.continueFromIDs, g.continueFromText(mustSayMore), g.generateAgain}
 	if prompt.Resume.Tokens <= shortOutput && earlier.Tries < triesOfAgain {
-		ways = []way{g.generateAgain, g.continueFromIDs, fromText, fromTextEvenIfDone}
+		ways = []way{g.generateAgain, g.continueFromIDs, g.continueFromText(mustSayMore)}
+	}
+	// A prefill can make a model stop at once, above all if it ends on a marker. So such a stop is believed
+	// only when no other way works, and only after an answer: never in a thought, or in raw text.
+	if earlier.Format == "" && lastSegment(earlier).Kind == events.KindText {
+		ways = append(ways, g.continueFromText(mayStopAtOnce))
 	}
 	for _, try := range ways {
 		closed, worked := try(ctx, prompt, emit)
@@ -73,6 +76,14 @@ func (g generation) generateAgain(ctx context.Context, prompt *events.Prompt, em
 		matcher: transcript.NewMatcher(earlier.Segments), repeatedIDs: len(earlier.TokenIDs),
 	}
 	return s.join(ctx, func(ctx context.Context) string { return g.generate(ctx, withResume(prompt, nil), s.pass) })
+}
+
+// lastSegment returns where the output stopped. It is the zero Segment if there is no output.
+func lastSegment(earlier *events.Transcript) events.Segment {
+	if len(earlier.Segments) == 0 {
+		return events.Segment{}
+	}
+	return earlier.Segments[len(earlier.Segments)-1]
 }
 
 func withResume(prompt *events.Prompt, resume *events.Resume) *events.Prompt {

@@ -55,17 +55,17 @@ func needsNoChatRoute(prompt *events.Prompt) bool {
 	if hasImages || request.Logprobs || request.Constrained() {
 		return false
 	}
-	if earlier.Format != "" {
-		// An engine may parse some of the text although it was asked not to.
-		return len(earlier.Segments) == 1 && earlier.Segments[0].Kind == events.KindText
+	// A thought or a call that the engine parsed would go on as plain text.
+	hasParsedCall := slices.ContainsFunc(earlier.Segments, func(s events.Segment) bool { return s.Kind == events.KindCall })
+	if hasParsedCall || lastSegment(earlier).Kind != events.KindText {
+		return false
 	}
-	inAnswer := earlier.Segments[len(earlier.Segments)-1].Kind == events.KindText
-	return inAnswer && len(request.CallableTools()) == 0
+	return earlier.Format != "" || len(request.CallableTools()) == 0
 }
 
 // idsMatchText reports whether the ids end with the text that clients have. They do not if
 // the engine was keeping some text back, or if an earlier attempt went on from text.
 func (g generation) idsMatchText(ctx context.Context, earlier *events.Transcript) bool {
 	text, err := g.detokenize(ctx, earlier.TokenIDs)
-	return err == nil && strings.HasSuffix(text, earlier.Segments[len(earlier.Segments)-1].Text)
+	return err == nil && strings.HasSuffix(text, lastSegment(earlier).Text)
 }

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"respool/events"
@@ -37,6 +38,8 @@ const (
 	comparing seamState = iota
 	joined
 	diverged
+	// errored: the engine reported an error first, which ends the attempt.
+	errored
 )
 
 // join runs a request that emits to s.pass, and breaks it off if it diverges.
@@ -53,7 +56,7 @@ func (s *seam) join(ctx context.Context, request func(context.Context) string) (
 
 func (s *seam) pass(d events.Delta) {
 	switch {
-	case s.state == diverged:
+	case s.state == diverged || s.state == errored:
 	case d.Kind == events.KindRaw:
 		// The fold's parser goes on from the earlier attempts, so it needs no start.
 		if d.Raw.Format != s.format {
@@ -66,6 +69,7 @@ func (s *seam) pass(d events.Delta) {
 	case d.Kind == events.KindRefused:
 		s.diverge() // the engine took the first request, so it is this way that it refuses
 	case d.Kind == events.KindError:
+		s.state = errored
 		s.emit(d)
 	case d.Kind == events.KindFinish:
 		s.judgeAtEnd()
@@ -103,13 +107,16 @@ func (s *seam) passOutput(d events.Delta) {
 
 // judgeAtEnd decides for a stream that has no more output.
 func (s *seam) judgeAtEnd() {
-	stoppedTooSoon := s.policy == mustSayMore && len(s.waiting) == 0
+	stoppedTooSoon := s.policy == mustSayMore && !slices.ContainsFunc(s.waiting, saysSomething)
 	if s.matcher.CaughtUp() && !stoppedTooSoon {
 		s.accept()
 	} else {
 		s.diverge()
 	}
 }
+
+// saysSomething is false for whitespace, and for a delta that only carries the id of the end-of-turn token.
+func saysSomething(d events.Delta) bool { return d.Call != nil || strings.TrimSpace(d.Text) != "" }
 
 func (s *seam) accept() {
 	s.state = joined

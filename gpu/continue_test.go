@@ -29,6 +29,8 @@ type reciter struct {
 	restarts, thinksFirst bool
 	// stopsAtOnce adds nothing to a prefill.
 	stopsAtOnce bool
+	// failsOnce answers the second request with an error and [DONE], and refusesSeed answers any request with a seed with a 400.
+	failsOnce, refusesSeed bool
 	// varies says something else each time that it begins.
 	varies bool
 
@@ -42,6 +44,7 @@ type reciter struct {
 // The prompt is one token. Text that is no whole token has an id for each byte.
 const (
 	promptID    = 1000
+	endID       = 1001
 	firstByteID = 2000
 )
 
@@ -49,6 +52,7 @@ type reciterRequest struct {
 	Messages  []struct{ Role, Content string }
 	Prompt    []int
 	Tokens    []int
+	Seed      *int
 	MaxTokens *int `json:"max_tokens"`
 	WantsIDs  bool `json:"return_token_ids"`
 }
@@ -79,6 +83,7 @@ func (r *reciter) textOf(ids []int) (text string) {
 		switch {
 		case id >= firstByteID:
 			text += string(rune(id - firstByteID))
+		case id == endID:
 		case id == promptID:
 			text += "<assistant>"
 		default:
@@ -100,6 +105,8 @@ func (r *reciter) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 		fmt.Fprintf(w, `{"tokens":%s}`, events.JSON(r.promptIDs(&request)))
 	case path == "/detokenize" && !r.noTokenizer:
 		fmt.Fprintf(w, `{"prompt":%s}`, events.JSON(r.textOf(request.Tokens)))
+	case r.refusesSeed && request.Seed != nil:
+		http.Error(w, `{"message":"A per-request seed is not supported."}`, http.StatusBadRequest)
 	case strings.HasSuffix(path, "/completions"):
 		r.stream(w, &request)
 	default:
@@ -109,6 +116,10 @@ func (r *reciter) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 
 func (r *reciter) stream(w http.ResponseWriter, request *reciterRequest) {
 	r.streams++
+	if r.failsOnce && r.streams == 2 {
+		fmt.Fprint(w, "data: {\"error\":{\"code\":500}}\n\ndata: [DONE]\n\n")
+		return
+	}
 	prompt := r.promptIDs(request)
 	from, to, finish := len(prompt)-1, len(r.tokens), "stop"
 	if request.MaxTokens != nil && from+*request.MaxTokens < to {
@@ -131,7 +142,7 @@ func (r *reciter) stream(w http.ResponseWriter, request *reciterRequest) {
 		}
 		chunks = append(chunks, fmt.Sprintf(`"choices":[{"delta":{"content":%s},"token_ids":%s}]`, events.JSON(text), ids))
 	}
-	chunks = append(chunks, fmt.Sprintf(`"choices":[{"finish_reason":%q}]`, finish),
+	chunks = append(chunks, fmt.Sprintf(`"choices":[{"finish_reason":%q,"token_ids":[%d]}]`, finish, endID),
 		fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d}`, len(prompt), to-from))
 	if r.streams > 1 {
 		r.generated += to - from
@@ -161,7 +172,7 @@ func respond(t *testing.T, r *reciter, version int, budget *int) (*events.Respon
 	var ways []string
 	for !f.State().Status.Ended() {
 		f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: f.State().Attempt, Model: offer.Models[0].Brief()}})
-		prompt := &events.Prompt{Request: request, Items: []events.Item{question}, FoldVersion: version, Resume: f.Resume()}
+		prompt := &events.Prompt{Request: request, Items: []events.Item{question}, FoldVersion: version, Seed: 7, Resume: f.Resume()}
 		closed := engine.Generate(t.Context(), offer.Models[0], prompt, func(d events.Delta) {
 			if d.Kind == events.KindContinue {
 				ways = append(ways, d.Text)
@@ -245,6 +256,8 @@ func TestAWayThatFailsLeavesNoTrace(t *testing.T) {
 		"a parser that files the rest as a thought":        {&reciter{breakAfter: 60, noIDs: true, thinksFirst: true}, events.ContinueAgain},
 		"a model that stops at a prefill":                  {&reciter{breakAfter: 60, noIDs: true, stopsAtOnce: true}, events.ContinueAgain},
 		"a cut after the last token":                       {&reciter{breakAfter: 70, noIDs: true, varies: true}, events.ContinueText},
+		"an error ends its attempt":                        {&reciter{breakAfter: 10, failsOnce: true}, events.ContinueAgain},
+		"an engine that takes no seed":                     {&reciter{breakAfter: 10, refusesSeed: true}, events.ContinueAgain},
 		"no way: dropped text, and another answer":         {&reciter{breakAfter: 60, noIDs: true, restarts: true, varies: true}, ""},
 		"no way: a thought, and another answer afterwards": {&reciter{breakAfter: 60, noIDs: true, thinksFirst: true, varies: true}, ""},
 	} {

@@ -84,5 +84,7 @@ func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) (
 		return resume.Tokens, !endsInSpace || g.kind.history.prefillsAfterTemplate
 	}
 	// A template may trim the text's start too, which does no harm.
-	return max(len(with.ids)-len(without.ids), 0), strings.HasSuffix(with.text, strings.TrimLeftFunc(text, unicode.IsSpace))
+	endsWithText := strings.HasSuffix(with.text, strings.TrimLeftFunc(text, unicode.IsSpace))
+	hasThought := strings.Contains(with.text, strings.TrimSpace(resume.Reasoning))
+	return max(len(with.ids)-len(without.ids), 0), endsWithText && hasThought
 }

@@ -23,13 +23,21 @@ func (g generation) runWithToolsAndFormat(ctx context.Context, prompt *events.Pr
 	}
 	free := g
 	free.variant.withoutFormat = true
-	// Text beside a call was not kept to the format, and clients parse every message as JSON.
-	emitExceptText := func(d events.Delta) {
-		if d.Kind != events.KindText {
+	// If the request breaks off undecided, its thought is dropped. The next attempt
+	// might have to discard that request, and could then not go on from the thought.
+	brokeOff, judgeCalls := false, keepingCalls()
+	judge := func(d events.Delta) trialVerdict {
+		brokeOff = d.Kind == events.KindError || d.Kind == events.KindClose
+		return judgeCalls(d)
+	}
+	emitKept := func(d events.Delta) {
+		// Text beside a call was not kept to the format, and clients parse every message as JSON.
+		dropped := d.Kind == events.KindText || brokeOff && d.Kind.IsModelOutput()
+		if !dropped {
 			emit(d)
 		}
 	}
-	closed, kept := runTrial(ctx, free.runSparingThought, prompt, keepingCalls(), emitExceptText)
+	closed, kept := runTrial(ctx, free.runSparingThought, prompt, judge, emitKept)
 	if kept {
 		return closed
 	}

@@ -117,7 +117,9 @@ func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 		c.Logprobs, c.TopLogprobs = true, new(max(r.TopLogprobs, g.kind.leastTopLogprobs))
 	}
 	c.setExtras(r)
-	c.setSeed(prompt)
+	if !g.variant.withoutSeed {
+		c.setSeed(prompt)
+	}
 	c.setTools(r)
 	if r.ToolChoice.Mode == events.ChooseRequired && g.kind.forcesOnlyStrictArguments && !g.variant.withoutStrict {
 		c.makeToolsStrict()

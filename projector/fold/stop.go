@@ -95,6 +95,8 @@ func (f *Fold) applyAfterStop(d *events.Delta) {
 		if f.run.deltasAfterStop >= f.rules.MaxDeltasAfterStop {
 			f.endAttempt()
 		}
+	case d.Kind == events.KindUsage && d.Text == events.PromptOnly:
+		f.noteUsage(d)
 	case d.Kind == events.KindUsage:
 		f.run.usage = withoutOutputTokens(*d.Usage, f.run.deltasAfterStop)
 		f.endAttempt()
