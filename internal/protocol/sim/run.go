@@ -84,7 +84,8 @@ func (r *run) generate(encodedPrompt []byte) {
 	response := e.ledger.responses[r.job.ResponseID]
 	toSay, ok := response.script.after(prompt.Resume)
 	if !ok {
-		e.fail(errWrongText, "%s is to go on from text that its engine never said: %+v", r.job.ResponseID, prompt.Resume)
+		e.fail(errWrongText, "%s is to go on from text that its engine never said: %.300s",
+			r.job.ResponseID, events.JSON(prompt.Resume))
 		return
 	}
 	r.toSay = append(toSay, events.Delta{Kind: events.KindClose, Text: events.CloseDone})
