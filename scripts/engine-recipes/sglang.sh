@@ -35,3 +35,9 @@ run_engine() {
     --disable-overlap-schedule --disable-cuda-graph --context-length 2048 --max-total-tokens 4096 --max-running-requests 4 \
     --host 127.0.0.1 --port "$port"
 }
+
+# It lists its model before it has warmed up.
+load_model() {
+  curl --silent --show-error --fail --noproxy '*' --retry 300 --retry-delay 1 --output /dev/null "$url/ready" 2>"$work/ready.log" ||
+    fail "SGLang did not become ready: $(tail -n 1 "$work/ready.log")"
+}
