@@ -69,7 +69,7 @@ func Explain(ctx context.Context, s *store.Store, tenant, id string) (*Report, e
 func (x *examination) report() *Report {
 	r := &Report{
 		ID: x.record.ID, Model: x.record.Model, Status: x.record.Status, Clean: !anyError(x.found.list), Verdict: x.verdict(),
-		FoldVersion: x.record.FoldVersion, AuditFoldVersion: fold.Version,
+		FoldVersion: x.record.FoldVersion, AuditFoldVersion: fold.Newest,
 		Attempts: []Attempt{}, Items: []Item{}, Findings: append([]Finding{}, x.found.list...), Deltas: x.deltas,
 	}
 	if x.trace != nil {

@@ -209,10 +209,10 @@ func TestEveryCutGivesTheUnbrokenResponse(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			tokens := words(70)
-			want, _ := respond(t, &reciter{tokens: tokens, breakAfter: -1}, fold.Version, c.budget)
+			want, _ := respond(t, &reciter{tokens: tokens, breakAfter: -1}, fold.Newest, c.budget)
 			for cut := 1; cut <= want.Usage.OutputTokens; cut++ {
 				r := &reciter{tokens: tokens, noIDs: c.noIDs, trims: c.trims, breakAfter: cut}
-				got, ways := respond(t, r, fold.Version, c.budget)
+				got, ways := respond(t, r, fold.Newest, c.budget)
 				require.Equal(t, want, got, "cut after %d tokens", cut)
 				if cut <= short {
 					require.Equal(t, []string{events.ContinueAgain}, ways)
@@ -227,17 +227,17 @@ func TestEveryCutGivesTheUnbrokenResponse(t *testing.T) {
 
 func TestACutBetweenTheFinishAndTheUsageLosesNoUsage(t *testing.T) {
 	t.Parallel()
-	want, _ := respond(t, &reciter{tokens: words(10), breakAfter: -1}, fold.Version, nil)
-	got, _ := respond(t, &reciter{tokens: words(10), breakAfter: 11}, fold.Version, nil)
+	want, _ := respond(t, &reciter{tokens: words(10), breakAfter: -1}, fold.Newest, nil)
+	got, _ := respond(t, &reciter{tokens: words(10), breakAfter: 11}, fold.Newest, nil)
 	require.Equal(t, want, got)
 
-	wantLong, _ := respond(t, &reciter{tokens: words(70), breakAfter: -1}, fold.Version, nil)
+	wantLong, _ := respond(t, &reciter{tokens: words(70), breakAfter: -1}, fold.Newest, nil)
 	long := &reciter{tokens: words(70), breakAfter: 71}
-	got, _ = respond(t, long, fold.Version, nil)
+	got, _ = respond(t, long, fold.Newest, nil)
 	require.Equal(t, wantLong, got)
 	require.Zero(t, long.generated, "the prompt is counted instead")
 
-	got, _ = respond(t, &reciter{tokens: words(10), breakAfter: 11, varies: true, noTokenizer: true}, fold.Version, nil)
+	got, _ = respond(t, &reciter{tokens: words(10), breakAfter: 11, varies: true, noTokenizer: true}, fold.Newest, nil)
 	require.Equal(t, want.Output, got.Output)
 	require.Zero(t, got.Usage.InputTokens, "another answer's usage is not taken")
 }
@@ -263,7 +263,7 @@ func TestAWayThatFailsLeavesNoTrace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.reciter.tokens = words(70)
-			got, ways := respond(t, c.reciter, fold.Version, nil)
+			got, ways := respond(t, c.reciter, fold.Newest, nil)
 			require.Len(t, got.Output, 1)
 			if c.way == "" {
 				require.Equal(t, events.Failed, got.Status)

@@ -21,8 +21,8 @@ func TestAResponseOfANewerFoldVersionWaitsAndDelaysNoOther(t *testing.T) {
 	// The first response has the only slot, while the second gets a version as a newer API would have stamped it.
 	first := server.Stream(rig.Ask("first", streamed, background)).Until(events.TextDelta)
 	newer := server.Create(rig.Ask("newer", background))
-	require.Equal(t, fold.Version, testkit.Query[int](t, database, `SELECT fold_version FROM responses WHERE id = $1`, newer.ID))
-	testkit.Exec(t, database, `UPDATE responses SET fold_version = $2 WHERE id = $1`, newer.ID, fold.Version+1)
+	require.Equal(t, fold.Newest, testkit.Query[int](t, database, `SELECT fold_version FROM responses WHERE id = $1`, newer.ID))
+	testkit.Exec(t, database, `UPDATE responses SET fold_version = $2 WHERE id = $1`, newer.ID, fold.Newest+1)
 	behind := server.Create(rig.Ask("behind", background))
 	close(goOn)
 
@@ -32,7 +32,7 @@ func TestAResponseOfANewerFoldVersionWaitsAndDelaysNoOther(t *testing.T) {
 	require.Equal(t, events.Queued, server.Get(newer.ID).Status)
 
 	// To the projector, this is the same as having been upgraded.
-	testkit.Exec(t, database, `UPDATE responses SET fold_version = $2 WHERE id = $1`, newer.ID, fold.Version)
+	testkit.Exec(t, database, `UPDATE responses SET fold_version = $2 WHERE id = $1`, newer.ID, fold.Newest)
 	require.Equal(t, events.Completed, server.Settled(newer.ID).Status)
 	require.Len(t, engine.Calls(), 3)
 }

@@ -78,7 +78,7 @@ func New(config Config) *Projector {
 			Lease:          config.Lease,
 			QueueTimeout:   config.QueueTimeout,
 			OnlyOwnWorkers: config.Alone,
-			NewestFold:     fold.Version,
+			NewestFold:     fold.Newest,
 			WebhookFor:     config.Webhooks.For,
 		}),
 		subscriptions: map[int]bus.Subscription{},

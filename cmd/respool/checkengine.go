@@ -46,7 +46,7 @@ func (c *checkEngineCommand) Run(ctx context.Context) error {
 	config := enginecheck.Config{
 		URL: c.URL, Key: c.EngineKey, Model: c.Model, Parser: strings.ToLower(strings.TrimSpace(c.Parser)), Only: c.Only,
 		MaxCuts: c.MaxCuts, MaxTokens: c.MaxTokens, TimeLimit: c.TimeLimit, EngineTimeout: c.EngineTimeout,
-		FoldVersion: fold.Version,
+		FoldVersion: fold.Newest,
 	}
 	if err := validateCheck(config); err != nil {
 		return couldNotRun{err}

@@ -29,12 +29,12 @@ func TestOutputIsComparedWithTheRequest(t *testing.T) {
 		verdict  string
 		warnings []string
 	}{
-		{fold.Version, named, deltas{call("{}"), finish("stop"), done}, "failed forbidden_call @1", nil},
-		{fold.Version, events.Request{}, deltas{call("[]"), finish("tool_calls"), done}, "failed invalid_call @1", nil},
-		{fold.Version, strict(`{"type":"object"}`), deltas{say("1"), finish("stop"), done}, "failed invalid_answer @1", nil},
-		{fold.Version, stop, deltas{say("a"), say("END"), say("b"), finish("length"), done}, "completed stop_sequence @2", nil},
+		{fold.Newest, named, deltas{call("{}"), finish("stop"), done}, "failed forbidden_call @1", nil},
+		{fold.Newest, events.Request{}, deltas{call("[]"), finish("tool_calls"), done}, "failed invalid_call @1", nil},
+		{fold.Newest, strict(`{"type":"object"}`), deltas{say("1"), finish("stop"), done}, "failed invalid_answer @1", nil},
+		{fold.Newest, stop, deltas{say("a"), say("END"), say("b"), finish("length"), done}, "completed stop_sequence @2", nil},
 		{
-			fold.Version, strict(`{"$ref":"other.json"}`), deltas{say("1"), finish("stop"), done},
+			fold.Newest, strict(`{"$ref":"other.json"}`), deltas{say("1"), finish("stop"), done},
 			"completed finished @2", []string{"warning schema_unchecked @finish"},
 		},
 		{

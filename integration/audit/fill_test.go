@@ -28,7 +28,7 @@ type shelf struct {
 func newShelf(t testing.TB) *shelf {
 	s := &shelf{t: t, foldVersion: 1}
 	s.Store, s.url = testkit.Store(t)
-	leases, err := s.RenewLeasesUpTo(t.Context(), "filler", time.Hour, fold.Version)
+	leases, err := s.RenewLeasesUpTo(t.Context(), "filler", time.Hour, fold.Newest)
 	require.NoError(t, err)
 	for _, lease := range leases {
 		s.leases[lease.Partition] = lease

@@ -49,12 +49,12 @@ type engine struct {
 	stalling, dropping atomic.Bool
 	// These count generations.
 	begun, continued, stalled, dropped atomic.Int64
-	// asked has the prompts that it has been sent.
-	asked sync.Map
+	// asked has the prompts that any engine of the fleet has been sent.
+	asked *sync.Map
 }
 
-func newEngine(t testing.TB) *engine {
-	e := &engine{}
+func newEngine(t testing.TB, asked *sync.Map) *engine {
+	e := &engine{asked: asked}
 	e.Engine = testkit.NewEngine(t, "llamacpp", e.recite)
 	return e
 }

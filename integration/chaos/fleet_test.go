@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,6 +32,8 @@ type member struct {
 
 // A fleet is every part of a deployment.
 type fleet struct {
+	// asked is shared by the engines.
+	asked    sync.Map
 	t        testing.TB
 	postgres *postgres
 	nodes    []*node
@@ -71,7 +74,7 @@ func (f *fleet) launch(role string, index int, flags []string) *member {
 	case projector:
 		args = append(args, "--nats-replicas", "3")
 	case worker:
-		m.engine = newEngine(f.t)
+		m.engine = newEngine(f.t, &f.asked)
 		args = append(args, "--engine", m.engine.URL)
 	}
 	m.Process = rig.Launch(f.t, nil, args...)

@@ -47,7 +47,7 @@ func TestTheReleasedWorkerBesideTheCurrentAPIAndProjector(t *testing.T) {
 	t.Parallel()
 	current, released := newMixedFleet(t)
 	checkRoles(t, current, current, released)
-	require.Equal(t, fold.Version, testkit.Query[int](t, current.DatabaseURL, `SELECT min(fold_version) FROM responses`))
+	require.Equal(t, fold.Newest, testkit.Query[int](t, current.DatabaseURL, `SELECT min(fold_version) FROM responses`))
 	requireCleanAuditOfAll(t, current)
 }
 

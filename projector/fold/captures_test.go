@@ -15,7 +15,7 @@ import (
 func foldCapture(t *testing.T, name string, request *events.Request) *events.Response {
 	stream, err := os.ReadFile("../../testdata/engines/" + name + ".sse")
 	require.NoError(t, err)
-	f := begin(t, Version, request)
+	f := begin(t, Newest, request)
 	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1, Final: true}})
 	closed := chatstream.Read(bytes.NewReader(stream), func(d events.Delta) { f.Apply(&d) })
 	f.Apply(&events.Delta{Kind: events.KindClose, Text: closed})

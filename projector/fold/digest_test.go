@@ -15,7 +15,7 @@ import (
 // cases that no written script does. The recorded digests depend on the
 // generator below, so add to it only with a further row of digestInputs.
 func TestGoldenDigests(t *testing.T) {
-	for version := 1; version <= Version; version++ {
+	for version := 1; version <= Newest; version++ {
 		var got strings.Builder
 		for _, input := range digestInputs {
 			if input.since <= version {

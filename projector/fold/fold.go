@@ -12,9 +12,13 @@ import (
 	"respool/internal/transcript"
 )
 
-// Version is the newest version of the fold. Each version makes its own events
-// of the same deltas, and a response keeps the version that it began with.
-const Version = foldversion.Newest
+// Each version of the fold makes its own events of the same deltas, and a response keeps the version that it began with.
+const (
+	// Version is the one that New and Salvage use. It is the first, and stays so.
+	Version = foldversion.First
+	// Newest is the newest that this release has. Pass it to NewVersion.
+	Newest = foldversion.Newest
+)
 
 // A Fold is the state of one response.
 type Fold struct {

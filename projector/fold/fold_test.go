@@ -55,7 +55,7 @@ func TestAnyDeltasGiveAValidLogThatRepeatsAndCanBeSalvaged(t *testing.T) {
 		request.ToolChoice.Name = rapid.SampledFrom([]string{"", "", "f"}).Draw(t, "choice")
 		request.Seal = events.NewReasoningCipher(nil, "", [16]byte{})
 		request.MaxOutputTokens = rapid.Ptr(rapid.IntRange(1, 10), true).Draw(t, "budget")
-		version := rapid.IntRange(1, Version).Draw(t, "version")
+		version := rapid.IntRange(1, Newest).Draw(t, "version")
 		f, err := NewVersion(version, testID, 100, request)
 		require.NoError(t, err)
 		log := f.Take().Events

@@ -15,7 +15,7 @@ import (
 // TestGoldenFiles checks each version against the exact bytes under testdata/vN.
 // The files are scripts like the scenarios, with every event written out.
 func TestGoldenFiles(t *testing.T) {
-	for version := 1; version <= Version; version++ {
+	for version := 1; version <= Newest; version++ {
 		paths, err := filepath.Glob(filepath.Join(goldenDir(version), "*.txt"))
 		require.NoError(t, err)
 		require.NotEmpty(t, paths, "copy the last version's folder to %s, and run this test with -update", goldenDir(version))

@@ -32,7 +32,7 @@ func TestScenarios(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			want, err := os.ReadFile(path)
 			require.NoError(t, err)
-			got := play(t, Version, string(want), summarise)
+			got := play(t, Newest, string(want), summarise)
 			if *update {
 				require.NoError(t, os.WriteFile(path, []byte(got), 0o600))
 				return

@@ -52,7 +52,7 @@ func FuzzStopMatcher(f *testing.F) {
 }
 
 func TestAnEngineThatGoesOnAfterAStopSequenceIsNotWaitedFor(t *testing.T) {
-	f := begin(t, Version, &events.Request{Stop: []string{"END"}})
+	f := begin(t, Newest, &events.Request{Stop: []string{"END"}})
 	f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: 1}})
 	f.Apply(&events.Delta{Kind: events.KindText, Text: "High ", RunsOn: true})
 	f.Apply(&events.Delta{Kind: events.KindText, Text: "END", RunsOn: true})

@@ -15,13 +15,14 @@ import (
 // A field that is added to package events changes no stored log, and so breaks
 // no golden file. This test is what tells its author that streams lack it.
 func TestTheNewestVersionWritesEveryField(t *testing.T) {
-	rules, err := foldversion.RulesOf(Version)
+	rules, err := foldversion.RulesOf(Newest)
 	require.NoError(t, err)
 	var p events.Payload
 	fill(reflect.ValueOf(&p).Elem(), 0)
-	// Only a call's output has these fields, and the fold makes no such item.
-	p.Item.Tools, p.Response.Output[0].Tools = nil, nil
-	p.Item.Output, p.Response.Output[0].Output = nil, nil
+	// Only input items have these fields, and the fold makes none.
+	for _, item := range []*events.Item{p.Item, &p.Response.Output[0]} {
+		item.Tools, item.Output, item.Author, item.Recipient = nil, nil, "", ""
+	}
 	require.Equal(t, string(p.Event().Data), string(rules.JSON.Event(&p).Data),
 		"add the field to internal/eventjson, behind a switch of a new fold version (docs/contributing.md)")
 }
@@ -57,14 +58,14 @@ func fill(v reflect.Value, depth int) {
 }
 
 func TestTheNewestVersionHasEveryRawFormat(t *testing.T) {
-	rules, err := foldversion.RulesOf(Version)
+	rules, err := foldversion.RulesOf(Newest)
 	require.NoError(t, err)
 	require.Equal(t, rawformat.Names(), rules.RawFormats, "add the format to a new fold version (docs/contributing.md)")
 }
 
 func TestAnUnknownVersionIsRefused(t *testing.T) {
-	_, err := NewVersion(Version+1, testID, 100, &events.Request{})
+	_, err := NewVersion(Newest+1, testID, 100, &events.Request{})
 	require.ErrorIs(t, err, foldversion.ErrUnknown)
-	_, err = SalvageVersion(Version+1, testID, 100, &events.Request{}, nil, 1)
+	_, err = SalvageVersion(Newest+1, testID, 100, &events.Request{}, nil, 1)
 	require.ErrorIs(t, err, foldversion.ErrUnknown)
 }

@@ -1,5 +1,7 @@
 # SGLang runs on top of the vllm recipe's environment, whose CPU kernels it uses.
 versions="SGLang 0.5.23"
+# It lists its model before it has warmed up.
+ready_path=/ready
 runs=("$scripted_run" "$raw_run" "$twocalls_run" "$smol_run")
 
 install_engine() {
@@ -34,10 +36,4 @@ run_engine() {
     --dtype float32 --enable-cache-report --device cpu --attention-backend torch_native --sampling-backend pytorch \
     --disable-overlap-schedule --disable-cuda-graph --context-length 2048 --max-total-tokens 4096 --max-running-requests 4 \
     --host 127.0.0.1 --port "$port"
-}
-
-# It lists its model before it has warmed up.
-load_model() {
-  curl --silent --show-error --fail --noproxy '*' --retry 300 --retry-delay 1 --output /dev/null "$url/ready" 2>"$work/ready.log" ||
-    fail "SGLang did not become ready: $(tail -n 1 "$work/ready.log")"
 }

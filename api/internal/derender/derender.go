@@ -166,7 +166,7 @@ func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
 	}
 
 	now := time.Now()
-	f, err := fold.NewVersion(fold.Version, gateway.NewID(now), now.Unix(), &call.Request)
+	f, err := fold.NewVersion(fold.Newest, gateway.NewID(now), now.Unix(), &call.Request)
 	if err != nil {
 		return nil, err
 	}

@@ -126,7 +126,7 @@ func (f fixture) finish(id, finishReason string, deltas ...events.Delta) *events
 		ID: id, Deltas: all, FirstSequence: 1, EventCount: len(log), Events: events.EncodeEvents(1, log),
 		End: &store.End{Response: folded.Response()},
 	}
-	leases, err := f.Store.RenewLeasesUpTo(ctx, "projector", time.Hour, fold.Version)
+	leases, err := f.Store.RenewLeasesUpTo(ctx, "projector", time.Hour, fold.Newest)
 	require.NoError(f.t, err)
 	for _, lease := range leases {
 		if lease.Partition == live.Partition {

@@ -33,7 +33,7 @@ func (g *Gateway) foldVersion(ctx context.Context) (int, error) {
 		// The next projector may be of any release. This is not cached, since one may be starting right now.
 		return foldversion.First, nil
 	}
-	version = min(version, fold.Version)
+	version = min(version, fold.Newest)
 	g.fleetFold.Store(&cachedFoldVersion{version: version, readAt: time.Now()})
 	return version, nil
 }

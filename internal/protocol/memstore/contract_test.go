@@ -172,8 +172,8 @@ func TestLoadReturnsTheLogAndASmallPrompt(t *testing.T) {
 		require.Nil(t, s.load(d.id, len(live.Prompt)-1).Prompt)
 		require.Nil(t, s.load(responseID(99), 0))
 
-		tooNew := s.load(s.accept(2, fold.Version+1, 0).id, 0)
-		require.Equal(t, fold.Version+1, tooNew.FoldVersion)
+		tooNew := s.load(s.accept(2, fold.Newest+1, 0).id, 0)
+		require.Equal(t, fold.Newest+1, tooNew.FoldVersion)
 		require.Empty(t, tooNew.Events)
 	})
 }

@@ -11,8 +11,8 @@ import (
 
 // The newest fold version of a simulated projector. Most responses have the current one, and some the one before.
 const (
-	currentRelease = fold.Version
-	tooOldRelease  = fold.Version - 1
+	currentRelease = fold.Newest
+	tooOldRelease  = fold.Newest - 1
 )
 
 // A projector is a real writer in a simulated shell, which does what package projector does.

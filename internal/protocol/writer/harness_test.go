@@ -33,7 +33,7 @@ type harness struct {
 func newHarness(t *testing.T) *harness {
 	h := &harness{t: t, now: time.Unix(1_800_000_000, 0), names: map[string]string{}}
 	h.store = memstore.New(func() time.Time { return h.now })
-	h.replaceWriter(writer.Config{NewestFold: fold.Version})
+	h.replaceWriter(writer.Config{NewestFold: fold.Newest})
 	return h
 }
 

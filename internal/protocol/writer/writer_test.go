@@ -145,7 +145,7 @@ func TestARefusedResponseThatIsCancelledIsSalvagedOnlyIfTheCancelIsRefusedToo(t 
 func TestALogThatItsDeltasDoNotGiveIsSalvaged(t *testing.T) {
 	h := newHarness(t)
 	a := h.running("a", 1)
-	h.replaceWriter(writer.Config{NewestFold: fold.Version})
+	h.replaceWriter(writer.Config{NewestFold: fold.Newest})
 	h.intercept = func(_ writer.Query, run func() writer.Result) writer.Result {
 		result := run()
 		for _, live := range result.Loaded {
@@ -169,7 +169,7 @@ func TestAWriterThatIsTooOldLeavesAResponseForAnother(t *testing.T) {
 		require.Equal(t, "Load", line, "neither the cancel nor the silent worker is acted on")
 	}
 
-	require.Contains(t, h.replaceWriter(writer.Config{NewestFold: fold.Version}), "cancelled is cancelled")
+	require.Contains(t, h.replaceWriter(writer.Config{NewestFold: fold.Newest}), "cancelled is cancelled")
 	h.expect(h.frame(deltas(running, 1, 1, text("x"), done)), "Load", "Commit running", "running is completed", "stop run 1")
 }
 
@@ -211,8 +211,8 @@ func TestAWriterWithoutNATSGivesUpItsPartitionsAfterHalfALease(t *testing.T) {
 func TestRunsOfAnEarlierProcessAreLostAtOnceIfItHadTheOnlyWorkers(t *testing.T) {
 	h := newHarness(t)
 	h.running("a", 1)
-	require.NotContains(t, h.replaceWriter(writer.Config{NewestFold: fold.Version}), "attempt 2 of a")
-	require.Contains(t, h.replaceWriter(writer.Config{NewestFold: fold.Version, OnlyOwnWorkers: true}), "attempt 2 of a")
+	require.NotContains(t, h.replaceWriter(writer.Config{NewestFold: fold.Newest}), "attempt 2 of a")
+	require.Contains(t, h.replaceWriter(writer.Config{NewestFold: fold.Newest, OnlyOwnWorkers: true}), "attempt 2 of a")
 }
 
 func TestAResponseEndsWhenItHasNoReaderOrNoWorkerForTooLong(t *testing.T) {

@@ -155,7 +155,7 @@ func noFault(*play) {}
 
 func configFor(url string, only ...string) Config {
 	return Config{
-		URL: url, Only: only, MaxCuts: 64, MaxTokens: 100, TimeLimit: time.Minute, EngineTimeout: time.Minute, FoldVersion: fold.Version,
+		URL: url, Only: only, MaxCuts: 64, MaxTokens: 100, TimeLimit: time.Minute, EngineTimeout: time.Minute, FoldVersion: fold.Newest,
 	}
 }
 
