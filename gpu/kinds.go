@@ -205,7 +205,7 @@ var mlxVLMKind = &kind{
 
 // xinferenceKind runs other engines behind one API, so what it honours depends on the model. It is treated like an unknown engine.
 var xinferenceKind = &kind{
-	evidence: evidence{read: "4.1.0"},
-	signs:    signs{owners: []string{"xinference"}}, // read
+	evidence: evidence{ran: "4.1.0", read: "4.1.0"},
+	signs:    signs{owners: []string{"xinference"}}, // ran
 	lacks:    unknownKind.lacks,
 }
