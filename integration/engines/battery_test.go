@@ -61,19 +61,38 @@ var runs = []run{
 	{engine: "mlx-lm", model: "scripted", everyCut: "endings/answer calls/cut", holds: basics},
 }
 
+// The runs do not run in parallel, so that each has the machine's cores and ends well within its time limit.
 func TestBattery(t *testing.T) {
-	t.Parallel()
 	for _, r := range runs {
 		t.Run(strings.Join([]string{r.engine, r.model, r.flags}, " "), func(t *testing.T) {
-			t.Parallel()
-			url, name := serve(t, r.engine, r.model)
-			ended := rig.Run(t, "", slices.Concat([]string{"check-engine", url, "--model", name, "--json"}, strings.Fields(r.flags))...)
-			var found report
-			require.NoError(t, json.Unmarshal([]byte(ended.Stdout), &found), ended.Stderr)
+			found, code := r.run(t)
+			// Ollama 0.24 can hang for good when a client leaves. That is no fault of respool's, so it gets a new start.
+			for tries := 1; tries < 3 && found.ranOutOfTime(); tries++ {
+				t.Log("the engine did not finish the battery in time, and is started again")
+				found, code = r.run(t)
+			}
 			r.check(t, found)
-			require.Zero(t, ended.Code)
+			require.Zero(t, code)
 		})
 	}
+}
+
+// run starts the engine, and returns the battery's report and exit code.
+func (r run) run(t *testing.T) (found report, code int) {
+	url, name := serve(t, r.engine, r.model)
+	args := []string{"check-engine", url, "--model", name, "--json", "--time-limit", "80s"}
+	ended := rig.Run(t, "", slices.Concat(args, strings.Fields(r.flags))...)
+	require.NoError(t, json.Unmarshal([]byte(ended.Stdout), &found), ended.Stderr)
+	return found, ended.Code
+}
+
+func (r report) ranOutOfTime() bool {
+	for _, result := range r.Results {
+		if result.Outcome == "untested" && strings.Contains(result.Detail, "--time-limit") {
+			return true
+		}
+	}
+	return false
 }
 
 func (r run) check(t *testing.T, found report) {

@@ -24,6 +24,9 @@ import (
 // maxRecorded is the most bytes of chunks that a Recording keeps. Later chunks are counted, and kept empty.
 const maxRecorded = 16 << 20
 
+// endWait is how long an engine may go on with a stream that is being broken.
+const endWait = 300 * time.Millisecond
+
 var errBroken = errors.New("the relay broke the stream")
 
 // A Relay passes every request on to one engine. It listens on loopback, and adds no credentials.
@@ -144,6 +147,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		return s.unread.Read(p)
 	}
 	if s.broken {
+		s.awaitEnd()
 		return 0, errBroken
 	}
 	if !s.lines.Scan() {
@@ -159,4 +163,14 @@ func (s *stream) Read(p []byte) (int, error) {
 	}
 	s.unread.WriteString(line)
 	return s.unread.Read(p)
+}
+
+// awaitEnd lets a quick engine finish before the relay hangs up on it. Ollama 0.24 can
+// stop serving for good if its client leaves just as a generation ends.
+func (s *stream) awaitEnd() {
+	hangUp := time.AfterFunc(endWait, func() { _ = s.Close() })
+	defer hangUp.Stop()
+	for s.lines.Scan() {
+		_ = s.lines.Bytes() // nothing after the break is passed on
+	}
 }
