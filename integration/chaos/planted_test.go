@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -39,7 +40,7 @@ func rewrite(r *record, s *sighting, from, to string) {
 func TestCheckerCatchesPlantedFaults(t *testing.T) {
 	t.Parallel()
 	p := prompt{key: 7, length: 6}
-	url, seen := observe(t, new(engine).recite, p)
+	url, seen := observe(t, (&engine{asked: new(sync.Map)}).recite, p)
 	sum, err := check(readRecords(t, url), []sighting{seen})
 	require.NoError(t, err)
 	require.Equal(t, tally{Whole: 1, Events: len(seen.events)}, sum)
