@@ -48,6 +48,7 @@ linters:
             - "${base-path}/internal/chatstream/**"
             - "${base-path}/internal/eventjson/**"
             - "${base-path}/internal/foldversion/**"
+            - "${base-path}/internal/schedule/**"
             - "${base-path}/internal/schemacheck/**"
             - "${base-path}/internal/transcript/**"
             - "${base-path}/projector/fold/**"
@@ -78,6 +79,7 @@ linters:
             - respool/events
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/schedule
             - respool/internal/wait
             - respool/migrations
             - respool/store
@@ -90,6 +92,7 @@ linters:
             - "!$test"
           allow:
             - respool/events
+            - respool/internal/schedule
             - respool/internal/wait
           deny:
             - { pkg: respool/, desc: the bus knows only NATS and its messages }
@@ -126,6 +129,8 @@ linters:
         protocol:
           list-mode: lax
           files:
+            - "${base-path}/internal/protocol/dispatcher/**"
+            - "${base-path}/internal/protocol/slots/**"
             - "${base-path}/internal/protocol/uplink/**"
             - "${base-path}/internal/protocol/writer/**"
             - "!$test"
@@ -134,6 +139,7 @@ linters:
             - respool/internal/eventjson
             - respool/internal/foldversion
             - respool/internal/protocol
+            - respool/internal/schedule
             - respool/projector/fold
             - respool/store$
           deny:
@@ -185,6 +191,7 @@ linters:
             - respool/internal/chatstream
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/schedule
             - respool/internal/sse
             - respool/internal/tracing
             - respool/internal/wait
@@ -204,7 +211,9 @@ linters:
             - respool/internal/bus
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/protocol/dispatcher
             - respool/internal/protocol/writer
+            - respool/internal/schedule
             - respool/internal/schemacheck
             - respool/internal/tracing
             - respool/internal/transcript
@@ -222,7 +231,9 @@ linters:
             - respool/events
             - respool/gpu
             - respool/internal/bus
+            - respool/internal/protocol/slots
             - respool/internal/protocol/uplink
+            - respool/internal/schedule
             - respool/internal/tracing
             - respool/internal/wait
             - respool/worker

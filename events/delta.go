@@ -80,6 +80,16 @@ const (
 	CloseReleased = "released"
 )
 
+// Why a run was released, as the Reason of its close. It has none if the engine was down or the worker is shutting down.
+const (
+	// ReleasedPaused is a run that gave its slot to more urgent work.
+	ReleasedPaused = "paused"
+	// ReleasedBusy is a request that the engine had no room for.
+	ReleasedBusy = "busy"
+	// ReleasedEngineFault is a failure that is put down to the engine, and not to the request.
+	ReleasedEngineFault = "engine_fault"
+)
+
 // A Delta is one input of the fold: a thing that the engine said,
 // uninterpreted, or a thing that happened to the response.
 type Delta struct {
@@ -95,6 +105,8 @@ type Delta struct {
 	Problem  *Problem  `json:"problem,omitzero"`
 	Start    *Start    `json:"start,omitzero"`
 	Raw      *Raw      `json:"raw,omitzero"`
+	// Reason is one of the Released constants, or empty. The fold does not read it.
+	Reason string `json:"reason,omitzero"`
 	// TokenIDs are the ids of the tokens that the engine has generated since its last delta, if it reports them.
 	TokenIDs []int `json:"ids,omitzero"`
 	// Time is in Unix seconds.
@@ -115,6 +127,8 @@ type Start struct {
 	Run     uint64 `json:"run"`
 	Worker  string `json:"worker,omitzero"`
 	Model   Model  `json:"model"`
+	// EngineID names the engine among all of the fleet's. A worker of the first release sends none.
+	EngineID string `json:"engine_id,omitzero"`
 	// StrictFinish makes a missing finish reason an interruption.
 	StrictFinish bool `json:"strict_finish,omitzero"`
 	// Final says that no further attempt is possible, as with a captured stream.
@@ -145,7 +159,7 @@ const (
 // version from what contains them: a frame, or EncodeDeltas.
 func (d *Delta) Append(buf []byte) []byte {
 	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
-		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0 && d.TokenIDs == nil
+		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0 && d.TokenIDs == nil && d.Reason == ""
 	tag := byte(d.Kind)
 	if d.RunsOn {
 		tag |= runsOn

@@ -32,6 +32,8 @@ type Announcement struct {
 	GPUs    []GPU         `json:"gpus,omitzero"`
 	// LagSeconds is how long its oldest frame has waited for a commit.
 	LagSeconds float64 `json:"lag_seconds"`
+	// TakesOrders says that it gets its jobs from the dispatcher. A worker of the first release pulls them from the job stream.
+	TakesOrders bool `json:"takes_orders,omitzero"`
 	// Leaving marks its last announcement.
 	Leaving bool `json:"leaving,omitzero"`
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/schedule"
 	"respool/store/internal/codec"
 	"respool/store/internal/query"
 )
@@ -28,6 +29,8 @@ type Accepted struct {
 	// Grace is how long it may go without a reader; zero is for ever.
 	Grace   time.Duration
 	Created events.Event
+	// Demand is for the dispatcher.
+	Demand schedule.Demand
 	// Key, if it is taken already, fails the accept.
 	Key *IdempotencyKey
 	// Turn is set for a response in a conversation, which the accept then locks.
@@ -80,13 +83,13 @@ var acceptSource string
 type acceptSteps struct{ LockConversation, Aliases, Keys bool }
 
 // maxAcceptArgs is how many arguments sql/accept.sql has with all its steps. It only sizes a map.
-const maxAcceptArgs = 28
+const maxAcceptArgs = 29
 
 // An acceptRow is a response with its columns encoded. Each caller of Accept encodes
 // its own, so that the goroutine that commits batches has little to do.
 type acceptRow struct {
 	*Accepted
-	request, input, prompt, digests []byte
+	request, input, prompt, digests, demand []byte
 	// deltas and events are the first row of its log.
 	deltas, events []byte
 }
@@ -99,6 +102,7 @@ func newAcceptRow(a *Accepted) acceptRow {
 		request:  codec.PackDocument(&a.Prompt.Request),
 		input:    codec.PackDocument(a.Input),
 		prompt:   events.Encode(a.Prompt),
+		demand:   events.Encode(&a.Demand),
 		digests:  bytes.Join(codec.MetadataDigests(a.Prompt.Request.Metadata), nil),
 		deltas:   codec.Pack(events.EncodeDeltas([]events.Delta{clock})),
 		events:   codec.Pack(events.EncodeEvents(0, []events.Event{a.Created})),
@@ -123,6 +127,7 @@ func bindAcceptRows(args query.Args, rows []acceptRow) acceptSteps {
 	args["keyed"] = query.Column(rows, func(r acceptRow) bool { return r.Key != nil })
 	args["grace_ms"] = query.Column(rows, func(r acceptRow) int32 { return int32(min(r.Grace.Milliseconds(), math.MaxInt32)) })
 	args["prompt"] = query.Column(rows, func(r acceptRow) []byte { return r.prompt })
+	args["demand"] = query.Column(rows, func(r acceptRow) []byte { return r.demand })
 	args["deltas"] = query.Column(rows, func(r acceptRow) []byte { return r.deltas })
 	args["events"] = query.Column(rows, func(r acceptRow) []byte { return r.events })
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"respool/events"
+	"respool/internal/schedule"
 	"respool/store/internal/query"
 )
 
@@ -47,6 +48,8 @@ type Attempt struct {
 	Number  int
 	Running bool
 	Resume  *events.Resume
+	// Retry is for the dispatcher. It is nil for a first attempt.
+	Retry *schedule.Retry
 	// StillWaiting keeps the time since when the response has waited for a worker.
 	StillWaiting bool
 	// Dequeued says that the response was queued until this write.

@@ -186,7 +186,8 @@ func (b *commitBatch) bind(args query.Args) (steps commitSteps) {
 		args["attempt_id"] = query.Column(b.attempts, func(w *Write) string { return w.ID })
 		args["attempt_number"] = query.Column(b.attempts, func(w *Write) int32 { return int32(w.Attempt.Number) })
 		args["attempt_running"] = query.Column(b.attempts, func(w *Write) bool { return w.Attempt.Running })
-		args["attempt_resume"] = query.Column(b.attempts, func(w *Write) []byte { return encodeResume(w.Attempt.Resume) })
+		args["attempt_resume"] = query.Column(b.attempts, func(w *Write) []byte { return encodeOptional(w.Attempt.Resume) })
+		args["attempt_retry"] = query.Column(b.attempts, func(w *Write) []byte { return encodeOptional(w.Attempt.Retry) })
 		args["attempt_still_waiting"] = query.Column(b.attempts, func(w *Write) bool { return w.Attempt.StillWaiting })
 	}
 	if len(b.dequeued) > 0 {
@@ -224,10 +225,10 @@ func (b *commitBatch) bind(args query.Args) (steps commitSteps) {
 // logLength returns how many events the log has once the write is committed.
 func (w *Write) logLength() int32 { return int32(w.FirstSequence + w.EventCount) }
 
-// encodeResume returns nil, which is stored as NULL, if there is nothing to resume.
-func encodeResume(resume *events.Resume) []byte {
-	if resume == nil {
+// encodeOptional returns nil, which is stored as NULL, if there is no document.
+func encodeOptional[T any](document *T) []byte {
+	if document == nil {
 		return nil
 	}
-	return events.Encode(resume)
+	return events.Encode(document)
 }

@@ -130,9 +130,9 @@ func (b *Bus) request(ctx context.Context, subject string, question any, timeout
 	return b.conn.RequestWithContext(ctx, subject, events.Encode(question))
 }
 
-// modelToken stands for a model in a subject, where its own dots, spaces and
-// wildcards would be syntax.
-func modelToken(model string) string {
-	sum := sha256.Sum256([]byte(model))
+// subjectToken stands for the name of a model or a worker in a subject, where
+// its own dots, spaces and wildcards would be syntax.
+func subjectToken(name string) string {
+	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:12])
 }

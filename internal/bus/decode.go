@@ -17,7 +17,7 @@ func (b *Bus) DecodeTokens(ctx context.Context, model string, ids []int) (events
 		return events.Decoded{Problem: problem}, nil //nolint:nilerr // A problem is the answer for the client, as a worker's is.
 	}
 	var decoded events.Decoded
-	msg, err := b.request(ctx, b.namespace+decodePrefix+modelToken(model), request, countWait)
+	msg, err := b.request(ctx, b.namespace+decodePrefix+subjectToken(model), request, countWait)
 	if err == nil {
 		err = events.Decode(msg.Data, &decoded)
 	}
@@ -26,7 +26,7 @@ func (b *Bus) DecodeTokens(ctx context.Context, model string, ids []int) (events
 
 // ServeDecodes answers DecodeTokens for a model, one request at a time.
 func (b *Bus) ServeDecodes(ctx context.Context, model string, decode func(context.Context, []int) events.Decoded) Subscription {
-	return serve(b, b.namespace+decodePrefix+modelToken(model), queueGroup, func(r events.DecodeRequest) ([]byte, error) {
+	return serve(b, b.namespace+decodePrefix+subjectToken(model), queueGroup, func(r events.DecodeRequest) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		reply := events.Encode(decode(ctx, r.TokenIDs))

@@ -27,9 +27,9 @@ type Lane struct {
 
 func (l Lane) name() string {
 	if l.Background {
-		return modelToken(l.Model) + "-background"
+		return subjectToken(l.Model) + "-background"
 	}
-	return modelToken(l.Model) + "-interactive"
+	return subjectToken(l.Model) + "-interactive"
 }
 
 func (b *Bus) jobStream() string { return strings.ToUpper(b.namespace) + "_JOBS" }

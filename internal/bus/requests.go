@@ -91,7 +91,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 		}).Cancel()
 	}
 	var count events.Count
-	msg, err := b.request(ctx, b.namespace+countPrefix+modelToken(prompt.Request.Model), request, countWait)
+	msg, err := b.request(ctx, b.namespace+countPrefix+subjectToken(prompt.Request.Model), request, countWait)
 	if err == nil {
 		err = events.Decode(msg.Data, &count)
 	}
@@ -100,7 +100,7 @@ func (b *Bus) CountTokens(ctx context.Context, prompt *events.Prompt) (events.Co
 
 // ServeCounts answers CountTokens for a model, one request at a time.
 func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.Context, *events.Prompt) events.Count) Subscription {
-	return serve(b, b.namespace+countPrefix+modelToken(model), queueGroup, func(r events.CountRequest) (_ []byte, err error) {
+	return serve(b, b.namespace+countPrefix+subjectToken(model), queueGroup, func(r events.CountRequest) (_ []byte, err error) {
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		if r.Source != "" {

@@ -46,11 +46,12 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt)
-    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt
-    FROM conversation,
-        unnest(@id::text[], @partition::int[], @model::text[], @background::bool[], @grace_ms::int[], @prompt::bytea[])
-        AS r (id, partition, model, background, grace_ms, prompt)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
+    FROM conversation, unnest(
+        @id::text[], @partition::int[], @model::text[], @background::bool[], @grace_ms::int[], @prompt::bytea[],
+        @tenant::text[], @demand::bytea[]
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand)
 ),
 
 first_log_rows AS (

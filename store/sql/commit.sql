@@ -91,11 +91,13 @@ changed_attempts AS (
         attempt = a.number,
         running = a.running,
         resume = a.resume,
+        retry = a.retry,
         due_at = now() + interval '3 seconds',
         waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
     FROM unnest(
-        @attempt_id::text[], @attempt_number::int[], @attempt_running::bool[], @attempt_resume::bytea[], @attempt_still_waiting::bool[]
-    ) AS a (id, number, running, resume, still_waiting)
+        @attempt_id::text[], @attempt_number::int[], @attempt_running::bool[], @attempt_resume::bytea[], @attempt_retry::bytea[],
+        @attempt_still_waiting::bool[]
+    ) AS a (id, number, running, resume, retry, still_waiting)
     WHERE response_id = a.id AND response_id = ANY(@attempt_id::text[]) AND (SELECT ok FROM fence)
 )
 {{- end}}

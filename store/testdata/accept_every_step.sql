@@ -20,13 +20,14 @@
 -- $19 keyed []bool
 -- $20 grace_ms []int32
 -- $21 prompt [][]uint8
--- $22 deltas [][]uint8
--- $23 events [][]uint8
--- $24 alias_response_id []string
--- $25 alias_item_id [][]uint8
--- $26 key [][]uint8
--- $27 key_body [][]uint8
--- $28 key_response_id []string
+-- $22 demand [][]uint8
+-- $23 deltas [][]uint8
+-- $24 events [][]uint8
+-- $25 alias_response_id []string
+-- $26 alias_item_id [][]uint8
+-- $27 key [][]uint8
+-- $28 key_body [][]uint8
+-- $29 key_response_id []string
 WITH
 
 -- Has no row if the conversation is locked, has grown or is gone. Every other step joins it, and then writes nothing.
@@ -62,23 +63,24 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt)
-    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt
-    FROM conversation,
-        unnest($6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[])
-        AS r (id, partition, model, background, grace_ms, prompt)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
+    FROM conversation, unnest(
+        $6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[],
+        $7::text[], $22::bytea[]
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand)
 ),
 
 first_log_rows AS (
     INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
     SELECT r.id, 0, 0, 1, r.deltas, r.events
-    FROM conversation, unnest($6::text[], $22::bytea[], $23::bytea[]) AS r (id, deltas, events)
+    FROM conversation, unnest($6::text[], $23::bytea[], $24::bytea[]) AS r (id, deltas, events)
 ),
 
 new_aliases AS (
     INSERT INTO item_aliases (response_id, item_id)
     SELECT a.response_id, a.item_id
-    FROM conversation, unnest($24::text[], $25::bytea[]) AS a (response_id, item_id)
+    FROM conversation, unnest($25::text[], $26::bytea[]) AS a (response_id, item_id)
     ON CONFLICT DO NOTHING
 ),
 
@@ -86,7 +88,7 @@ new_aliases AS (
 new_keys AS (
     INSERT INTO idempotency_keys (key, body, response_id)
     SELECT k.key, k.body, k.response_id
-    FROM conversation, unnest($26::bytea[], $27::bytea[], $28::text[]) AS k (key, body, response_id)
+    FROM conversation, unnest($27::bytea[], $28::bytea[], $29::text[]) AS k (key, body, response_id)
     ORDER BY k.key
 )
 

@@ -15,8 +15,9 @@
 -- $14 keyed []bool
 -- $15 grace_ms []int32
 -- $16 prompt [][]uint8
--- $17 deltas [][]uint8
--- $18 events [][]uint8
+-- $17 demand [][]uint8
+-- $18 deltas [][]uint8
+-- $19 events [][]uint8
 WITH
 
 -- Always one row. The planner removes the joins with it.
@@ -49,17 +50,18 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt)
-    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt
-    FROM conversation,
-        unnest($1::text[], $3::int[], $4::text[], $7::bool[], $15::int[], $16::bytea[])
-        AS r (id, partition, model, background, grace_ms, prompt)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
+    FROM conversation, unnest(
+        $1::text[], $3::int[], $4::text[], $7::bool[], $15::int[], $16::bytea[],
+        $2::text[], $17::bytea[]
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand)
 ),
 
 first_log_rows AS (
     INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
     SELECT r.id, 0, 0, 1, r.deltas, r.events
-    FROM conversation, unnest($1::text[], $17::bytea[], $18::bytea[]) AS r (id, deltas, events)
+    FROM conversation, unnest($1::text[], $18::bytea[], $19::bytea[]) AS r (id, deltas, events)
 )
 
 SELECT true AS accepted FROM conversation

@@ -22,24 +22,25 @@
 -- $21 attempt_number []int32
 -- $22 attempt_running []bool
 -- $23 attempt_resume [][]uint8
--- $24 attempt_still_waiting []bool
--- $25 dequeued_id []string
--- $26 end_id []string
--- $27 keep_unstored time.Duration
--- $28 erase_delay time.Duration
--- $29 end_status []string
--- $30 end_rule []string
--- $31 end_event_count []int32
--- $32 end_response [][]uint8
--- $33 end_sealed []bool
--- $34 webhook_response_id []string
--- $35 webhook_endpoint []string
--- $36 webhook_status []string
--- $37 unlocking_id []string
--- $38 output_response_id []string
--- $39 output_item_id [][]uint8
--- $40 output_item [][]uint8
--- $41 appending_id []string
+-- $24 attempt_retry [][]uint8
+-- $25 attempt_still_waiting []bool
+-- $26 dequeued_id []string
+-- $27 end_id []string
+-- $28 keep_unstored time.Duration
+-- $29 erase_delay time.Duration
+-- $30 end_status []string
+-- $31 end_rule []string
+-- $32 end_event_count []int32
+-- $33 end_response [][]uint8
+-- $34 end_sealed []bool
+-- $35 webhook_response_id []string
+-- $36 webhook_endpoint []string
+-- $37 webhook_status []string
+-- $38 unlocking_id []string
+-- $39 output_response_id []string
+-- $40 output_item_id [][]uint8
+-- $41 output_item [][]uint8
+-- $42 appending_id []string
 WITH
 
 -- The lock makes a cancel that is ordered from now on wait until this commit is over.
@@ -107,21 +108,23 @@ changed_attempts AS (
         attempt = a.number,
         running = a.running,
         resume = a.resume,
+        retry = a.retry,
         due_at = now() + interval '3 seconds',
         waiting_since = CASE WHEN a.running OR a.still_waiting THEN waiting_since ELSE now() END
     FROM unnest(
-        $20::text[], $21::int[], $22::bool[], $23::bytea[], $24::bool[]
-    ) AS a (id, number, running, resume, still_waiting)
+        $20::text[], $21::int[], $22::bool[], $23::bytea[], $24::bytea[],
+        $25::bool[]
+    ) AS a (id, number, running, resume, retry, still_waiting)
     WHERE response_id = a.id AND response_id = ANY($20::text[]) AND (SELECT ok FROM fence)
 ),
 
 dequeued AS (
     UPDATE responses SET status = 'in_progress'
-    WHERE id = ANY($25::text[]) AND (SELECT ok FROM fence)
+    WHERE id = ANY($26::text[]) AND (SELECT ok FROM fence)
 ),
 
 no_longer_live AS (
-    DELETE FROM live WHERE response_id = ANY($26::text[]) AND (SELECT ok FROM fence)
+    DELETE FROM live WHERE response_id = ANY($27::text[]) AND (SELECT ok FROM fence)
 ),
 
 ended AS (
@@ -135,24 +138,24 @@ ended AS (
         hidden_at = CASE
             WHEN r.hidden_at IS NOT NULL THEN r.hidden_at -- deleted while it ran
             WHEN r.store THEN NULL
-            WHEN r.background OR r.keyed THEN now() + $27::interval
+            WHEN r.background OR r.keyed THEN now() + $28::interval
             ELSE now()
         END,
         erase_at = CASE
             WHEN r.hidden_at IS NOT NULL THEN now()
             WHEN r.store THEN NULL
-            WHEN r.background OR r.keyed THEN now() + $27::interval
+            WHEN r.background OR r.keyed THEN now() + $28::interval
             ELSE now()
-        END + $28::interval
+        END + $29::interval
     FROM unnest(
-        $26::text[], $29::text[], $30::text[], $31::int[], $32::bytea[], $33::bool[]
+        $27::text[], $30::text[], $31::text[], $32::int[], $33::bytea[], $34::bool[]
     ) AS e (id, status, rule, event_count, response, sealed)
-    WHERE r.id = e.id AND r.id = ANY($26::text[]) AND (SELECT ok FROM fence)
+    WHERE r.id = e.id AND r.id = ANY($27::text[]) AND (SELECT ok FROM fence)
 ),
 
 new_webhooks AS (
     INSERT INTO webhook_outbox (response_id, endpoint, status)
-    SELECT * FROM unnest($34::text[], $35::text[], $36::text[])
+    SELECT * FROM unnest($35::text[], $36::text[], $37::text[])
     WHERE (SELECT ok FROM fence)
     ON CONFLICT DO NOTHING
 ),
@@ -160,7 +163,7 @@ new_webhooks AS (
 -- The conversations that the ending responses have locked. The steps below are fenced through this one.
 locked_conversations AS (
     SELECT id, length, response_id, staged_ids, staged_items FROM conversations
-    WHERE response_id = ANY($37::text[]) AND (SELECT ok FROM fence)
+    WHERE response_id = ANY($38::text[]) AND (SELECT ok FROM fence)
     FOR NO KEY UPDATE
 ),
 
@@ -175,11 +178,11 @@ turn_items AS (
         FROM unnest(c.staged_ids, c.staged_items) WITH ORDINALITY AS staged (item_id, item, n)
         UNION ALL
         SELECT true, o.item_id, o.item, o.n
-        FROM unnest($38::text[], $39::bytea[], $40::bytea[])
+        FROM unnest($39::text[], $40::bytea[], $41::bytea[])
             WITH ORDINALITY AS o (response_id, item_id, item, n)
         WHERE o.response_id = c.response_id
     ) AS i (is_output, item_id, item, n)
-    WHERE c.response_id = ANY($41::text[])
+    WHERE c.response_id = ANY($42::text[])
 ),
 
 -- A conflict is an item that a client added to the conversation while the response ran.
