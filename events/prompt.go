@@ -14,6 +14,9 @@ type Prompt struct {
 	Continue bool `json:"continue,omitzero"`
 	// FoldVersion is the response's, which says what the projector can make of the worker's deltas. Zero means the first.
 	FoldVersion int `json:"fold_version,omitzero"`
+	// CacheSalt is a secret of the tenant's, which keeps its prompts apart from other tenants' in an engine's cache.
+	// It is empty if an API of the first release accepted the response.
+	CacheSalt string `json:"cache_salt,omitzero"`
 	// Seed, unless it is zero, is for sampling if the request has none. Every attempt of a response gets the same one.
 	Seed int `json:"-"`
 	// Resume is set when an earlier attempt left committed text.
