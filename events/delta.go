@@ -129,6 +129,8 @@ type Start struct {
 	Model   Model  `json:"model"`
 	// EngineID names the engine among all of the fleet's. A worker of the first release sends none.
 	EngineID string `json:"engine_id,omitzero"`
+	// ShowsPresence says that the worker is subscribed to its presence subject for as long as it lives.
+	ShowsPresence bool `json:"shows_presence,omitzero"`
 	// StrictFinish makes a missing finish reason an interruption.
 	StrictFinish bool `json:"strict_finish,omitzero"`
 	// Final says that no further attempt is possible, as with a captured stream.

@@ -24,7 +24,7 @@ func (e *engineLoop) execute(generating context.Context, model events.Model, job
 	defer unlink()
 
 	r.send(events.Delta{Kind: events.KindStart, Start: &events.Start{
-		Attempt: job.Attempt, Run: r.id, Worker: w.Name, Model: model.Brief(), StrictFinish: w.StrictFinish,
+		Attempt: job.Attempt, Run: r.id, Worker: w.Name, ShowsPresence: true, Model: model.Brief(), StrictFinish: w.StrictFinish,
 	}})
 	closed := events.CloseReleased
 	prompt := e.awaitPrompt(ctx, r, job)

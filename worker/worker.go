@@ -73,6 +73,10 @@ func (w *Worker) Announced() ([]events.Model, bool) {
 
 // Run works until ctx ends, and then drains.
 func (w *Worker) Run(ctx context.Context) error {
+	// This outlasts every run, because a projector takes a silent worker that is not present for dead.
+	presence := w.Bus.ShowPresence(w.Name)
+	defer presence.Cancel()
+
 	generating, giveBack := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveBack()
 	var loops sync.WaitGroup

@@ -42,6 +42,8 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 		nats.Name("respool"),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
+		// The default jitter with TLS is a second, in which a worker would be taken for dead.
+		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
 		// Senders retry with fresh state, so a backlog would only be stale.
 		nats.ReconnectBufSize(-1),
 		nats.PingInterval(2 * time.Second),
