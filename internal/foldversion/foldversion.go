@@ -71,10 +71,16 @@ type Rules struct {
 	MaxItems       int
 	MaxCalls       int
 
-	// A response fails at this many interruptions in all.
+	// A response fails at this many interruptions in all. Zero means no limit.
 	MaxInterruptions int
-	// It also fails at this many interruptions in a row that added nothing to it.
+	// It also fails at this many interruptions in a row that made no progress.
 	MaxAttemptsWithoutProgress int
+	// It fails already at this many, if each broke the connection or lost the worker. Zero means no such limit.
+	MaxCrashesWithoutProgress int
+	// MeasuresProgressByTranscript takes for progress whatever the next attempt need not generate, and not only new events.
+	MeasuresProgressByTranscript bool
+	// ReportsAttempts says, in the message of a response that has run out of attempts, how many it had.
+	ReportsAttempts bool
 }
 
 // versions has the rules of each version from First to Newest.
@@ -116,6 +122,10 @@ func version2() *Rules {
 	rules.EstimatesReasoningTokens = true
 	rules.AppliesStopSequences = true
 	rules.MaxDeltasAfterStop = 64
+	rules.MaxInterruptions = 0
+	rules.MaxCrashesWithoutProgress = 3
+	rules.MeasuresProgressByTranscript = true
+	rules.ReportsAttempts = true
 	return rules
 }
 

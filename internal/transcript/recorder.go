@@ -5,13 +5,15 @@ package transcript
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"respool/events"
 )
 
 // A Recorder joins deltas into segments. The zero value is empty.
 type Recorder struct {
-	segments []segment
+	segments []*segment
+	size     int
 	// ids has every token id so far. The first idsWithText of them have had their text sent.
 	ids         []int
 	idsWithText int
@@ -20,7 +22,7 @@ type Recorder struct {
 type segment struct {
 	kind events.DeltaKind
 	call events.CallHead
-	text []byte
+	text strings.Builder
 }
 
 // Add records a delta. It ignores one that is not the model's output.
@@ -31,10 +33,18 @@ func (r *Recorder) Add(d *events.Delta) {
 	}
 	r.idsWithText = len(r.ids)
 	if len(r.segments) == 0 || !r.segments[len(r.segments)-1].isContinuedBy(d) {
-		r.segments = append(r.segments, segment{kind: d.Kind})
+		r.segments = append(r.segments, &segment{kind: d.Kind})
 	}
-	r.segments[len(r.segments)-1].add(d)
+	last := r.segments[len(r.segments)-1]
+	before := last.size()
+	last.add(d)
+	r.size += last.size() - before
 }
+
+// Size returns how many bytes of text, arguments and calls' names have been recorded.
+func (r *Recorder) Size() int { return r.size }
+
+func (s *segment) size() int { return s.text.Len() + len(s.call.Name) }
 
 func hasOutput(d *events.Delta) bool {
 	return d.Kind.IsModelOutput() && (d.Text != "" || d.Call != nil)
@@ -51,7 +61,7 @@ func (s *segment) isContinuedBy(d *events.Delta) bool {
 }
 
 func (s *segment) add(d *events.Delta) {
-	s.text = append(s.text, d.Text...)
+	s.text.WriteString(d.Text)
 	s.addHead(d.Call)
 }
 
@@ -63,23 +73,27 @@ func (s *segment) addHead(head *events.CallHead) {
 	}
 }
 
-// Segments returns what has been recorded.
+// Segments returns what has been recorded. It copies no text, so a response that is paused often stays cheap to fold.
 func (r *Recorder) Segments() []events.Segment {
 	segments := make([]events.Segment, len(r.segments))
 	for i, s := range r.segments {
-		segments[i] = events.Segment{Kind: s.kind, Text: string(s.text), Call: s.call}
+		segments[i] = events.Segment{Kind: s.kind, Text: s.text.String(), Call: s.call}
 	}
 	return segments
 }
 
 // TokenIDs returns the ids of the recorded text. It leaves out later ones, whose text the engine has not sent yet.
-func (r *Recorder) TokenIDs() []int { return slices.Clone(r.ids[:r.idsWithText]) }
+// The result shares the recorder's memory, and the caller must not change it.
+func (r *Recorder) TokenIDs() []int { return slices.Clip(r.ids[:r.idsWithText]) }
 
 // From returns a recorder that has these segments already.
 func From(segments []events.Segment) *Recorder {
 	r := &Recorder{}
 	for _, s := range segments {
-		r.segments = append(r.segments, segment{kind: s.Kind, call: s.Call, text: []byte(s.Text)})
+		recorded := &segment{kind: s.Kind, call: s.Call}
+		recorded.text.WriteString(s.Text)
+		r.segments = append(r.segments, recorded)
+		r.size += recorded.size()
 	}
 	return r
 }

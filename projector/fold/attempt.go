@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"respool/events"
 )
@@ -50,6 +51,8 @@ type earlierAttempts struct {
 	retries retryPolicy
 	usage   *events.Usage
 	resume  *events.Resume
+	// transcriptSize is the size of the output that resume contains.
+	transcriptSize int
 	// parsedCall says that the output so far has a call that an engine parsed.
 	parsedCall bool
 }
@@ -73,11 +76,11 @@ func (f *Fold) start(start *events.Start) {
 // begins at the start.
 func (f *Fold) Resume() *events.Resume { return f.earlier.resume }
 
-// AttemptsWithoutProgress returns how many attempts were interrupted since one last added an event.
+// AttemptsWithoutProgress returns how many attempts were interrupted since one last made progress. Hand-backs are not counted.
 func (f *Fold) AttemptsWithoutProgress() int { return f.earlier.retries.withoutProgress }
 
-// HandBacks returns how many attempts in a row their workers gave back with nothing
-// added, as when an engine was down. The response has been waiting all that time.
+// HandBacks returns how many attempts in a row their workers gave back with no
+// progress, as when an engine was down. The response has been waiting all that time.
 func (f *Fold) HandBacks() int { return f.earlier.retries.handBacks }
 
 // endAttempt ends the current attempt, and the response too unless it is tried again.
@@ -116,26 +119,12 @@ func (f *Fold) endAttempt() {
 	f.endResponse(usage)
 }
 
-// outcome classifies the current attempt, which has been interrupted.
-func (f *Fold) outcome() outcome {
-	addedEvents := f.out.next > f.run.firstEvent
-	released := f.run.closed == events.CloseReleased
-	switch {
-	case released && addedEvents:
-		return handedBackAfterProgress
-	case released:
-		return handedBack
-	case addedEvents:
-		return progressed
-	}
-	return noProgress
-}
-
 // startNextAttempt makes the response wait for another attempt. It returns false, and changes
 // nothing, if the retry policy allows none or if none could go on from what clients have seen.
 func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 	next := f.earlier
-	next.retries = next.retries.after(f.outcome())
+	outcome := f.outcome()
+	next.retries = next.retries.after(outcome)
 	if f.run.final || !next.retries.allowsRetry(f.rules) {
 		return false
 	}
@@ -149,9 +138,10 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 			return false
 		}
 		next.resume.Tokens = usage.OutputTokens
+		next.transcriptSize = f.said.Size()
 		next.usage = usage
 		next.parsedCall = next.parsedCall || f.run.parsedCall
-	case f.outcome() == noProgress:
+	case outcome == noProgress || outcome == crashed:
 		next.resume = withOneMoreTry(next.resume)
 	}
 	f.earlier = next
@@ -175,7 +165,17 @@ func (f *Fold) endResponse(usage *events.Usage) {
 	f.out.end(r)
 }
 
+// failure returns the error of a failed response.
 func (f *Fold) failure() *events.ResponseError {
+	failure := f.attemptFailure()
+	if f.rules.ReportsAttempts && f.verdict.Interrupted && f.state.Attempt > 1 {
+		failure.Message = fmt.Sprintf("%s. That was the last of %d attempts.", strings.TrimSuffix(failure.Message, "."), f.state.Attempt)
+	}
+	return failure
+}
+
+// attemptFailure returns what the current attempt met.
+func (f *Fold) attemptFailure() *events.ResponseError {
 	if p := f.run.problem; p != nil {
 		return &events.ResponseError{Code: cmp.Or(p.Code, events.CodeServerError), Message: p.Message}
 	}

@@ -1,18 +1,23 @@
 package fold
 
-import "respool/internal/foldversion"
+import (
+	"respool/events"
+	"respool/internal/foldversion"
+)
 
 // An outcome is how an interrupted attempt went, as far as the retry policy cares.
 type outcome int
 
 const (
-	// progressed is an attempt that added events, and was then interrupted.
+	// progressed is an attempt that made progress, and was then interrupted.
 	progressed outcome = iota
-	// noProgress is an attempt that was interrupted before it added any.
+	// noProgress is an attempt that was interrupted before it made any.
 	noProgress
-	// handedBack is an attempt that its worker gave back with no events added, as when the engine was down.
+	// crashed is such an attempt that broke the connection or lost the worker. The request may be what crashes engines.
+	crashed
+	// handedBack is an attempt that its worker gave back with no progress, as when the engine was down or busy.
 	handedBack
-	// handedBackAfterProgress is one that its worker gave back after it added events, as in a shutdown.
+	// handedBackAfterProgress is one that its worker gave back after it made progress, as in a pause or a shutdown.
 	handedBackAfterProgress
 )
 
@@ -21,8 +26,8 @@ const (
 type retryPolicy struct {
 	// interruptions counts over the response's whole life.
 	interruptions int
-	// withoutProgress counts the interruptions since an attempt last added events.
-	withoutProgress int
+	// withoutProgress counts the interruptions since an attempt last made progress, and crashes those of them that crashed.
+	withoutProgress, crashes int
 	// handBacks counts the latest attempts in a row whose outcome was handedBack.
 	handBacks int
 }
@@ -33,15 +38,20 @@ func (p retryPolicy) after(o outcome) retryPolicy {
 	case progressed:
 		p.interruptions++
 		p.withoutProgress = 0
+		p.crashes = 0
 		p.handBacks = 0
 	case noProgress:
 		p.interruptions++
 		p.withoutProgress++
 		p.handBacks = 0
+	case crashed:
+		p = p.after(noProgress)
+		p.crashes++
 	case handedBack:
 		p.handBacks++
 	case handedBackAfterProgress:
 		p.withoutProgress = 0
+		p.crashes = 0
 		p.handBacks = 0
 	}
 	return p
@@ -49,5 +59,47 @@ func (p retryPolicy) after(o outcome) retryPolicy {
 
 // allowsRetry reports whether the response may have another attempt.
 func (p retryPolicy) allowsRetry(rules *foldversion.Rules) bool {
-	return p.interruptions < rules.MaxInterruptions && p.withoutProgress < rules.MaxAttemptsWithoutProgress
+	if rules.MaxInterruptions > 0 && p.interruptions >= rules.MaxInterruptions {
+		return false
+	}
+	if rules.MaxCrashesWithoutProgress > 0 && p.crashes >= rules.MaxCrashesWithoutProgress && p.crashes == p.withoutProgress {
+		return false
+	}
+	return p.withoutProgress < rules.MaxAttemptsWithoutProgress
+}
+
+// outcome classifies the current attempt, which has been interrupted.
+func (f *Fold) outcome() outcome {
+	released := f.run.closed == events.CloseReleased
+	switch {
+	case released && f.madeProgress():
+		return handedBackAfterProgress
+	case released:
+		return handedBack
+	case f.madeProgress():
+		return progressed
+	case f.lostConnectionOrWorker():
+		return crashed
+	}
+	return noProgress
+}
+
+// madeProgress reports whether the next attempt would start from further on than the current one did.
+func (f *Fold) madeProgress() bool {
+	if !f.rules.MeasuresProgressByTranscript {
+		return f.out.next > f.run.firstEvent
+	}
+	// Without an item, the output is dropped and begun afresh.
+	return len(f.out.items) > 0 && f.said.Size() > f.earlier.transcriptSize
+}
+
+func (f *Fold) lostConnectionOrWorker() bool {
+	switch f.run.closed {
+	case "", events.CloseBroken: // a lost worker sends no close
+		return true
+	case events.CloseEOF:
+		// If a body has no framing of its own, its end is all that shows of a broken connection.
+		return f.verdict.Rule == RuleLost
+	}
+	return false
 }

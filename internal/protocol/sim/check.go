@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -159,7 +160,7 @@ func (o *outcome) unreadFor() time.Duration {
 // couldGoOn reports whether an interrupted response was owed another attempt.
 func (o *outcome) couldGoOn() bool {
 	rules := must(foldversion.RulesOf(o.foldVersion))
-	hasTriesLeft := o.count(events.KindStart) < rules.MaxAttemptsWithoutProgress
+	hasTriesLeft := o.count(events.KindStart) < cmp.Or(rules.MaxCrashesWithoutProgress, rules.MaxAttemptsWithoutProgress)
 	if rules.ContinuesAnyOutput {
 		return hasTriesLeft
 	}
