@@ -82,7 +82,8 @@ func (p *Projector) runQuery(ctx context.Context, query writer.Query) writer.Res
 	defer cancel()
 
 	began := time.Now()
-	result := query.Run(ctx, writer.Backend{Store: p.Store, PingBus: p.Bus.Ping})
+	result := query.Run(ctx, writer.Backend{Store: p.Store, Bus: p.Bus})
+	p.keepAlive.noteQuery(query, began, result)
 	if _, isCommit := query.(writer.Commit); isCommit && result.Err == nil {
 		p.metrics.commits.Observe(time.Since(began).Seconds())
 	}

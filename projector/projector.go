@@ -7,6 +7,7 @@
 package projector
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -34,6 +35,8 @@ type Config struct {
 	Metrics prometheus.Registerer
 	// Lease is how long a silent worker or projector keeps its work.
 	Lease time.Duration
+	// WorkerTimeout, unless it is zero, replaces Lease for workers. A worker whose process has died is found sooner.
+	WorkerTimeout time.Duration
 	// QueueTimeout is how long a response may wait for a worker.
 	QueueTimeout time.Duration
 	// Retention is how long an ended response is kept; zero is for ever.
@@ -54,6 +57,7 @@ type Projector struct {
 	dispatcher *dispatch.Dispatcher
 	janitor    *janitor.Janitor
 	sender     *webhook.Sender
+	keepAlive  *keepAlive
 	// arrivals carries messages from NATS's goroutines to the loop.
 	arrivals chan writer.Message
 
@@ -70,12 +74,14 @@ func New(config Config) *Projector {
 		dispatcher: dispatch.New(dispatch.Config{
 			Store: config.Store, Bus: config.Bus, Log: config.Log, Metrics: config.Metrics, Replicas: config.Replicas,
 		}),
-		janitor:  janitor.New(janitor.Config{Store: config.Store, Log: config.Log, Retention: config.Retention}),
-		sender:   webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics),
-		arrivals: make(chan writer.Message, writer.InboxSize),
+		janitor:   janitor.New(janitor.Config{Store: config.Store, Log: config.Log, Retention: config.Retention}),
+		sender:    webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics),
+		keepAlive: newKeepAlive(),
+		arrivals:  make(chan writer.Message, writer.InboxSize),
 		writer: writer.New(writer.Config{
 			Name:           config.Name,
 			Lease:          config.Lease,
+			WorkerTimeout:  cmp.Or(config.WorkerTimeout, config.Lease),
 			QueueTimeout:   config.QueueTimeout,
 			OnlyOwnWorkers: config.Alone,
 			NewestFold:     fold.Newest,
@@ -93,14 +99,16 @@ func (p *Projector) Run(ctx context.Context) error {
 	announcements := p.Bus.ServeAnnouncements(func(a events.Announcement) error { return p.rememberWorker(ctx, a) })
 	defer announcements.Cancel()
 
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	helpers.Go(func() { p.keepAliveWhileLate(ctx) })
+
 	// The first round takes the partitions. It comes before the dispatcher, which makes the projector ready.
 	p.writer.Tick()
 	for p.writer.InRound() {
 		p.carryOut(ctx, p.writer.Next(time.Now()))
 	}
 
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
 	helpers.Go(func() { p.dispatcher.Run(ctx) })
 	helpers.Go(func() { p.janitor.Run(ctx) })
 	helpers.Go(func() { p.sender.Run(ctx) })

@@ -35,3 +35,23 @@ func TestTheCommonFoldVersionIsTheOldestProjectors(t *testing.T) {
 	testkit.Exec(t, url, `INSERT INTO projectors VALUES ('of the first release', now() + interval '1 hour')`)
 	require.Equal(t, 1, common())
 }
+
+func TestAProjectorKeepsItsStartOnlyWhileItStaysUp(t *testing.T) {
+	t.Parallel()
+	s, url := testkit.Store(t)
+	renew := func() time.Time {
+		_, err := s.RenewLeasesUpTo(t.Context(), "a", time.Hour, 2)
+		require.NoError(t, err)
+		return testkit.Query[time.Time](t, url, `SELECT started_at FROM projectors`)
+	}
+	first := renew()
+	require.NoError(t, s.KeepAlive(t.Context(), "a", time.Hour))
+	require.Equal(t, first, renew())
+
+	require.NoError(t, s.ReleaseLeases(t.Context(), "a"))
+	afterResigning := renew()
+	require.True(t, afterResigning.After(first))
+
+	testkit.Exec(t, url, `UPDATE projectors SET expires_at = now() - interval '1 second'`)
+	require.True(t, renew().After(afterResigning))
+}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"respool/events"
@@ -38,29 +39,53 @@ type Live struct {
 // prompts if those are no longer than promptLimit. A response whose fold version
 // is newer than this release's comes without its log, which nothing here could fold.
 func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*Live, error) {
+	loaded, _, err := s.LoadLiveUpTo(ctx, ids, promptLimit, math.MaxInt)
+	return loaded, err
+}
+
+// LoadLiveUpTo is LoadLive with a bound. It takes the shortest logs first, and stops after the one
+// that brings their stored size to maxBytes. It returns the ids of the unfinished responses that it left out.
+func (s *Store) LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, maxBytes int) (loaded []*Live, leftOut []string, err error) {
 	const sql = `
-		SELECT id, tenant, l.partition, created_at, fold_version, running, coalesce(cancel, ''), coalesce(conversation_id, ''),
-			request, CASE WHEN length(prompt) <= $2 THEN prompt END, h.*
+		WITH RECURSIVE wanted AS (
+			SELECT array_agg(response_id ORDER BY (SELECT max(first_sequence) FROM log_hot WHERE response_id = l.response_id), response_id) AS ids
+			FROM live l WHERE response_id = ANY($1)
+		), sizes (taken, bytes) AS (
+			-- The recursion measures only the logs that are taken. Measuring a log reads each of its rows.
+			SELECT 0, 0::bigint
+			UNION ALL
+			SELECT taken + 1, bytes
+				+ (SELECT coalesce(sum(length(deltas) + length(events)), 0) FROM log_hot WHERE response_id = ids[taken + 1])
+				+ (SELECT CASE WHEN length(prompt) <= $2 THEN length(prompt) ELSE 0 END FROM live WHERE response_id = ids[taken + 1])
+			FROM sizes, wanted WHERE taken < cardinality(ids) AND bytes < $4::bigint
+		), split AS MATERIALIZED (
+			SELECT ids[:taken] AS first, ids[taken + 1:] AS later FROM wanted, (SELECT max(taken) AS taken FROM sizes) s
+		)
+		SELECT id, responses.tenant, l.partition, created_at, fold_version, running, coalesce(cancel, ''), coalesce(conversation_id, ''),
+			request, CASE WHEN length(prompt) <= $2 THEN prompt END, h.*,
+			CASE WHEN id = (SELECT first[1] FROM split) THEN (SELECT later FROM split) END
 		FROM live l JOIN responses ON id = response_id, LATERAL (
 			SELECT coalesce(max(first_delta), 0), coalesce(max(first_sequence + log_hot.event_count), 0),
 				array_agg(deltas ORDER BY first_delta), array_agg(events ORDER BY first_delta)
 			FROM log_hot WHERE response_id = id AND fold_version <= $3
 		) h
-		WHERE response_id = ANY($1)`
+		WHERE response_id = ANY((SELECT first FROM split)::text[]) AND id = ANY($1)`
 	var (
-		all []*Live
 		row liveRow
+		// later is set in one row only.
+		later []string
 	)
 	targets := []any{
 		&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &row.FoldVersion, &row.Running, &row.Cancel, &row.Request.Conversation,
 		&row.packedRequest, &row.Prompt,
-		&row.lastFirstDelta, &row.NextSequence, &row.packedDeltas, &row.packedEvents,
+		&row.lastFirstDelta, &row.NextSequence, &row.packedDeltas, &row.packedEvents, &later,
 	}
-	err := s.each(ctx, sql, []any{ids, promptLimit, foldversion.Newest}, targets, func() error {
-		all = append(all, row.decode())
+	err = s.each(ctx, sql, []any{ids, promptLimit, foldversion.Newest, max(maxBytes, 1)}, targets, func() error {
+		loaded = append(loaded, row.decode())
+		leftOut = append(leftOut, later...)
 		return nil
 	})
-	return all, err
+	return loaded, leftOut, err
 }
 
 // A liveRow is a Live whose request and log are still packed. Request.Conversation comes from
@@ -110,15 +135,23 @@ type Concern struct {
 	Overdue bool
 }
 
-// Concerns lists the partitions' responses, except those that are only waiting for a worker.
+// Concerns lists the partitions' responses, except those that are only waiting for a worker. Of those
+// that are only overdue, it lists the ones that are among the 1,024 oldest of all partitions.
 func (s *Store) Concerns(ctx context.Context, partitions []int, queueTimeout time.Duration) ([]Concern, error) {
-	return collect[Concern](ctx, s, `
-		SELECT * FROM (
-			SELECT response_id, partition, running, coalesce(cancel, '') AS cancel, grace_ms,
-				NOT running AND waiting_since < now() - $2::interval AS overdue
-			FROM live WHERE partition = ANY($1)
-		) l WHERE running OR cancel <> '' OR grace_ms > 0 OR overdue`, partitions, queueTimeout)
+	return collect[Concern](ctx, s, concernsSQL, partitions, queueTimeout)
 }
+
+// concernsSQL reads the index live_watched, and the front of live_waiting. The limit comes before the
+// filter by partition, so that the rows of other projectors cannot make the scan long. The subquery hides the limit from
+// the planner. A plan made while the table is small would otherwise fetch every match and sort them.
+const concernsSQL = `
+	SELECT response_id, partition, running, coalesce(cancel, ''), grace_ms, NOT running AND waiting_since < now() - $2::interval
+	FROM live WHERE partition = ANY($1) AND (running OR cancel IS NOT NULL OR grace_ms > 0)
+	UNION ALL
+	SELECT response_id, partition, false, '', 0, true FROM (
+		SELECT response_id, partition, cancel, grace_ms FROM live
+		WHERE NOT running AND waiting_since < now() - $2::interval ORDER BY waiting_since LIMIT (SELECT 1024)
+	) overdue WHERE partition = ANY($1) AND cancel IS NULL AND grace_ms <= 0`
 
 // OrderCancel records that a tenant's response is to be cancelled, which its
 // projector carries out. It returns false if there is nothing to cancel.

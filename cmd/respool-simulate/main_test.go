@@ -42,6 +42,8 @@ func TestAQuickSeedKeepsThePromisesAndReachesEveryPath(t *testing.T) {
 		"a worker crashes", "the network splits",
 		"attempts that continued earlier text", "commits that lost to a cancel", "commits that the fence refused",
 		"deltas merged into the next one's event", "logs sealed after their end", "prompts fetched",
+		"silent workers found absent", "silent workers found present", "loads that left responses out",
+		"pauses of one process for a second", "restarts of NATS that the projectors notice first",
 		"warnings: leaving responses for a newer projector", "warnings: giving up the partitions until NATS answers",
 	} {
 		require.Regexp(t, `(?m)^ +[1-9]\d*  `+regexp.QuoteMeta(reached)+`$`, output)
@@ -111,6 +113,11 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{
 			"a heartbeat is not taken for a sign of life",
 			plant{"writer/batch.go", "w.liveness.sawWorker(e.id)", ""},
+			"misreported",
+		},
+		{
+			"a paused worker is taken for dead",
+			plant{"writer/presence.go", "p.absent = result.AbsentWorkers", "p.absent = w.silentWorkers()"},
 			"misreported",
 		},
 		{

@@ -14,7 +14,7 @@ import (
 )
 
 // BenchmarkRecovery kills one process under running streams, with the default
-// lease, and leaves it dead until they have ended. It reports the longest that
+// flags, and leaves it dead until they have ended. It reports the longest that
 // any client waited between two events: the median over the kills, and the worst.
 func BenchmarkRecovery(b *testing.B) {
 	for _, role := range []string{worker, projector} {

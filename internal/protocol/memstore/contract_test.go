@@ -38,6 +38,44 @@ func TestPartitionsAreSharedEvenlyAndChangeEpochWithTheirOwner(t *testing.T) {
 	})
 }
 
+func TestAProjectorThatIsKeptAliveKeepsItsPartitions(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *subject) {
+		require.True(t, s.hasFreePartition())
+		require.Len(t, s.renew("busy", 1), 16)
+		for range 3 {
+			s.elapse(lease * 3 / 4)
+			require.NoError(t, s.KeepAlive(t.Context(), "busy", lease))
+			require.False(t, s.hasFreePartition())
+			require.Empty(t, s.renew("standby", 1))
+		}
+		s.elapse(lease + time.Minute)
+		require.NoError(t, s.KeepAlive(t.Context(), "busy", lease))
+		require.True(t, s.hasFreePartition(), "one that has expired is not brought back")
+		require.Len(t, s.renew("standby", 1), 16)
+	})
+}
+
+func TestABoundedLoadTakesTheShortestLogsFirst(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *subject) {
+		s.renew("a", 1)
+		long, short, middle, ended := s.accept(0, 1, 0), s.accept(1, 1, 0), s.accept(2, 1, 0), s.accept(3, 1, 0)
+		s.mustCommit(long.write(1, start(1), text), middle.write(1, start(1)), ended.write(1, start(1), text, done))
+		s.mustCommit(long.write(1, text))
+		ids := []string{long.id, short.id, middle.id, ended.id}
+
+		loaded, leftOut, err := s.LoadLiveUpTo(t.Context(), ids, 1000, 1)
+		require.NoError(t, err)
+		require.Len(t, loaded, 1, "one is taken even if it is over the bound")
+		require.Equal(t, short.id, loaded[0].ID)
+		require.Equal(t, []string{middle.id, long.id}, leftOut)
+
+		loaded, leftOut, err = s.LoadLiveUpTo(t.Context(), ids, 1000, 1<<20)
+		require.NoError(t, err)
+		require.Len(t, loaded, 3)
+		require.Empty(t, leftOut)
+	})
+}
+
 func TestAnOldProjectorHasNoShareWhileANewerResponseIsUnfinished(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *subject) {
 		newer := s.accept(1, 2, 0)

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) { os.Exit(testkit.Run(m)) }
 // contract is every method that the model has.
 type contract interface {
 	writer.Store
+	KeepAlive(ctx context.Context, owner string, lease time.Duration) error
 	Accept(ctx context.Context, a *store.Accepted) error
 	OrderCancel(ctx context.Context, tenant, id, reason string) (bool, error)
 	PromptPiece(ctx context.Context, request events.PromptRequest) ([]byte, error)
@@ -79,6 +80,12 @@ func (s *subject) renew(owner string, newestFold int) []store.Lease {
 	leases, err := s.RenewLeasesUpTo(s.t.Context(), owner, lease, newestFold)
 	require.NoError(s.t, err)
 	return byPartition(leases)
+}
+
+func (s *subject) hasFreePartition() bool {
+	free, err := s.HasFreePartition(s.t.Context())
+	require.NoError(s.t, err)
+	return free
 }
 
 func responseID(number int) string { return events.ResponseID(int64(number), [12]byte{}) }
@@ -156,7 +163,7 @@ func (s *subject) mustCommit(writes ...store.Write) {
 }
 
 func (s *subject) load(id string, promptLimit int) *store.Live {
-	loaded, err := s.LoadLive(s.t.Context(), []string{id}, promptLimit)
+	loaded, _, err := s.LoadLiveUpTo(s.t.Context(), []string{id}, promptLimit, 1)
 	require.NoError(s.t, err)
 	if len(loaded) == 0 {
 		return nil

@@ -3,6 +3,7 @@ package memstore
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"respool/store"
@@ -42,12 +43,32 @@ func (s *Store) RenewLeasesUpTo(_ context.Context, owner string, lease time.Dura
 	}
 	for i := range s.partitions {
 		p := &s.partitions[i]
-		if kept < share && p.owner != owner && p.expiresAt.Before(now) {
+		if kept < share && p.owner != owner && s.isFree(p) {
 			*p = partition{owner: owner, epoch: p.epoch + 1, expiresAt: now.Add(lease)}
 			kept++
 		}
 	}
 	return s.leasesOf(owner), nil
+}
+
+// isFree reports whether both a partition's lease and its owner have expired.
+func (s *Store) isFree(p *partition) bool {
+	return p.expiresAt.Before(s.now()) && s.projectors[p.owner].expiresAt.Before(s.now())
+}
+
+// HasFreePartition reports whether a renewal could take a partition.
+func (s *Store) HasFreePartition(context.Context) (bool, error) {
+	return slices.ContainsFunc(s.partitions[:], func(p partition) bool { return s.isFree(&p) }), nil
+}
+
+// KeepAlive keeps others from taking a projector's partitions, unless it has resigned or expired.
+func (s *Store) KeepAlive(_ context.Context, owner string, lease time.Duration) error {
+	p := s.projectors[owner]
+	if !p.expiresAt.Before(s.now()) {
+		p.expiresAt = s.now().Add(lease)
+		s.projectors[owner] = p
+	}
+	return nil
 }
 
 // shareOf divides the partitions among the projectors that can fold what is unfinished.
@@ -70,6 +91,7 @@ func (s *Store) shareOf(owner string) int {
 }
 
 // neededFold is the newest version among the unfinished responses that some projector has.
+// The store reads only 1,000 of those that wait, which is more than a simulation has.
 func (s *Store) neededFold() int {
 	available := 0
 	for _, p := range s.projectors {

@@ -67,20 +67,22 @@ func (p *player) changeLeases() string {
 	number := p.IntN(3)
 	owner := fmt.Sprint("projector", number)
 	var leases []store.Lease
-	switch p.IntN(6) {
+	switch p.IntN(7) {
 	case 0:
 		require.NoError(p.t, p.ReleaseLeases(p.t.Context(), owner))
 	case 1:
 		advanced, err := p.AdvanceEpochs(p.t.Context(), owner)
 		require.NoError(p.t, err)
 		leases = byPartition(advanced)
+	case 2:
+		require.NoError(p.t, p.KeepAlive(p.t.Context(), owner, lease))
 	default:
 		leases = p.renew(owner, 1+number/2)
 	}
 	for _, lease := range leases {
 		p.epochs[lease.Partition] = lease.Epoch
 	}
-	return fmt.Sprint(owner, leases)
+	return fmt.Sprint(owner, leases, p.hasFreePartition())
 }
 
 func (p *player) commitOne() string {

@@ -13,15 +13,44 @@ import (
 	"respool/store"
 )
 
-// LoadLive returns those of the responses that have not ended.
-func (s *Store) LoadLive(_ context.Context, ids []string, promptLimit int) ([]*store.Live, error) {
-	var loaded []*store.Live
+// LoadLiveUpTo returns those of the responses that have not ended, shortest first and up to about maxBytes, and the ids of the rest.
+func (s *Store) LoadLiveUpTo(_ context.Context, ids []string, promptLimit, maxBytes int) ([]*store.Live, []string, error) {
+	var wanted []*response
 	for _, id := range ids {
 		if r := s.responses[id]; r != nil && r.live != nil {
-			loaded = append(loaded, r.load(promptLimit))
+			wanted = append(wanted, r)
 		}
 	}
-	return loaded, nil
+	slices.SortFunc(wanted, func(a, b *response) int {
+		return cmp.Or(cmp.Compare(a.lastRowAt(), b.lastRowAt()), cmp.Compare(a.id, b.id))
+	})
+	var (
+		loaded  []*store.Live
+		leftOut []string
+		bytes   int
+	)
+	for _, r := range wanted {
+		if bytes >= max(maxBytes, 1) {
+			leftOut = append(leftOut, r.id)
+			continue
+		}
+		live := r.load(promptLimit)
+		loaded = append(loaded, live)
+		bytes += len(live.Prompt)
+		for _, row := range r.hot {
+			bytes += len(row.deltas) + len(row.events)
+		}
+	}
+	return loaded, leftOut, nil
+}
+
+// lastRowAt is the number of the first event of the log's last row.
+func (r *response) lastRowAt() int {
+	last := 0
+	for _, row := range r.hot {
+		last = max(last, row.firstSequence)
+	}
+	return last
 }
 
 func (r *response) load(promptLimit int) *store.Live {
@@ -96,6 +125,7 @@ func (s *Store) PromptPiece(_ context.Context, request events.PromptRequest) ([]
 }
 
 // Concerns lists the partitions' responses, except those that are only waiting for a worker.
+// The store lists at most 1,024 that are only overdue, which is more than a simulation has.
 func (s *Store) Concerns(_ context.Context, partitions []int, queueTimeout time.Duration) ([]store.Concern, error) {
 	var concerns []store.Concern
 	for _, r := range s.live {

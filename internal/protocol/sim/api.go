@@ -61,7 +61,7 @@ func (a *api) accept() {
 	r.foldVersion = pick(e.dice, currentRelease, currentRelease, currentRelease, tooOldRelease)
 	if e.chance(20) || r.calm && e.chance(200) {
 		// Only heartbeats and notices keep such a response from being taken for lost, or for unread.
-		r.prefill = 2*max(e.settings.Lease, readerGrace) + time.Second
+		r.prefill = 2*max(e.settings.WorkerTimeout, readerGrace) + time.Second
 	}
 	request := events.Request{
 		Model: modelName, Store: true, Background: e.chance(600), MaxOutputTokens: r.script.budget,

@@ -146,8 +146,8 @@ func (o *outcome) checkEnding(s settings) error {
 	return nil
 }
 
-// timeoutSlack is how late a timeout may take effect: a notice, a few ticks and a commit.
-const timeoutSlack = 2500 * time.Millisecond
+// timeoutSlack is how late a timeout may take effect: a notice, a few ticks, a commit and two hiccups.
+const timeoutSlack = 2500*time.Millisecond + 2*longestPause
 
 // unreadFor is how long the response went on after its reader had left.
 func (o *outcome) unreadFor() time.Duration {

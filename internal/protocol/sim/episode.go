@@ -107,13 +107,15 @@ func (e *episode) runWithFaults(responses int) {
 
 // awaitRecovery lets the last faults run out, and the fleet take its leases again.
 func (e *episode) awaitRecovery() {
-	settledAt := e.elapsed + longestFault + 3*e.settings.Lease
+	settledAt := e.elapsed + longestFault + 3*max(e.settings.Lease, e.settings.WorkerTimeout)
 	e.runUntil(func() bool { return e.elapsed >= settledAt })
 	e.awaitRest()
 }
 
 // runCalmly shows that the fleet is as good as new: no fault can excuse what becomes of these responses.
+// Nor can the hiccups that go on meanwhile.
 func (e *episode) runCalmly(responses int) {
+	e.scheduleHiccup()
 	e.api.expect(responses)
 	e.runUntil(func() bool { return e.api.toArrive == 0 })
 	e.awaitRest()

@@ -26,7 +26,7 @@ var faults = []fault{
 	}},
 	{"a process loses NATS", func(e *episode, lasts time.Duration) string {
 		p := pick(e.dice, e.processes()...)
-		p.cutOffUntil = e.elapsed + lasts
+		e.cutOff(p, lasts)
 		return p.name
 	}},
 	{"the network splits", func(e *episode, lasts time.Duration) (names string) {
@@ -70,8 +70,8 @@ func (e *episode) scheduleFault() {
 			return
 		}
 		f := pick(e.dice, faults...)
-		// Most faults are about as long as a lease, where the races are.
-		lasts := e.upTo(min(pick(e.dice, e.settings.Lease/4, 2*e.settings.Lease, 2*e.settings.Lease), longestFault))
+		// Most faults are about as long as one of the timeouts, where the races are.
+		lasts := e.upTo(min(pick(e.dice, e.settings.Lease/4, 2*e.settings.Lease, 2*e.settings.WorkerTimeout), longestFault))
 		target := f.inject(e, lasts)
 		e.noteFault(f.name, target+" for "+lasts.String())
 		e.disturb(lasts)

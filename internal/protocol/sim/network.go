@@ -14,6 +14,10 @@ type process struct {
 	frozenUntil time.Duration
 	// A process that is cut off reaches no NATS server.
 	cutOffUntil time.Duration
+	// reconnects counts the times that it has been cut off.
+	reconnects uint64
+	// showsPresence says that a worker subscribes to its presence subject, as one of the first release does not.
+	showsPresence bool
 	// A process that is split off reaches a NATS server, and through it only the others that are split off.
 	splitOffUntil time.Duration
 	// A process without a store reaches no Postgres.
@@ -22,7 +26,13 @@ type process struct {
 
 func (e *episode) newProcess(role string) *process {
 	e.started++
-	return &process{name: fmt.Sprintf("%s-%d", role, e.started)}
+	return &process{name: fmt.Sprintf("%s-%d", role, e.started), showsPresence: e.chance(800)}
+}
+
+// cutOff breaks a process's connection to NATS.
+func (e *episode) cutOff(p *process, lasts time.Duration) {
+	p.cutOffUntil = e.elapsed + lasts
+	p.reconnects++
 }
 
 func (e *episode) onBus(p *process) bool { return !p.dead && p.cutOffUntil <= e.elapsed }

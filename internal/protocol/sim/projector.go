@@ -33,7 +33,8 @@ type projector struct {
 func startProjector(e *episode, newestFold int) *projector {
 	p := &projector{process: e.newProcess("projector"), e: e, newestFold: newestFold}
 	p.writer = writer.New(writer.Config{
-		Name: p.name, Lease: e.settings.Lease, QueueTimeout: e.settings.QueueTimeout, NewestFold: newestFold,
+		Name: p.name, Lease: e.settings.Lease, WorkerTimeout: e.settings.WorkerTimeout, QueueTimeout: e.settings.QueueTimeout,
+		LoadBytes: e.settings.LoadBytes, NewestFold: newestFold,
 		WebhookFor: func(string) *string { return nil },
 	})
 	e.afterIn(p.process, 0, p.tick)

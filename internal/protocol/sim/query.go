@@ -74,19 +74,37 @@ func (p *projector) execute(query writer.Query) writer.Result {
 	if isCommit && slices.ContainsFunc(commit.Writes, hasUnstorableToken) {
 		return writer.Result{Err: memstore.ErrConstraint}
 	}
-	result := query.Run(background, writer.Backend{Store: e.store, PingBus: p.pingBus})
+	result := query.Run(background, writer.Backend{Store: e.store, Bus: p})
+	if len(result.LeftOut) > 0 {
+		e.report.Activity["loads that left responses out"]++
+	}
 	if isCommit {
 		e.ledger.noteCommit(p, commit.Writes, result.Err)
 	}
 	return result
 }
 
-func (p *projector) pingBus() error {
-	if !p.e.onBus(p.process) {
-		return errNoBus
+// AbsentWorkers implements writer.Bus. A frozen worker is present. One that is dead, cut off or on the other side of a split is not.
+func (p *projector) AbsentWorkers(names []string) ([]string, error) {
+	e := p.e
+	if !e.onBus(p.process) {
+		return nil, errNoBus
 	}
-	return nil
+	var absent []string
+	for _, name := range names {
+		isPresent := func(w *worker) bool { return w.name == name && w.showsPresence && e.connected(p.process, w.process) }
+		if slices.ContainsFunc(e.workers, isPresent) {
+			e.report.Activity["silent workers found present"]++
+			continue
+		}
+		e.report.Activity["silent workers found absent"]++
+		absent = append(absent, name)
+	}
+	return absent, nil
 }
+
+// Reconnects implements writer.Bus.
+func (p *projector) Reconnects() uint64 { return p.reconnects }
 
 func hasUnstorableToken(write store.Write) bool {
 	return slices.ContainsFunc(write.Deltas, func(d events.Delta) bool { return d.Text == unstorableToken })

@@ -41,7 +41,8 @@ func (r *run) send(delta events.Delta) {
 
 func (r *run) claim() {
 	r.send(events.Delta{Kind: events.KindStart, Start: &events.Start{
-		Attempt: r.job.Attempt, Run: r.id, Worker: r.link.worker.name, Model: events.Model{Name: modelName, Engine: "scripted"},
+		Attempt: r.job.Attempt, Run: r.id, Worker: r.link.worker.name, ShowsPresence: r.link.worker.showsPresence,
+		Model: events.Model{Name: modelName, Engine: "scripted"},
 	}})
 }
 

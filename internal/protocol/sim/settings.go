@@ -5,8 +5,10 @@ import "time"
 // settings are what differs from one episode to the next. Drawing each from a
 // few extremes reaches more states than one middling fleet would.
 type settings struct {
-	Projectors, Workers, Slots int
-	Lease, QueueTimeout        time.Duration
+	Projectors, Workers, Slots         int
+	Lease, WorkerTimeout, QueueTimeout time.Duration
+	// LoadBytes bounds one load. A small value makes most loads leave responses out.
+	LoadBytes int
 	// MessageBytes is how much content one NATS message takes. A small value splits frames, and makes workers fetch prompts.
 	MessageBytes int
 
@@ -26,6 +28,8 @@ func drawSettings(d dice) settings {
 		Workers:       pick(d, 1, 2, 3, 4),
 		Slots:         pick(d, 4, 16, 64),
 		Lease:         pick(d, 2*time.Second, 2*time.Second, 10*time.Second),
+		WorkerTimeout: pick(d, 2*time.Second, 10*time.Second),
+		LoadBytes:     pick(d, 2<<20, 2<<20, 8<<10),
 		QueueTimeout:  pick(d, time.Hour, time.Hour, time.Hour, 20*time.Second),
 		MessageBytes:  pick(d, 512<<10, 512<<10, 128),
 		ArrivalGap:    pick(d, 5*ms, 20*ms, 100*ms, 250*ms),

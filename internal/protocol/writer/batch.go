@@ -1,6 +1,7 @@
 package writer
 
 import (
+	"cmp"
 	"fmt"
 
 	"respool/events"
@@ -13,6 +14,8 @@ import (
 type batch struct {
 	frames   []*Frame
 	controls []control
+	// toLoad are responses that the batch reads into memory although nothing is to be folded.
+	toLoad []string
 	// entries has one for each response that the batch names, in the order of first mention.
 	entries []*entry
 	byID    map[string]*entry
@@ -46,6 +49,8 @@ const (
 	// leftWaiting: the response has no run, and needs a newer fold version. A
 	// run that claims it is told to stop, which frees the worker's slot.
 	leftWaiting
+	// postponed: the load had no room for the response. Its runs are queued for a later batch, and are told nothing yet.
+	postponed
 )
 
 func (w *Writer) beginBatch(messages []Message, controls []control) {
@@ -53,6 +58,10 @@ func (w *Writer) beginBatch(messages []Message, controls []control) {
 	for _, message := range messages {
 		if message.Frame != nil {
 			b.frames = append(b.frames, message.Frame)
+			continue
+		}
+		if message.Notice == nil {
+			b.toLoad = append(b.toLoad, message.load...)
 			continue
 		}
 		for _, id := range message.Notice.Attached {
@@ -96,6 +105,9 @@ func (w *Writer) load() {
 	for _, c := range b.controls {
 		w.addEntry(c.id)
 	}
+	for _, id := range b.toLoad {
+		w.addEntry(id)
+	}
 	var missing []string
 	for _, e := range b.entries {
 		if e.state == unknown {
@@ -103,7 +115,7 @@ func (w *Writer) load() {
 		}
 	}
 	if len(missing) > 0 {
-		w.ask(loading, Load{IDs: missing})
+		w.ask(loading, Load{IDs: missing, MaxBytes: cmp.Or(w.config.LoadBytes, defaultLoadBytes)})
 		return
 	}
 	w.foldBatch()
@@ -124,7 +136,7 @@ func (w *Writer) addEntry(id string) {
 	b.entries = append(b.entries, e)
 }
 
-func (w *Writer) afterLoad(loaded []*store.Live, err error) {
+func (w *Writer) afterLoad(loaded []*store.Live, leftOut []string, err error) {
 	if err != nil {
 		// The responses that are in memory can still go on.
 		w.warn("could not load responses", err)
@@ -140,6 +152,7 @@ func (w *Writer) afterLoad(loaded []*store.Live, err error) {
 	for _, live := range loaded {
 		w.adopt(w.batch.byID[live.ID], live)
 	}
+	w.postpone(leftOut)
 	w.foldBatch()
 }
 
@@ -160,6 +173,7 @@ func (w *Writer) adopt(e *entry, live *store.Live) {
 		return
 	}
 	e.state, e.response, e.justLoaded = inMemory, r, true
+	r.owner = inheritedOwner(live.Deltas, r.committed, w.now)
 	if live.Cancel != "" {
 		r.apply(w.now, &events.Delta{Kind: events.KindCancel, Text: live.Cancel})
 	}
@@ -208,6 +222,7 @@ func (w *Writer) foldRun(run *events.RunFrame) {
 	switch e.response.stateOf(run) {
 	case current:
 		w.liveness.sawWorker(e.id)
+		e.response.owner.heardAt = w.now
 	case aheadOfWriter:
 		// Another projector has written since this one read the log, so it is read again.
 		// A run that is ahead of the store itself, as after a restore from a backup, is stopped.

@@ -103,10 +103,16 @@ func (w *Writer) reply(frame *Frame, acks []events.Ack) {
 	}
 }
 
-// A Result is the outcome of a Query: an error, or the field that the query fills.
+// A Result is the outcome of a Query: an error, or the fields that the query fills.
 type Result struct {
 	Err      error
 	Leases   []store.Lease
 	Concerns []store.Concern
-	Loaded   []*store.Live
+	// Loaded and LeftOut are of a Load.
+	Loaded  []*store.Live
+	LeftOut []string
+	// AbsentWorkers and Reconnects are of a Ping.
+	AbsentWorkers []string
+	Reconnects    uint64
+	FreePartition bool
 }

@@ -2,6 +2,7 @@ package writer_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +16,23 @@ import (
 	"respool/store"
 )
 
-const lease = 2 * time.Second
+const (
+	lease         = 2 * time.Second
+	workerTimeout = 10 * time.Second
+)
+
+// A bus is what the writer's pings find.
+type bus struct {
+	err        error
+	absent     []string
+	reconnects uint64
+}
+
+func (b *bus) AbsentWorkers(workers []string) ([]string, error) {
+	return slices.DeleteFunc(slices.Clone(workers), func(name string) bool { return !slices.Contains(b.absent, name) }), b.err
+}
+
+func (b *bus) Reconnects() uint64 { return b.reconnects }
 
 // A harness drives one writer against the model of the store, and describes its effects as lines.
 type harness struct {
@@ -24,8 +41,7 @@ type harness struct {
 	store  *memstore.Store
 	writer *writer.Writer
 	names  map[string]string
-	// busErr is the result of a ping.
-	busErr error
+	bus    bus
 	// intercept, unless it is nil, stands between the writer and the store. Calling run reaches the store.
 	intercept func(query writer.Query, run func() writer.Result) writer.Result
 }
@@ -42,7 +58,7 @@ func (h *harness) replaceWriter(config writer.Config) []string {
 	if h.writer != nil {
 		h.carryOut(h.writer.Resign())
 	}
-	config.Name, config.Lease, config.QueueTimeout = "p", lease, time.Minute
+	config.Name, config.Lease, config.WorkerTimeout, config.QueueTimeout = "p", lease, workerTimeout, time.Minute
 	config.WebhookFor = func(string) *string { return nil }
 	h.writer = writer.New(config)
 	h.writer.Tick()
@@ -93,7 +109,7 @@ func (h *harness) ticks(span time.Duration) []string {
 		h.now = h.now.Add(h.writer.TickInterval())
 		h.writer.Tick()
 		for _, line := range h.work() {
-			if line != "Ping" && line != "RenewLeases" && line != "Sweep" {
+			if !slices.Contains([]string{"Ping", "RenewLeases", "LookForPartition", "Sweep"}, line) {
 				lines = append(lines, line)
 			}
 		}
@@ -118,7 +134,7 @@ func (h *harness) carryOut(effects writer.Effects) []string {
 		return lines
 	}
 	run := func() writer.Result {
-		return effects.Query.Run(h.t.Context(), writer.Backend{Store: h.store, PingBus: func() error { return h.busErr }})
+		return effects.Query.Run(h.t.Context(), writer.Backend{Store: h.store, Bus: &h.bus})
 	}
 	var result writer.Result
 	if h.intercept != nil {

@@ -25,6 +25,8 @@ type Frame struct {
 type Message struct {
 	Frame  *Frame
 	Notice *events.Notice
+	// load is in a message that the writer queues for itself. It names responses to read into memory.
+	load []string
 }
 
 // Receive queues a message for the next batch. The writer may change the message afterwards.

@@ -10,8 +10,9 @@ import (
 
 // leases are those that the writer believes it holds. Only a commit can tell for certain.
 type leases struct {
-	held      []store.Lease
-	renewedAt time.Time
+	held []store.Lease
+	// askedAt is when the latest renewal was sent, and renewedAt is when the latest that succeeded was.
+	askedAt, renewedAt time.Time
 	// busDown is set while NATS does not answer, and busDownAt is since when.
 	busDown   bool
 	busDownAt time.Time
@@ -37,7 +38,25 @@ func (w *Writer) leaseOf(partition int) (store.Lease, bool) {
 }
 
 func (w *Writer) renewalDue() bool {
-	return w.now.Sub(w.leases.renewedAt) >= min(w.config.Lease/5, 900*time.Millisecond)
+	return w.isDue(w.leases.renewedAt, min(w.config.Lease/4, time.Second))
+}
+
+// keepLeases renews the leases if that is due. Between renewals, it watches for the leases of other projectors to run out.
+func (w *Writer) keepLeases() {
+	switch {
+	case w.renewalDue():
+		w.leases.askedAt = w.now
+		w.ask(renewing, RenewLeases{Owner: w.config.Name, Lease: w.config.Lease, NewestFold: w.config.NewestFold})
+	case len(w.leases.held) < store.Partitions:
+		w.ask(lookingForPartition, LookForPartition{})
+	}
+}
+
+func (w *Writer) afterLookingForPartition(found bool, err error) {
+	w.warn("could not look for a free partition", err)
+	if found {
+		w.renewNext()
+	}
 }
 
 // afterPing gives up the partitions once NATS has been silent for half a lease.
@@ -65,7 +84,7 @@ func (w *Writer) afterRenewal(leases []store.Lease, err error) {
 		w.abandonRound()
 		return
 	}
-	w.leases.renewedAt = w.now
+	w.leases.renewedAt = w.leases.askedAt
 	w.setLeases(leases)
 }
 
@@ -86,6 +105,9 @@ func (w *Writer) setLeases(leases []store.Lease) {
 	}
 	if len(leases) != len(w.leases.held) {
 		w.effects.LeasesChanged = true
+	}
+	if w.effects.LeasesChanged {
+		w.liveness.sweepAtOnce = true
 	}
 	w.leases.held = leases
 }

@@ -10,18 +10,26 @@ import (
 // Store is the part of store.Store that the queries use. The simulator's model has it too.
 type Store interface {
 	RenewLeasesUpTo(ctx context.Context, owner string, lease time.Duration, newestFold int) ([]store.Lease, error)
+	HasFreePartition(ctx context.Context) (bool, error)
 	AdvanceEpochs(ctx context.Context, owner string) ([]store.Lease, error)
 	ReleaseLeases(ctx context.Context, owner string) error
 	Concerns(ctx context.Context, partitions []int, queueTimeout time.Duration) ([]store.Concern, error)
-	LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*store.Live, error)
+	LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, maxBytes int) (loaded []*store.Live, leftOut []string, err error)
 	Commit(ctx context.Context, writes []store.Write) error
+}
+
+// Bus is the part of bus.Bus that the queries use.
+type Bus interface {
+	// AbsentWorkers makes a round trip to NATS, and returns those of the workers that are not connected to it.
+	AbsentWorkers(workers []string) ([]string, error)
+	// Reconnects counts the times that this process has connected again.
+	Reconnects() uint64
 }
 
 // A Backend is what queries run against.
 type Backend struct {
 	Store Store
-	// PingBus makes a round trip to NATS.
-	PingBus func() error
+	Bus   Bus
 }
 
 // A Query is a question that the writer waits for the answer to. The writer never runs one itself.
@@ -29,11 +37,23 @@ type Query interface {
 	Run(ctx context.Context, backend Backend) Result
 }
 
-// Ping asks whether NATS answers.
-type Ping struct{}
+// Ping asks whether NATS answers, and which of some silent workers are not connected to it.
+type Ping struct{ Workers []string }
 
 // Run implements Query.
-func (Ping) Run(_ context.Context, b Backend) Result { return Result{Err: b.PingBus()} }
+func (q Ping) Run(_ context.Context, b Backend) Result {
+	absent, err := b.Bus.AbsentWorkers(q.Workers)
+	return Result{Err: err, AbsentWorkers: absent, Reconnects: b.Bus.Reconnects()}
+}
+
+// LookForPartition asks whether any partition is free.
+type LookForPartition struct{}
+
+// Run implements Query.
+func (LookForPartition) Run(ctx context.Context, b Backend) Result {
+	free, err := b.Store.HasFreePartition(ctx)
+	return Result{Err: err, FreePartition: free}
+}
 
 // RenewLeases extends the writer's leases, and takes or gives up partitions to keep its share.
 type RenewLeases struct {
@@ -77,13 +97,16 @@ func (q Sweep) Run(ctx context.Context, b Backend) Result {
 	return Result{Err: err, Concerns: concerns}
 }
 
-// Load reads unfinished responses with their logs.
-type Load struct{ IDs []string }
+// Load reads unfinished responses with their logs, up to about MaxBytes.
+type Load struct {
+	IDs      []string
+	MaxBytes int
+}
 
 // Run implements Query.
 func (q Load) Run(ctx context.Context, b Backend) Result {
-	loaded, err := b.Store.LoadLive(ctx, q.IDs, maxGrantedPrompt)
-	return Result{Err: err, Loaded: loaded}
+	loaded, leftOut, err := b.Store.LoadLiveUpTo(ctx, q.IDs, maxGrantedPrompt, q.MaxBytes)
+	return Result{Err: err, Loaded: loaded, LeftOut: leftOut}
 }
 
 // Commit stores all of the writes or none.

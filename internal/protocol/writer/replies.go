@@ -36,7 +36,7 @@ func (w *Writer) acknowledge(frame *Frame) {
 		run := &frame.Runs[i]
 		e := w.batch.byID[run.ResponseID]
 		switch {
-		case e.state == unknown:
+		case e.state == unknown, e.state == postponed:
 		case e.state == inMemory && e.response.stateOf(run) == current:
 			acks = append(acks, events.Ack{Run: run.Run, Next: e.response.committed.Next})
 		default:

@@ -20,6 +20,8 @@ type response struct {
 	fold        *fold.Fold
 	// prompt is kept until a run owns the attempt. It is nil if it is too long for a grant.
 	prompt []byte
+	// owner is the worker of the run that owns the attempt.
+	owner owner
 
 	// committed is the fold's state as of the last commit, and nextDelta and
 	// nextSequence are where the stored log ends.

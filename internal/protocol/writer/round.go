@@ -10,11 +10,13 @@ type step int
 
 const (
 	pingBus step = iota
+	// renewLeases only looks for a free partition if no renewal is due.
 	renewLeases
-	// drainInbox comes before the sweep, so that no worker is taken for silent while its frame waits here.
+	// drainInbox comes before the next two steps, so that no worker is taken for silent while its frame waits here.
 	drainInbox
+	findDeadWorkers
 	sweepResponses
-	// applyControls is repeated until every control of the sweep is applied.
+	// applyControls follows either of the two steps above, and is repeated until all its controls are applied.
 	applyControls
 )
 
@@ -26,12 +28,19 @@ type round struct {
 	tickWaiting bool
 	// steps are those that the current round has yet to start.
 	steps []step
-	// controls are those that the round's sweep found, and no batch has taken yet.
+	// controls are those that the round has found, and no batch has taken yet.
 	controls []control
 }
 
 // TickInterval is how often the caller must call Tick.
-func (w *Writer) TickInterval() time.Duration { return min(w.config.Lease/5, 500*time.Millisecond) }
+func (w *Writer) TickInterval() time.Duration {
+	return min(w.config.Lease/8, w.config.WorkerTimeout/8, 250*time.Millisecond)
+}
+
+// isDue reports whether something that recurs at an interval belongs to this tick. Ticks and queries are a little late by varying times.
+func (w *Writer) isDue(last time.Time, interval time.Duration) bool {
+	return w.now.Sub(last) >= interval-w.TickInterval()/2
+}
 
 // Tick asks for a round. Ticks that come before that round has begun count as one.
 func (w *Writer) Tick() { w.round.tickWaiting = true }
@@ -43,27 +52,29 @@ func (w *Writer) InRound() bool { return w.round.tickWaiting || len(w.round.step
 func (w *Writer) continueRound() {
 	if len(w.round.steps) == 0 {
 		w.round.tickWaiting = false
-		// With no response to time, one round for each renewal is enough.
-		if len(w.running) == 0 && len(w.liveness.lastSeen) == 0 && !w.renewalDue() {
-			return
-		}
-		w.round.steps = []step{pingBus, renewLeases, drainInbox, sweepResponses}
+		w.round.steps = []step{pingBus, renewLeases, drainInbox, findDeadWorkers, sweepResponses}
 	}
 	next := w.round.steps[0]
 	w.round.steps = w.round.steps[1:]
 	switch next {
 	case pingBus:
-		w.ask(pinging, Ping{})
-	case renewLeases:
-		if w.renewalDue() {
-			w.ask(renewing, RenewLeases{Owner: w.config.Name, Lease: w.config.Lease, NewestFold: w.config.NewestFold})
+		w.presence.absent = nil
+		silent := w.silentWorkers()
+		if len(silent) > 0 || w.renewalDue() || w.sweepDue() || w.leases.busDown {
+			w.ping(silent)
 		}
+	case renewLeases:
+		w.keepLeases()
 	case drainInbox:
 		if w.inbox.len() > 0 {
 			w.beginBatch(w.inbox.take(), nil)
 		}
+	case findDeadWorkers:
+		w.loseDeadWorkers()
 	case sweepResponses:
-		w.ask(sweeping, Sweep{Partitions: w.Held(), QueueTimeout: w.config.QueueTimeout})
+		if w.sweepDue() {
+			w.sweep()
+		}
 	case applyControls:
 		count := min(len(w.round.controls), controlsPerBatch)
 		controls := slices.Clone(w.round.controls[:count])
@@ -72,11 +83,11 @@ func (w *Writer) continueRound() {
 	}
 }
 
-// scheduleControls makes these controls the rest of the round.
+// scheduleControls makes these controls the next step of the round.
 func (w *Writer) scheduleControls(controls []control) {
 	w.round.controls = controls
 	if len(controls) > 0 {
-		w.round.steps = append(w.round.steps, applyControls)
+		w.round.steps = slices.Insert(w.round.steps, 0, applyControls)
 	}
 }
 

@@ -46,6 +46,7 @@ func (r *response) applyRun(now time.Time, run *events.RunFrame, running int, en
 	r.pending = slices.Grow(r.pending, len(run.Deltas))
 	if r.stateOf(run) == mayClaim && len(run.Deltas) > 0 && run.Deltas[0].Kind == events.KindStart {
 		r.apply(now, &run.Deltas[0])
+		r.owner = ownerOf(run.Deltas[0].Start, now)
 	}
 	if r.stateOf(run) != current {
 		return

@@ -16,12 +16,17 @@ type control struct {
 
 // liveness records when workers and readers were last heard from.
 type liveness struct {
-	// clock advances by one tick for each sweep, and only while the writer can
+	// clock advances by at most one sweepInterval for each sweep, and only while the writer can
 	// hear others. So an outage of its own is not taken for everybody's death.
 	clock time.Duration
 	// lastSeen has the responses of the latest sweep.
 	lastSeen map[string]*lastSeen
 	hasSwept bool
+	// sweptAt is when the latest sweep was sent, and sinceLastSweep is how long that was after the one before.
+	sweptAt        time.Time
+	sinceLastSweep time.Duration
+	// sweepAtOnce is set when the leases have changed.
+	sweepAtOnce bool
 }
 
 // lastSeen has times of the liveness clock.
@@ -42,6 +47,26 @@ func (l *liveness) sawReader(id string) {
 	}
 }
 
+// idleSweepInterval is the time between sweeps while there is no response to time.
+const idleSweepInterval = time.Second
+
+func (w *Writer) sweepInterval() time.Duration { return 2 * w.TickInterval() }
+
+func (w *Writer) sweepDue() bool {
+	interval := w.sweepInterval()
+	if len(w.running) == 0 && len(w.liveness.lastSeen) == 0 {
+		interval = idleSweepInterval
+	}
+	return w.liveness.sweepAtOnce || w.isDue(w.liveness.sweptAt, interval)
+}
+
+func (w *Writer) sweep() {
+	l := &w.liveness
+	l.sinceLastSweep = w.now.Sub(l.sweptAt)
+	l.sweptAt, l.sweepAtOnce = w.now, false
+	w.ask(sweeping, Sweep{Partitions: w.Held(), QueueTimeout: w.config.QueueTimeout})
+}
+
 func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 	if err != nil {
 		w.warn("could not sweep", err)
@@ -49,10 +74,13 @@ func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 	}
 	l := &w.liveness
 	if !w.leases.busDown && !w.inbox.backedUp() {
-		l.clock += w.TickInterval()
+		l.clock += min(l.sinceLastSweep, w.sweepInterval())
 	}
 	kept := make(map[string]*lastSeen, len(concerns))
-	var controls []control
+	var (
+		controls []control
+		toLoad   []string
+	)
 	for _, concern := range concerns {
 		seen := l.lastSeen[concern.ID]
 		if seen == nil {
@@ -64,9 +92,13 @@ func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 		kept[concern.ID] = seen
 		if delta, due := w.controlFor(concern, seen); due {
 			controls = append(controls, control{id: concern.ID, delta: delta})
+		} else if concern.Running && w.running[concern.ID] == nil {
+			// Only the log names the run's worker, which may be dead and then sends no frame that would load it.
+			toLoad = append(toLoad, concern.ID)
 		}
 	}
 	l.lastSeen, l.hasSwept = kept, true
+	w.loadLater(toLoad)
 	w.scheduleControls(controls)
 }
 
@@ -75,7 +107,7 @@ func (w *Writer) controlFor(concern store.Concern, seen *lastSeen) (events.Delta
 	grace := time.Duration(concern.GraceMS) * time.Millisecond
 	readerGone := grace > 0 && w.silentFor(seen.reader, grace+events.NoticeEvery)
 	leftByEarlierProcess := w.config.OnlyOwnWorkers && !w.liveness.hasSwept && w.running[concern.ID] == nil
-	workerGone := concern.Running && (leftByEarlierProcess || w.silentFor(seen.worker, w.config.Lease))
+	workerGone := concern.Running && (leftByEarlierProcess || w.silentFor(seen.worker, w.config.WorkerTimeout))
 	switch {
 	case concern.Cancel != "":
 		return events.Delta{Kind: events.KindCancel, Text: concern.Cancel}, true
@@ -89,8 +121,8 @@ func (w *Writer) controlFor(concern store.Concern, seen *lastSeen) (events.Delta
 	return events.Delta{}, false
 }
 
-// silentFor allows one tick more than the limit. The clock moves in whole
-// ticks, so a sign of life may have come up to a tick later than it was noted.
+// silentFor allows one sweepInterval more than the limit. The clock moves only
+// at sweeps, so a sign of life may have come that much later than it was noted.
 func (w *Writer) silentFor(since, limit time.Duration) bool {
-	return w.liveness.clock-since >= limit+w.TickInterval()
+	return w.liveness.clock-since >= limit+w.sweepInterval()
 }

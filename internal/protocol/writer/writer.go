@@ -20,12 +20,16 @@ import "time"
 type Config struct {
 	// Name is unique to the process.
 	Name string
-	// Lease is how long a silent worker or projector keeps its work.
+	// Lease is how long a silent projector keeps its partitions.
 	Lease time.Duration
+	// WorkerTimeout is how long a silent worker keeps its runs, unless it is found to be dead before.
+	WorkerTimeout time.Duration
+	// LoadBytes is about how much of stored logs one batch may read. Zero is defaultLoadBytes.
+	LoadBytes int
 	// QueueTimeout is how long a response may wait for a worker.
 	QueueTimeout time.Duration
 	// OnlyOwnWorkers says that every worker is in this process, so a run that
-	// an earlier process left is dead without waiting for its lease.
+	// an earlier process left is dead without waiting for a timeout.
 	OnlyOwnWorkers bool
 	// NewestFold is the newest fold version that the writer has. It leaves a response of a later one alone.
 	NewestFold int
@@ -42,6 +46,7 @@ const (
 	// The phases of a round, which each tick starts. See round.go.
 	pinging
 	resigning
+	lookingForPartition
 	renewing
 	sweeping
 
@@ -63,6 +68,7 @@ type Writer struct {
 	round       round
 	leases      leases
 	liveness    liveness
+	presence    presence
 	batch       *batch
 	lastBatchAt time.Time
 
@@ -122,9 +128,12 @@ func (w *Writer) Complete(now time.Time, result Result) Effects {
 	w.phase = idle
 	switch finished {
 	case pinging:
+		w.notePresence(result)
 		w.afterPing(result.Err)
 	case resigning:
 		w.warn("could not give up the partitions", result.Err)
+	case lookingForPartition:
+		w.afterLookingForPartition(result.FreePartition, result.Err)
 	case renewing:
 		w.afterRenewal(result.Leases, result.Err)
 	case sweeping:
@@ -132,7 +141,7 @@ func (w *Writer) Complete(now time.Time, result Result) Effects {
 	case fencing:
 		w.afterFence(result.Leases, result.Err)
 	case loading:
-		w.afterLoad(result.Loaded, result.Err)
+		w.afterLoad(result.Loaded, result.LeftOut, result.Err)
 	case committing:
 		w.afterCommit(result.Err)
 	}

@@ -145,7 +145,6 @@ func TestARefusedResponseThatIsCancelledIsSalvagedOnlyIfTheCancelIsRefusedToo(t 
 func TestALogThatItsDeltasDoNotGiveIsSalvaged(t *testing.T) {
 	h := newHarness(t)
 	a := h.running("a", 1)
-	h.replaceWriter(writer.Config{NewestFold: fold.Newest})
 	h.intercept = func(_ writer.Query, run func() writer.Result) writer.Result {
 		result := run()
 		for _, live := range result.Loaded {
@@ -153,7 +152,9 @@ func TestALogThatItsDeltasDoNotGiveIsSalvaged(t *testing.T) {
 		}
 		return result
 	}
-	h.expect(h.frame(deltas(a, 1, 1)), "Load", "salvage a", "Commit a", "a is failed", "stop run 1")
+	h.expect(h.replaceWriter(writer.Config{NewestFold: fold.Newest}),
+		"Ping", "RenewLeases", "holds 16", "Sweep", "Load", "salvage a", "Commit a", "a is failed")
+	h.expect(h.frame(deltas(a, 1, 1)), "Load", "stop run 1")
 }
 
 func TestAWriterThatIsTooOldLeavesAResponseForAnother(t *testing.T) {
@@ -163,49 +164,49 @@ func TestAWriterThatIsTooOldLeavesAResponseForAnother(t *testing.T) {
 	require.NoError(t, err)
 
 	h.expect(h.replaceWriter(writer.Config{NewestFold: 0}),
-		"Ping", "RenewLeases", "holds 16", "Sweep", "Load", "warn: leaving responses for a newer projector")
+		"Ping", "RenewLeases", "holds 16", "Sweep", "Load", "warn: leaving responses for a newer projector", "Load")
 	h.expect(h.frame(deltas(running, 1, 1, text("x")), claim(waiting, 2)), "Load", "stop run 2")
-	for _, line := range h.ticks(5 * lease) {
+	for _, line := range h.ticks(2 * workerTimeout) {
 		require.Equal(t, "Load", line, "neither the cancel nor the silent worker is acted on")
 	}
 
 	require.Contains(t, h.replaceWriter(writer.Config{NewestFold: fold.Newest}), "cancelled is cancelled")
-	h.expect(h.frame(deltas(running, 1, 1, text("x"), done)), "Load", "Commit running", "running is completed", "stop run 1")
+	h.expect(h.frame(deltas(running, 1, 1, text("x"), done)), "Commit running", "running is completed", "stop run 1")
 }
 
-func TestASilentWorkerIsLostAfterALease(t *testing.T) {
+func TestASilentWorkerIsLostAfterItsTimeout(t *testing.T) {
 	h := newHarness(t)
 	a := h.running("a", 1)
-	h.expect(h.ticks(lease))
+	h.expect(h.ticks(workerTimeout))
 	h.frame(deltas(a, 1, 1))
-	h.expect(h.ticks(lease))
-	h.expect(h.ticks(h.writer.TickInterval()), "Commit a", "attempt 2 of a")
+	h.expect(h.ticks(workerTimeout))
+	h.expect(h.ticks(2*h.writer.TickInterval()), "Commit a", "attempt 2 of a")
 	h.expect(h.frame(deltas(a, 1, 1, text("late"))), "Load", "stop run 1")
 }
 
 func TestAnOutageOfTheWritersOwnIsNotAWorkersSilence(t *testing.T) {
 	h := newHarness(t)
 	h.running("a", 1)
-	h.ticks(lease / 2)
+	h.ticks(workerTimeout / 2)
 	h.intercept = func(query writer.Query, run func() writer.Result) writer.Result {
 		if _, isPing := query.(writer.Ping); isPing {
 			return run()
 		}
 		return writer.Result{Err: errBroken}
 	}
-	h.ticks(10 * lease)
+	h.ticks(10 * workerTimeout)
 	h.intercept = nil
-	h.expect(h.ticks(lease / 2))
+	h.expect(h.ticks(workerTimeout / 4))
 }
 
 func TestAWriterWithoutNATSGivesUpItsPartitionsAfterHalfALease(t *testing.T) {
 	h := newHarness(t)
 	h.running("a", 1)
-	h.busErr = errBroken
+	h.bus.err = errBroken
 	h.expect(h.ticks(lease/2 + h.writer.TickInterval()))
 	h.expect(h.ticks(10*lease), "holds 0", "warn: giving up the partitions until NATS answers", "ReleaseLeases")
-	h.busErr = nil
-	h.expect(h.ticks(h.writer.TickInterval()), "holds 16")
+	h.bus.err = nil
+	h.expect(h.ticks(h.writer.TickInterval()), "holds 16", "Load")
 }
 
 func TestRunsOfAnEarlierProcessAreLostAtOnceIfItHadTheOnlyWorkers(t *testing.T) {

@@ -139,7 +139,8 @@ func (p *process) start(ctx context.Context) error {
 	if role := p.Projector; role != nil {
 		p.projector = projector.New(projector.Config{
 			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
-			Lease: role.Lease, QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
+			Lease: role.projectorLease(), WorkerTimeout: role.workerTimeout(),
+			QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
 			Replicas: role.NATSReplicas, Alone: p.NATSURL == "", Webhooks: webhooks,
 		})
 		p.spawn(p.projector.Run)

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -63,12 +64,22 @@ type APIRole struct {
 
 // ProjectorRole configures the projector.
 type ProjectorRole struct {
-	Lease         time.Duration `default:"10s" help:"How long a silent worker or projector keeps its work."`
-	QueueTimeout  time.Duration `default:"24h" help:"How long a response may wait for a worker before it fails."`
-	Retention     Span          `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
-	NATSReplicas  int           `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
-	WebhookURL    []string      `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
-	WebhookSecret []string      `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
+	ProjectorLease *time.Duration `placeholder:"DURATION" help:"How long a silent projector keeps its partitions (2s)."`
+	WorkerTimeout  *time.Duration `placeholder:"DURATION" help:"How long a frozen or cut-off worker keeps its responses (10s)."`
+	Lease          *time.Duration `placeholder:"DURATION" help:"Sets both --projector-lease and --worker-timeout."`
+	QueueTimeout   time.Duration  `default:"24h" help:"How long a response may wait for a worker before it fails."`
+	Retention      Span           `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
+	NATSReplicas   int            `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
+	WebhookURL     []string       `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
+	WebhookSecret  []string       `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
+}
+
+func (p *ProjectorRole) projectorLease() time.Duration {
+	return *cmp.Or(p.ProjectorLease, p.Lease, new(2*time.Second))
+}
+
+func (p *ProjectorRole) workerTimeout() time.Duration {
+	return *cmp.Or(p.WorkerTimeout, p.Lease, new(10*time.Second))
 }
 
 // WorkerRole configures the worker.
@@ -118,7 +129,10 @@ func (c *Config) check() error {
 		demand(a.Heartbeat > 0, "--heartbeat must be positive")
 	}
 	if p := c.Projector; p != nil {
-		demand(p.Lease >= time.Second, "--lease must be at least 1s, since workers are heard from only every 400ms")
+		unsetOrASecond := func(d *time.Duration) bool { return d == nil || *d >= time.Second }
+		demand(unsetOrASecond(p.Lease), "--lease must be at least 1s, since workers are heard from only every 400ms")
+		demand(unsetOrASecond(p.WorkerTimeout), "--worker-timeout must be at least 1s, since workers are heard from only every 400ms")
+		demand(unsetOrASecond(p.ProjectorLease), "--projector-lease must be at least 1s")
 		demand(p.QueueTimeout > 0, "--queue-timeout must be positive")
 		demand(p.NATSReplicas >= 1 && p.NATSReplicas <= 5, "--nats-replicas must be between 1 and 5")
 	}
