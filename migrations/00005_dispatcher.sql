@@ -1,13 +1,14 @@
 -- +goose Up
 
 -- What the dispatcher needs of a response: see Demand and Retry in internal/schedule.
--- The roles of the first release set none of these.
-ALTER TABLE live ADD tenant text, ADD demand bytea, ADD retry bytea;
-UPDATE live SET tenant = responses.tenant FROM responses WHERE id = response_id;
+-- The roles of the first release set none of these. Its projector joins this table
+-- with responses and names "tenant" unqualified, so no column here may have that name.
+ALTER TABLE live ADD queue_tenant text, ADD demand bytea, ADD retry bytea;
+UPDATE live SET queue_tenant = responses.tenant FROM responses WHERE id = response_id;
 
 -- These keep every regular query from reading all the responses that only wait.
 CREATE INDEX live_waiting ON live (waiting_since, response_id) WHERE NOT running;
-CREATE INDEX live_queues ON live (tenant, model, background) WHERE NOT running;
+CREATE INDEX live_queues ON live (queue_tenant, model, background) WHERE NOT running;
 CREATE INDEX live_watched ON live (partition) WHERE running OR cancel IS NOT NULL OR grace_ms > 0;
 
 -- The projector that has been up for longest is the dispatcher.

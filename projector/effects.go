@@ -2,7 +2,6 @@ package projector
 
 import (
 	"context"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -21,10 +20,7 @@ func (p *Projector) perform(ctx context.Context, effects writer.Effects) {
 	for _, reply := range effects.Replies {
 		p.Bus.Answer(reply.To, reply.Acks)
 	}
-	for _, retry := range effects.Retries {
-		p.Log.Info("trying a response again", "response", retry.Job.ResponseID, "attempt", retry.Job.Attempt, "rule", retry.Rule)
-		time.AfterFunc(retry.Delay, func() { p.Bus.Dispatch(retry.Job) })
-	}
+	p.sendRetries(effects.Retries)
 	for _, salvage := range effects.Salvaged {
 		p.Log.Error("failing a response", "response", salvage.ID, "error", salvage.Cause)
 	}
@@ -34,6 +30,17 @@ func (p *Projector) perform(ctx context.Context, effects writer.Effects) {
 			p.Log.Warn(warning.What, "error", warning.Err)
 		}
 	}
+}
+
+func (p *Projector) sendRetries(retries []writer.Retry) {
+	var ids []string
+	for _, retry := range retries {
+		ids = append(ids, retry.ID)
+		if !retry.Yielded {
+			p.Log.Info("trying a response again", "response", retry.ID, "attempt", retry.Attempt, "rule", retry.Rule)
+		}
+	}
+	p.Bus.SendRecheck(ids)
 }
 
 func (p *Projector) publish(c *writer.Committed) {

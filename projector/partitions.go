@@ -11,7 +11,7 @@ import (
 	"respool/store"
 )
 
-// followLeases listens to the partitions that the writer holds, and tells the dispatcher and the janitor of them.
+// followLeases listens to the partitions that the writer holds, and tells the janitor of them.
 func (p *Projector) followLeases(ctx context.Context) {
 	held := p.writer.Held()
 	for partition, subscription := range p.subscriptions {
@@ -25,7 +25,6 @@ func (p *Projector) followLeases(ctx context.Context) {
 			p.subscriptions[partition] = p.listen(ctx, partition)
 		}
 	}
-	p.dispatcher.SetPartitions(held)
 	p.janitor.SetPartitions(held)
 	p.metrics.partitions.Set(float64(len(held)))
 	p.Log.Debug("partitions changed hands", "held", len(held))

@@ -17,6 +17,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/protocol/dispatcher"
 	"respool/internal/protocol/writer"
 	"respool/projector/fold"
 	"respool/projector/internal/dispatch"
@@ -41,7 +42,7 @@ type Config struct {
 	QueueTimeout time.Duration
 	// Retention is how long an ended response is kept; zero is for ever.
 	Retention time.Duration
-	// Replicas is for the job stream, if this projector has to create it.
+	// Replicas is for the job stream, if a worker of the first release needs it created.
 	Replicas int
 	// Alone says that the only workers are this process's own, so that runs
 	// left by an earlier one are dead without waiting for their lease.
@@ -72,7 +73,8 @@ func New(config Config) *Projector {
 		Config:  config,
 		metrics: newMetrics(config.Metrics),
 		dispatcher: dispatch.New(dispatch.Config{
-			Store: config.Store, Bus: config.Bus, Log: config.Log, Metrics: config.Metrics, Replicas: config.Replicas,
+			Config: dispatcher.Config{Name: config.Name, Alone: config.Alone},
+			Store:  config.Store, Bus: config.Bus, Log: config.Log, Metrics: config.Metrics, Replicas: config.Replicas,
 		}),
 		janitor:   janitor.New(janitor.Config{Store: config.Store, Log: config.Log, Retention: config.Retention}),
 		sender:    webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics),
@@ -91,7 +93,7 @@ func New(config Config) *Projector {
 	}
 }
 
-// Ready reports whether the projector has its share of partitions and a job queue.
+// Ready reports whether the projector has its share of partitions, and knows which projector is the dispatcher.
 func (p *Projector) Ready() bool { return p.dispatcher.Ready() }
 
 // Run works until ctx ends, and then gives up its partitions.

@@ -85,6 +85,9 @@ type Retry struct {
 	Origin Origin `json:"origin,omitzero"`
 }
 
+// MaxFailedOn is the most engines that a Retry names.
+const MaxFailedOn = 16
+
 // An Origin says what generated a response's output so far. Only the like of it can go on from there.
 type Origin struct {
 	// Kind is the kind of engine, and Source is that engine's name for the model.

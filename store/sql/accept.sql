@@ -46,7 +46,7 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand)
     SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
     FROM conversation, unnest(
         @id::text[], @partition::int[], @model::text[], @background::bool[], @grace_ms::int[], @prompt::bytea[],

@@ -63,7 +63,7 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand)
     SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
     FROM conversation, unnest(
         $6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[],

@@ -50,7 +50,7 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, tenant, demand)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand)
     SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
     FROM conversation, unnest(
         $1::text[], $3::int[], $4::text[], $7::bool[], $15::int[], $16::bytea[],

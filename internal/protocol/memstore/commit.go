@@ -3,10 +3,10 @@ package memstore
 import (
 	"context"
 	"slices"
-	"time"
 
 	"respool/events"
 	"respool/internal/foldversion"
+	"respool/internal/schedule"
 	"respool/store"
 )
 
@@ -116,7 +116,10 @@ func (s *Store) changeAttempt(r *response, attempt *store.Attempt) {
 	if attempt.Resume != nil {
 		live.resume = events.Encode(attempt.Resume)
 	}
-	live.dueAt = s.now().Add(3 * time.Second)
+	live.retry = schedule.Retry{}
+	if attempt.Retry != nil && attempt.Retry.Attempt == attempt.Number {
+		live.retry = *attempt.Retry
+	}
 	if !attempt.Running && !attempt.StillWaiting {
 		live.waitingSince = s.now()
 	}

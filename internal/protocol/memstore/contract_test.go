@@ -253,24 +253,3 @@ func TestConcernsAreTheResponsesThatATimeoutOrACancelCanApplyTo(t *testing.T) {
 			"an attempt that was handed back untried does not restart the wait")
 	})
 }
-
-func TestAWaitingJobFallsDueAgainAndAgain(t *testing.T) {
-	onBoth(t, func(t *testing.T, s *subject) {
-		s.renew("a", 1)
-		first, second, running := s.accept(1, 1, 0), s.accept(2, 1, 0), s.accept(3, 1, 0)
-		s.mustCommit(running.write(1, start(1)), second.write(1, start(1), lost))
-		firstJob := events.Job{ResponseID: first.id, Attempt: 1, Partition: 1, Model: "m", Background: true}
-		secondJob := events.Job{ResponseID: second.id, Attempt: 2, Partition: 2, Model: "m", Background: true}
-
-		s.elapse(time.Minute)
-		require.Empty(t, s.dueJobs([]int{0, 3}, 10))
-		require.Equal(t, []events.Job{firstJob}, s.dueJobs(allPartitions, 1))
-		require.Equal(t, []events.Job{secondJob}, s.dueJobs(allPartitions, 10))
-		require.Empty(t, s.dueJobs(allPartitions, 10))
-
-		require.NoError(t, s.MakeDue(t.Context(), []int{2, 3}))
-		require.Equal(t, []events.Job{secondJob}, s.dueJobs(allPartitions, 10))
-		s.elapse(31 * time.Second)
-		require.Equal(t, []events.Job{firstJob, secondJob}, s.dueJobs(allPartitions, 10))
-	})
-}

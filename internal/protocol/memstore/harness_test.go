@@ -12,8 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"respool/events"
+	"respool/internal/protocol/dispatcher"
 	"respool/internal/protocol/memstore"
 	"respool/internal/protocol/writer"
+	"respool/internal/schedule"
 	"respool/internal/testkit"
 	"respool/projector/fold"
 	"respool/store"
@@ -25,11 +27,10 @@ func TestMain(m *testing.M) { os.Exit(testkit.Run(m)) }
 type contract interface {
 	writer.Store
 	KeepAlive(ctx context.Context, owner string, lease time.Duration) error
+	dispatcher.Store
 	Accept(ctx context.Context, a *store.Accepted) error
 	OrderCancel(ctx context.Context, tenant, id, reason string) (bool, error)
 	PromptPiece(ctx context.Context, request events.PromptRequest) ([]byte, error)
-	DueJobs(ctx context.Context, partitions []int, limit int) ([]events.Job, error)
-	MakeDue(ctx context.Context, partitions []int) error
 	Seal(ctx context.Context, partitions []int, limit int) (int, error)
 	Records(ctx context.Context, filter store.Filter) ([]*store.Record, error)
 }
@@ -61,8 +62,8 @@ func newPostgres(t *testing.T) *subject {
 	return &subject{contract: s, t: t, elapse: func(d time.Duration) {
 		testkit.Exec(t, url, `
 			WITH a AS (UPDATE partitions SET expires_at = expires_at - $1::interval),
-				b AS (UPDATE projectors SET expires_at = expires_at - $1::interval)
-			UPDATE live SET waiting_since = waiting_since - $1::interval, due_at = due_at - $1::interval`, d)
+				b AS (UPDATE projectors SET expires_at = expires_at - $1::interval, started_at = started_at - $1::interval)
+			UPDATE live SET waiting_since = waiting_since - $1::interval`, d)
 	}}
 }
 
@@ -99,7 +100,7 @@ func (s *subject) accept(number, foldVersion int, grace time.Duration) *draft {
 	d.short = new(store.ShortLog).Add([]events.Delta{{Kind: events.KindClock, Time: createdAt.Unix()}}, events.EncodeEvents(0, created))
 	require.NoError(s.t, s.Accept(s.t.Context(), &store.Accepted{
 		ID: d.id, Tenant: "t", Partition: d.partition, CreatedAt: createdAt, Status: events.Queued, FoldVersion: foldVersion,
-		Prompt: &events.Prompt{Request: request}, Grace: grace, Created: created[0],
+		Prompt: &events.Prompt{Request: request}, Grace: grace, Created: created[0], Demand: demand,
 	}))
 	return d
 }
@@ -117,6 +118,8 @@ type draft struct {
 func start(attempt int) events.Delta {
 	return events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: attempt, Run: 7}}
 }
+
+var demand = schedule.Demand{Class: schedule.Flex, Prefixes: []schedule.Prefix{{Hash: 1<<64 - 1, Tokens: 3}}}
 
 var (
 	text     = events.Delta{Kind: events.KindText, Text: "a"}
@@ -145,7 +148,7 @@ func (d *draft) write(epoch int64, deltas ...events.Delta) store.Write {
 		w.End = &store.End{Response: d.fold.Response(), Rule: string(d.fold.Verdict().Rule), Earlier: d.short}
 	} else if state.Attempt != before.Attempt || state.Running != before.Running {
 		w.Attempt = &store.Attempt{
-			Number: state.Attempt, Running: state.Running, Resume: d.fold.Resume(),
+			Number: state.Attempt, Running: state.Running, Resume: d.fold.Resume(), Retry: &schedule.Retry{Attempt: 2, Failures: 1},
 			StillWaiting: d.fold.HandBacks() > 0, Dequeued: state.Status != before.Status,
 		}
 	}
@@ -178,10 +181,13 @@ func (s *subject) concerns(partitions []int, queueTimeout time.Duration) []store
 	return slices.SortedFunc(slices.Values(concerns), func(a, b store.Concern) int { return cmp.Compare(a.ID, b.ID) })
 }
 
-func (s *subject) dueJobs(partitions []int, limit int) []events.Job {
-	jobs, err := s.DueJobs(s.t.Context(), partitions, limit)
+func (s *subject) tickets(ids ...string) []schedule.Ticket {
+	tickets, err := s.Tickets(s.t.Context(), ids)
 	require.NoError(s.t, err)
-	return append([]events.Job(nil), jobs...)
+	for i := range tickets {
+		tickets[i].AcceptedAt = tickets[i].AcceptedAt.UTC()
+	}
+	return tickets
 }
 
 // stored is what the simulator reads of a response, with the log's rows joined.

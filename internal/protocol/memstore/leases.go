@@ -19,6 +19,7 @@ type partition struct {
 func (p *partition) release() { *p = partition{epoch: p.epoch + 1} }
 
 type projector struct {
+	startedAt  time.Time
 	expiresAt  time.Time
 	newestFold int
 }
@@ -26,7 +27,11 @@ type projector struct {
 // RenewLeasesUpTo extends a projector's leases, and takes or gives up partitions to keep its share.
 func (s *Store) RenewLeasesUpTo(_ context.Context, owner string, lease time.Duration, newestFold int) ([]store.Lease, error) {
 	now := s.now()
-	s.projectors[owner] = projector{expiresAt: now.Add(lease), newestFold: newestFold}
+	startedAt := s.projectors[owner].startedAt
+	if s.projectors[owner].expiresAt.Before(now) {
+		startedAt = now
+	}
+	s.projectors[owner] = projector{startedAt: startedAt, expiresAt: now.Add(lease), newestFold: newestFold}
 	maps.DeleteFunc(s.projectors, func(_ string, p projector) bool { return p.expiresAt.Before(now) })
 
 	share, kept := s.shareOf(owner), 0

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/schedule"
 	"respool/store"
 )
 
@@ -56,12 +57,14 @@ type logRow struct {
 }
 
 type liveRow struct {
-	attempt             int
-	running             bool
-	cancel              string
-	grace               time.Duration
-	waitingSince, dueAt time.Time
-	prompt, resume      []byte
+	attempt        int
+	running        bool
+	cancel         string
+	grace          time.Duration
+	waitingSince   time.Time
+	demand         schedule.Demand
+	retry          schedule.Retry
+	prompt, resume []byte
 }
 
 // Accept stores a response with its first event.
@@ -82,7 +85,7 @@ func (s *Store) Accept(_ context.Context, a *store.Accepted) error {
 		items:       map[int]store.ItemRow{},
 		hot:         []logRow{first},
 		live: &liveRow{
-			attempt: 1, grace: a.Grace, waitingSince: s.now(), dueAt: s.now().Add(2 * time.Second), prompt: events.Encode(a.Prompt),
+			attempt: 1, grace: a.Grace, waitingSince: s.now(), demand: a.Demand, prompt: events.Encode(a.Prompt),
 		},
 	}
 	s.responses[a.ID] = r

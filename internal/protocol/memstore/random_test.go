@@ -144,8 +144,8 @@ func (p *player) read() string {
 	return "load " + string(events.JSON(p.load(d.id, 1000)))
 }
 
-// letTimePass moves by a step of which no multiple is near a lease or a timeout. Every waiting job is then due.
+// letTimePass moves by a step of which no multiple is near a lease or a timeout.
 func (p *player) letTimePass() string {
 	p.elapse(25 * time.Minute)
-	return fmt.Sprint("jobs ", p.dueJobs(allPartitions, 100))
+	return fmt.Sprint("tickets ", p.tickets(p.anyDraft().id, p.anyDraft().id))
 }

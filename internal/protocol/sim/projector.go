@@ -7,6 +7,7 @@ import (
 	"respool/events"
 	"respool/internal/protocol/writer"
 	"respool/projector/fold"
+	"respool/store"
 )
 
 // The newest fold version of a simulated projector. Most responses have the current one, and some the one before.
@@ -112,7 +113,7 @@ func (p *projector) carryOut(effects writer.Effects) {
 	}
 	for _, retry := range effects.Retries {
 		e.report.Activity["further attempts"]++
-		e.afterIn(p.process, retry.Delay, func() { e.queue.publish(p.process, retry.Job) })
+		e.afterIn(p.process, retry.Delay, func() { p.publish(retry.ID) })
 	}
 	for _, salvage := range effects.Salvaged {
 		e.record("%s salvages %s: %v", p.name, salvage.ID, salvage.Cause)
@@ -145,14 +146,16 @@ func (p *projector) dispatchAndSeal() {
 	if !e.reachesStore(p.process) {
 		return
 	}
-	if p.publishAll && e.onBus(p.process) {
-		p.publishAll = false
-		must(0, e.store.MakeDue(background, p.partitions))
-	}
-	for _, job := range must(e.store.DueJobs(background, p.partitions, 2000)) {
-		e.queue.publish(p.process, job)
+	for _, waiting := range must(e.store.WaitingAfter(background, store.Waiting{}, 2000)) {
+		p.publish(waiting.ResponseID)
 	}
 	e.report.Activity["logs sealed after their end"] += must(e.store.Seal(background, p.partitions, 64))
+}
+
+func (p *projector) publish(id string) {
+	for _, ticket := range must(p.e.store.Tickets(background, []string{id})) {
+		p.e.queue.publish(p.process, ticket.Job)
+	}
 }
 
 // must is for what only a fault of the simulator or of an encoding can fail. The episode reports the panic.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"respool/events"
 	"respool/store"
 )
 
@@ -119,7 +118,7 @@ func (w *Writer) markCommitted(r *response, write *store.Write) {
 		Model:        resource.Model,
 		AcceptedAt:   r.acceptedAt,
 		FirstOutput:  !r.hasOutput && len(write.Items) > 0,
-		Failover:     write.Attempt != nil && state.Attempt > r.committed.Attempt,
+		Failover:     write.Attempt != nil && state.Attempt > r.committed.Attempt && !r.retry.Yielded,
 	}
 	if write.End != nil {
 		committed.Ending = &Ending{
@@ -142,20 +141,6 @@ func (w *Writer) markCommitted(r *response, write *store.Write) {
 	}
 	delete(w.running, r.id)
 	if write.Attempt != nil {
-		w.retry(r)
+		w.effects.Retries = append(w.effects.Retries, Retry{ID: r.id, Retry: *r.retry, Rule: r.fold.Verdict().Rule})
 	}
-}
-
-// retry asks for the job of a response's next attempt.
-func (w *Writer) retry(r *response) {
-	resource := r.fold.Response()
-	job := events.Job{
-		ResponseID: r.id,
-		Attempt:    r.committed.Attempt,
-		Partition:  r.lease.Partition,
-		Model:      resource.Model,
-		Background: resource.Background,
-	}
-	delay := retryDelay(r.fold.AttemptsWithoutProgress() + r.fold.HandBacks())
-	w.effects.Retries = append(w.effects.Retries, Retry{Job: job, Delay: delay, Rule: r.fold.Verdict().Rule})
 }

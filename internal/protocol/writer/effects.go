@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/schedule"
 	"respool/projector/fold"
 	"respool/store"
 )
@@ -16,7 +17,7 @@ type Effects struct {
 	Committed []Committed
 	// Replies are to be sent to workers.
 	Replies []Reply
-	// Retries are jobs to queue.
+	// Retries are to be named to the dispatcher.
 	Retries []Retry
 	// Salvaged are responses that are being failed, because their logs cannot go on.
 	Salvaged []Salvage
@@ -62,10 +63,10 @@ type Reply struct {
 	Acks []events.Ack
 }
 
-// A Retry is a further attempt, whose job is to be queued after a delay.
+// A Retry is a response that waits for a further attempt.
 type Retry struct {
-	Job   events.Job
-	Delay time.Duration
+	ID string
+	schedule.Retry
 	// Rule is what ended the attempt before.
 	Rule fold.Rule
 }

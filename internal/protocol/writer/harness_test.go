@@ -164,7 +164,7 @@ func (h *harness) describe(effects writer.Effects) []string {
 		}
 	}
 	for _, retry := range effects.Retries {
-		add("attempt %d of %s", retry.Job.Attempt, h.names[retry.Job.ResponseID])
+		add("attempt %d of %s", retry.Attempt, h.names[retry.ID])
 	}
 	for _, salvage := range effects.Salvaged {
 		add("salvage %s", h.names[salvage.ID])

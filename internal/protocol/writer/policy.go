@@ -55,11 +55,21 @@ func (b *endingBudget) admit(outputBytes int, postponedFor time.Duration) bool {
 	return true
 }
 
-// retryDelay is how long a further attempt waits, after this many in a row that added nothing.
-func retryDelay(attemptsWithoutOutput int) time.Duration {
+// delayAfterFailures is how long a further attempt waits, after this many that were charged to the response.
+func delayAfterFailures(failures int) time.Duration {
 	const (
-		shortest     = 125 * time.Millisecond
-		maxDoublings = 4
+		shortest     = 250 * time.Millisecond
+		maxDoublings = 3
 	)
-	return shortest << min(attemptsWithoutOutput, maxDoublings)
+	if failures <= 0 {
+		return 0
+	}
+	return shortest << min(failures-1, maxDoublings)
+}
+
+// delayAfterHandBacks lets a response keep its place in the queue at first. One that
+// engines turn away again and again steps aside, in case the fault lies with the request.
+func delayAfterHandBacks(handBacks int) time.Duration {
+	const withoutDelay = 2
+	return delayAfterFailures(handBacks - withoutDelay)
 }

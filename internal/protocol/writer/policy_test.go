@@ -66,11 +66,12 @@ func TestEndingBudget(t *testing.T) {
 	}
 }
 
-func TestRetryDelay(t *testing.T) {
-	for attempts, want := range map[int]time.Duration{
-		0: 125 * time.Millisecond, 1: 250 * time.Millisecond, 4: 2 * time.Second, 500: 2 * time.Second,
-	} {
-		require.Equal(t, want, retryDelay(attempts), "%d attempts", attempts)
+func TestDelaysOfAFurtherAttempt(t *testing.T) {
+	for failures, want := range map[int]time.Duration{0: 0, 1: 250 * time.Millisecond, 4: 2 * time.Second, 500: 2 * time.Second} {
+		require.Equal(t, want, delayAfterFailures(failures), "%d failures", failures)
+	}
+	for handBacks, want := range map[int]time.Duration{0: 0, 2: 0, 3: 250 * time.Millisecond, 500: 2 * time.Second} {
+		require.Equal(t, want, delayAfterHandBacks(handBacks), "%d hand-backs", handBacks)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/schedule"
 	"respool/projector/fold"
 	"respool/store"
 )
@@ -22,6 +23,9 @@ type response struct {
 	prompt []byte
 	// owner is the worker of the run that owns the attempt.
 	owner owner
+	// engineID names the engine of the latest run, and retry describes the latest attempt, unless that is the first.
+	engineID string
+	retry    *schedule.Retry
 
 	// committed is the fold's state as of the last commit, and nextDelta and
 	// nextSequence are where the stored log ends.
@@ -55,7 +59,7 @@ func (r *response) apply(now time.Time, delta *events.Delta) {
 		}
 	}()
 	r.pending = append(r.pending, *delta)
-	r.fold.Apply(delta)
+	r.foldDelta(delta)
 }
 
 func startsOrEndsAttempt(kind events.DeltaKind) bool {
@@ -96,6 +100,7 @@ func (r *response) write(webhookFor func(tenant string) *string) store.Write {
 			Number:       state.Attempt,
 			Running:      state.Running,
 			Resume:       r.fold.Resume(),
+			Retry:        r.retry,
 			StillWaiting: r.fold.HandBacks() > 0,
 			Dequeued:     state.Status != r.committed.Status,
 		}

@@ -59,7 +59,7 @@ func (r *response) foldAgain(live *store.Live) (err error) {
 		return err
 	}
 	for i := range live.Deltas {
-		r.fold.Apply(&live.Deltas[i])
+		r.foldDelta(&live.Deltas[i])
 	}
 	changes := r.fold.Take()
 	r.hasOutput = len(changes.Items) > 0

@@ -1,124 +1,161 @@
-// Package dispatch keeps a job in the queue for each response that waits for a
-// worker. The API publishes a new response's job, and the writer asks for a
-// retry's. NATS may lose either, so the dispatcher publishes again, from
-// Postgres, whatever still has no run.
+// Package dispatch is the shell of the state machine in internal/protocol/dispatcher.
+// One goroutine passes it messages and the time, and carries out its effects on NATS and Postgres.
 package dispatch
 
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"respool/events"
 	"respool/internal/bus"
-	"respool/internal/wait"
+	"respool/internal/protocol/dispatcher"
+	"respool/internal/schedule"
 	"respool/store"
 )
 
 const (
-	passEvery    = time.Second
-	jobsPerPass  = 2000
-	queueTimeout = 3 * time.Second
-	storeTimeout = 15 * time.Second
+	queryTimeout = 15 * time.Second
+	// inboxSize is how many messages may wait here. Beyond it they wait in the NATS client, which drops them at its own limit.
+	inboxSize = 4096
 )
 
 // Config is what a Dispatcher needs.
 type Config struct {
+	dispatcher.Config
 	Store   *store.Store
 	Bus     *bus.Bus
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
-	// Replicas is for the job stream, if the dispatcher has to create it.
+	// Replicas is for the job stream, if a worker of the first release needs it created.
 	Replicas int
 }
 
-// A Dispatcher serves the partitions of one projector.
+// A Dispatcher runs in every projector, and is at work in one of them.
 type Dispatcher struct {
-	config     Config
-	queueBytes prometheus.Gauge
-	partitions atomic.Pointer[[]int]
-	ready      atomic.Bool
-	// publishAll makes the next pass publish every waiting job, and not only those that are due.
-	publishAll atomic.Bool
-	// queueCreated is when the job stream was made. A new stream has lost the old one's jobs.
-	queueCreated time.Time
+	config   Config
+	metrics  *metrics
+	released *releasedWorkers
+	ready    atomic.Bool
+	inbox    chan dispatcher.Message
+	results  chan dispatcher.Result
+	queries  sync.WaitGroup
+
+	// Only the goroutine of Run uses these. stopLeading is nil while the dispatcher stands by.
+	core        *dispatcher.Dispatcher
+	stopLeading func()
 }
 
-// New returns a dispatcher with no partitions.
+// New returns a dispatcher that does nothing until Run.
 func New(config Config) *Dispatcher {
-	d := &Dispatcher{config: config}
-	d.queueBytes = promauto.With(config.Metrics).NewGauge(prometheus.GaugeOpts{
-		Name: "respool_job_stream_bytes", Help: "Size of the job stream, which is all that respool keeps in NATS.",
-	})
-	d.partitions.Store(&[]int{})
-	return d
+	m := newMetrics(config.Metrics)
+	return &Dispatcher{
+		config:   config,
+		metrics:  m,
+		released: newReleasedWorkers(config, m.streamBytes),
+		inbox:    make(chan dispatcher.Message, inboxSize),
+		results:  make(chan dispatcher.Result, 1),
+		core:     dispatcher.New(config.Config),
+	}
 }
 
-// Ready reports whether the dispatcher is running and the job stream exists.
+// Ready reports whether the dispatcher is running, and knows whether it is the fleet's.
 func (d *Dispatcher) Ready() bool { return d.ready.Load() }
-
-// SetPartitions takes a change of leases. The last owner may have died before it published a job, so all are published again.
-func (d *Dispatcher) SetPartitions(partitions []int) {
-	d.partitions.Store(&partitions)
-	d.publishAll.Store(true)
-}
 
 // Run works until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
+	defer d.queries.Wait()
 	defer d.ready.Store(false)
+	defer d.setLeading(ctx, false)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for {
-		err := d.pass(ctx)
-		if err != nil && ctx.Err() == nil {
-			d.publishAll.Store(true)
-			d.config.Log.Warn("could not dispatch jobs", "error", err)
-		}
-		if !wait.For(ctx, wait.UntilNextTick(passEvery)) {
+		d.setLeading(ctx, d.core.Leading())
+		d.perform(ctx, d.core.Next(time.Now()))
+		timer.Reset(time.Until(d.core.NextAt()))
+		select {
+		case <-ctx.Done():
 			return
+		case <-timer.C:
+		case message := <-d.inbox:
+			d.core.Receive(time.Now(), message)
+		case result := <-d.results:
+			d.complete(ctx, result)
+		}
+		for range len(d.inbox) {
+			d.core.Receive(time.Now(), <-d.inbox)
 		}
 	}
 }
 
-func (d *Dispatcher) pass(ctx context.Context) error {
-	err := d.ensureQueue(ctx)
-	d.ready.Store(err == nil)
-	if err != nil {
-		return err
+func (d *Dispatcher) complete(ctx context.Context, result dispatcher.Result) {
+	d.core.Complete(time.Now(), result)
+	switch {
+	case result.Err == nil:
+		d.setLeading(ctx, d.core.Leading())
+		d.ready.Store(true)
+	case ctx.Err() == nil:
+		d.config.Log.Warn("could not read the waiting responses", "error", result.Err)
 	}
-	return d.publishDue(ctx)
 }
 
-func (d *Dispatcher) ensureQueue(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, queueTimeout)
-	defer cancel()
-	queue, err := d.config.Bus.EnsureQueue(ctx, d.config.Replicas)
-	d.queueBytes.Set(float64(queue.Bytes))
-	if err != nil {
-		return err
+func (d *Dispatcher) perform(ctx context.Context, effects dispatcher.Effects) {
+	for i := range effects.Orders {
+		d.config.Bus.SendOrders(effects.Orders[i].Worker, &effects.Orders[i].Orders)
 	}
-	if !queue.Created.Equal(d.queueCreated) {
-		d.queueCreated = queue.Created
-		d.publishAll.Store(true)
+	d.released.offer(effects.Queued)
+	d.metrics.observe(&effects)
+	if effects.Query == nil {
+		return
 	}
-	return nil
+	d.queries.Go(func() {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		d.results <- effects.Query.Run(ctx, d.config.Store)
+	})
 }
 
-func (d *Dispatcher) publishDue(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	// The flag is cleared before the partitions are read, so that a change in between is not missed.
-	all := d.publishAll.Swap(false)
-	partitions := *d.partitions.Load()
-	if all {
-		if err := d.config.Store.MakeDue(ctx, partitions); err != nil {
-			return err
+// setLeading listens only while this is the fleet's dispatcher, so that a standby costs next to nothing.
+func (d *Dispatcher) setLeading(ctx context.Context, leading bool) {
+	wasLeading := d.stopLeading != nil
+	switch {
+	case leading && !wasLeading:
+		d.stopLeading = d.lead(ctx)
+		d.metrics.leading.Set(1)
+		d.config.Log.Debug("this projector is the dispatcher")
+	case !leading && wasLeading:
+		d.stopLeading()
+		d.stopLeading = nil
+		d.metrics.leading.Set(0)
+	}
+}
+
+func (d *Dispatcher) lead(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	pass := func(message dispatcher.Message) {
+		select {
+		case d.inbox <- message:
+		case <-ctx.Done():
 		}
 	}
-	jobs, err := d.config.Store.DueJobs(ctx, partitions, jobsPerPass)
-	for _, job := range jobs {
-		d.config.Bus.Dispatch(job)
+	subscription := d.config.Bus.ServeDispatcher(bus.DispatcherHandlers{
+		Ticket:       func(ticket *schedule.Ticket) { pass(dispatcher.Message{Ticket: ticket}) },
+		Recheck:      func(ids *[]string) { pass(dispatcher.Message{Recheck: *ids}) },
+		Report:       func(report *schedule.Report) { pass(dispatcher.Message{Report: report}) },
+		Notice:       func(notice *events.Notice) { pass(dispatcher.Message{Notice: notice}) },
+		Announcement: d.released.hear,
+		// An API or a projector of the first release tells of a job only by putting it in the job stream.
+		Job: func(job *events.Job) { pass(dispatcher.Message{Recheck: []string{job.ResponseID}}) },
+	})
+	var feeding sync.WaitGroup
+	feeding.Go(func() { d.released.run(ctx) })
+	return func() {
+		subscription.Cancel()
+		cancel()
+		feeding.Wait()
 	}
-	return err
 }

@@ -1,0 +1,140 @@
+package dispatcher
+
+import (
+	"slices"
+	"time"
+
+	"respool/internal/schedule"
+)
+
+// This file says which engines a lane's jobs may be given to.
+
+const (
+	// incapableGrace is how long jobs wait for an engine that can serve them, while only others of
+	// their model are there. One of those then refuses them, so their clients learn why.
+	incapableGrace = 15 * time.Second
+	// fewWaiting is the most jobs for which an engine that is out is used all the same. With so few,
+	// its failures may be their own fault, and they should fail soon. More are spared until it is on trial.
+	fewWaiting = 16
+)
+
+func (r *requirement) metBy(m *schedule.Model) bool {
+	for _, need := range r.needs {
+		if !m.Has(need) {
+			return false
+		}
+	}
+	if r.origin == (schedule.Origin{}) {
+		return true
+	}
+	return r.origin.Kind == m.Engine && r.origin.Source == m.SourceName() && (r.origin.Format == "" || r.origin.Format == m.Format)
+}
+
+func (r *requirement) hasFailedOn(e *engine) bool { return slices.Contains(r.failedOn, e.ID) }
+
+// A preference ranks an engine for a lane. The jobs wait for the engines with the best, even while those are full.
+type preference int
+
+const (
+	preferred preference = iota
+	provenElsewhere
+	unproven
+	onTrial
+	lastResort
+	unusable
+)
+
+func (r *requirement) preferenceFor(e *engine) preference {
+	isFresh := r.failedOn == nil && r.origin == (schedule.Origin{})
+	// One failure on an engine that has served others since was probably chance.
+	isForgiven := e.Proven && r.failures < 2
+	switch {
+	case e.Health == schedule.Down:
+		return unusable
+	case e.Health == schedule.Out:
+		return lastResort
+	case isFresh:
+		return preferred
+	case e.Health == schedule.OnTrial:
+		return onTrial
+	case e.Health == schedule.Up && (!r.hasFailedOn(e) || isForgiven):
+		return preferred
+	case e.Proven:
+		return provenElsewhere
+	}
+	return unproven
+}
+
+// enginesOf returns the engines that a lane's jobs may be given to.
+func (d *Dispatcher) enginesOf(l *lane) []*engine {
+	if l.enginesVersion == d.fleetVersion {
+		return l.engines
+	}
+	l.enginesVersion, l.engines = d.fleetVersion, nil
+	capable := d.capableEngines(l)
+	l.capable = len(capable)
+	best := lastResort
+	for _, e := range capable {
+		best = min(best, l.preferenceFor(e))
+	}
+	for _, e := range capable {
+		if l.preferenceFor(e) == best {
+			l.engines = append(l.engines, e)
+		}
+	}
+	return l.engines
+}
+
+func (d *Dispatcher) capableEngines(l *lane) []*engine {
+	var all, capable []*engine
+	for _, o := range l.pool.model.offers {
+		all = append(all, o.engine)
+		if l.metBy(o.model) {
+			capable = append(capable, o.engine)
+		}
+	}
+	if capable != nil || all == nil {
+		l.incapableSince = time.Time{}
+		return capable
+	}
+	if l.incapableSince.IsZero() {
+		l.incapableSince = d.now
+	}
+	if d.now.Sub(l.incapableSince) < incapableGrace {
+		return nil
+	}
+	return all
+}
+
+// mayStart reports whether one of a lane's engines may start its next job now, if it has room.
+// An engine that has just failed gets a job that has failed before only if it would otherwise be
+// idle: other jobs show better whether the engine is at fault, and have more tries to spare.
+func (d *Dispatcher) mayStart(l *lane, e *engine, wouldIdle bool) bool {
+	switch {
+	case e.Health == schedule.Out && l.pool.model.waiting() > fewWaiting:
+		return false
+	case l.failures > 0 && !e.Proven && !wouldIdle:
+		return false
+	case l.pool.rank != interruptedRank:
+		return true
+	}
+	return !slices.ContainsFunc(e.runs, func(r *run) bool { return d.mustStartApart(l, r) })
+}
+
+// mustStartApart keeps a response that has failed with no output, and so may be what crashes engines, apart from other
+// interrupted responses until one of the two has output. So the same crash is never charged to both of them twice.
+func (d *Dispatcher) mustStartApart(l *lane, r *run) bool {
+	if r.stage != schedule.Starting || !r.job.interrupted() {
+		return false
+	}
+	failures := max(l.failures, r.job.Retry.Failures)
+	return failures > 0 && d.now.Sub(r.placedAt) < isolation(failures)
+}
+
+// isolation is bounded, because a request may also hang until the engine's timeout.
+func isolation(failures int) time.Duration {
+	if failures == 1 {
+		return 2 * time.Second
+	}
+	return 30 * time.Second
+}

@@ -1,0 +1,263 @@
+package dispatcher
+
+import (
+	"hash/crc32"
+	"reflect"
+	"slices"
+	"time"
+
+	"respool/events"
+	"respool/internal/schedule"
+)
+
+const (
+	// workerTimeout is shorter than the time in which a writer gives a dead worker up,
+	// so that the responses which it was running are not sent back to it.
+	workerTimeout = 5 * schedule.ReportEvery / 2
+	// deliveryTimeout is how long an assignment may take to show in its worker's reports.
+	deliveryTimeout = time.Second
+)
+
+// A worker is one that has sent a full report lately.
+type worker struct {
+	name       string
+	lastReport uint64
+	heardAt    time.Time
+	engines    []*engine
+	runs       map[schedule.Key]*run
+}
+
+// An engine is as its worker last reported it, with the runs that it has been given since.
+type engine struct {
+	schedule.Engine
+	worker *worker
+	index  int
+	// tag stands for the id in warmth.
+	tag  uint32
+	runs []*run
+	// unhurried counts the runs of the classes Background and Flex.
+	unhurried int
+	// lastColdPlacement is the value of Dispatcher.placements when it last got a job that was warm nowhere.
+	lastColdPlacement int
+}
+
+// An offer is an engine that serves a model.
+type offer struct {
+	engine *engine
+	model  *schedule.Model
+}
+
+// A run is a job in a slot.
+type run struct {
+	job    *job
+	engine *engine
+	// account and pool are nil for a run that another dispatcher placed.
+	account *account
+	pool    *pool
+
+	placedAt time.Time
+	// lastReport is the number of the latest report that named it, or zero if none has.
+	lastReport uint64
+	stage      schedule.Stage
+	// promptTokens and outputTokens are what its tenant has been charged.
+	promptTokens, outputTokens int
+	// unhurried says that it is counted in its engine's field of that name.
+	unhurried bool
+	// protected says that it was placed to keep its class from starving.
+	protected bool
+	// pauseOrderedAt and pauseRefusedAt are zero unless that has happened.
+	pauseOrderedAt, pauseRefusedAt time.Time
+}
+
+// room returns how many more runs of a class the engine can take.
+func (e *engine) room(classRank rank) int {
+	free := e.Slots - len(e.runs)
+	if classRank < backgroundRank {
+		return free
+	}
+	return min(free, max(e.Slots-e.Reserved, 1)-e.unhurried)
+}
+
+func (d *Dispatcher) takeReport(report *schedule.Report) {
+	w := d.workerOf(report)
+	if w == nil || report.Number <= w.lastReport {
+		return
+	}
+	w.lastReport, w.heardAt = report.Number, d.now
+	d.updateEngines(w, report)
+	for i := range report.Runs {
+		d.updateRun(w, &report.Runs[i])
+	}
+	if !report.Full {
+		return
+	}
+	d.dropRuns(w, func(r *run) bool {
+		mayBeOnItsWay := r.lastReport == 0 && d.now.Sub(r.placedAt) < deliveryTimeout
+		return r.lastReport != report.Number && !mayBeOnItsWay
+	})
+}
+
+// workerOf returns nil for a report that makes no sense without an earlier full one.
+func (d *Dispatcher) workerOf(report *schedule.Report) *worker {
+	if i := slices.IndexFunc(d.workers, func(w *worker) bool { return w.name == report.Worker }); i >= 0 {
+		// A worker's engines never change, so this is a new process under the same name. The old one soon falls silent.
+		if len(d.workers[i].engines) != len(report.Engines) {
+			return nil
+		}
+		return d.workers[i]
+	}
+	if !report.Full {
+		return nil
+	}
+	w := &worker{name: report.Worker, runs: map[schedule.Key]*run{}}
+	for i := range report.Engines {
+		w.engines = append(w.engines, &engine{worker: w, index: i, tag: crc32.ChecksumIEEE([]byte(report.Engines[i].ID))})
+	}
+	d.workers = append(d.workers, w)
+	return w
+}
+
+func (d *Dispatcher) updateEngines(w *worker, report *schedule.Report) {
+	modelsChanged := false
+	for i, reported := range report.Engines {
+		e := w.engines[i]
+		if report.Full && !reflect.DeepEqual(reported.Models, e.Models) {
+			modelsChanged = true
+		} else {
+			reported.Models = e.Models
+		}
+		if reported.Health != e.Health || reported.Proven != e.Proven {
+			d.fleetVersion++
+		}
+		e.Engine = reported
+	}
+	if modelsChanged {
+		d.listOffers()
+	}
+}
+
+// listOffers gives each model its engines, and forgets the models that have neither engines nor jobs.
+func (d *Dispatcher) listOffers() {
+	d.fleetVersion++
+	for _, m := range d.models {
+		m.offers = nil
+	}
+	for _, w := range d.workers {
+		for _, e := range w.engines {
+			for i := range e.Models {
+				m := d.modelNamed(e.Models[i].Name)
+				m.offers = append(m.offers, offer{engine: e, model: &e.Models[i]})
+			}
+		}
+	}
+	d.models = slices.DeleteFunc(d.models, func(m *model) bool { return m.offers == nil && m.waiting() == 0 })
+}
+
+func (d *Dispatcher) updateRun(w *worker, reported *schedule.Run) {
+	takesSlot := reported.Stage == schedule.Starting || reported.Stage == schedule.Generating
+	r := w.runs[reported.Key]
+	if r == nil && takesSlot && reported.Engine >= 0 && reported.Engine < len(w.engines) {
+		r = d.adopt(w.engines[reported.Engine], reported)
+	}
+	if r == nil {
+		return
+	}
+	r.lastReport, r.stage = w.lastReport, reported.Stage
+	d.chargeRun(r, reported)
+	if reported.CannotPause {
+		r.pauseOrderedAt, r.pauseRefusedAt = time.Time{}, d.now
+	}
+	if takesSlot {
+		return
+	}
+	r.free()
+	if reported.Stage == schedule.Declined && d.jobs[r.job.ResponseID] == r.job && !r.job.lacksTicket {
+		d.enqueue(r.job)
+		return
+	}
+	// If the response is to be tried again, its writer will say so.
+	d.forget(r.job)
+	if r.pool != nil && r.pauseOrderedAt.IsZero() {
+		r.pool.passedOverAt = time.Time{}
+	}
+}
+
+// chargeRun never refunds. A tenant that arrived before a refund would find itself far behind.
+func (d *Dispatcher) chargeRun(r *run, reported *schedule.Run) {
+	moreOutput := max(reported.OutputTokens-r.outputTokens, 0)
+	morePrompt := 0
+	// A tenant does not pay for its prompt again because its response was paused or interrupted.
+	if reported.PromptTokens != nil && r.job.Retry.Origin == (schedule.Origin{}) {
+		morePrompt = max(*reported.PromptTokens-r.promptTokens, 0)
+	}
+	r.outputTokens += moreOutput
+	r.promptTokens += morePrompt
+	if r.account == nil {
+		return
+	}
+	d.charge(r.account, moreOutput+morePrompt)
+	if moreOutput > 0 {
+		r.pool.passedOverAt = time.Time{}
+	}
+}
+
+// adopt takes on a run that another dispatcher placed, or that its worker pulled from the job stream.
+func (d *Dispatcher) adopt(e *engine, reported *schedule.Run) *run {
+	j := &job{state: placed, lacksTicket: true}
+	j.Job = events.Job{ResponseID: reported.ResponseID, Attempt: reported.Attempt}
+	known := d.jobs[j.ResponseID]
+	if known != nil && known.Attempt <= j.Attempt && known.state != placed {
+		d.forget(known)
+		known = nil
+	}
+	if known == nil {
+		d.jobs[j.ResponseID] = j
+		d.recheck(j.ResponseID)
+	}
+	r := &run{job: j, engine: e, placedAt: d.now}
+	r.occupy()
+	return r
+}
+
+func (r *run) occupy() {
+	r.engine.runs = append(r.engine.runs, r)
+	r.engine.worker.runs[schedule.KeyOf(&r.job.Job)] = r
+	if r.unhurried {
+		r.engine.unhurried++
+	}
+}
+
+func (r *run) free() {
+	r.engine.runs = without(r.engine.runs, r)
+	delete(r.engine.worker.runs, schedule.KeyOf(&r.job.Job))
+	if r.unhurried {
+		r.engine.unhurried--
+	}
+}
+
+// dropRuns forgets runs whose fate is unknown. The store tells whether their jobs still wait.
+func (d *Dispatcher) dropRuns(w *worker, isLost func(*run) bool) {
+	for _, e := range w.engines {
+		for _, r := range slices.Clone(e.runs) {
+			if isLost(r) {
+				r.free()
+				d.forget(r.job)
+				d.recheck(r.job.ResponseID)
+			}
+		}
+	}
+}
+
+func (d *Dispatcher) dropSilentWorkers() {
+	isSilent := func(w *worker) bool { return d.now.Sub(w.heardAt) > workerTimeout }
+	if !slices.ContainsFunc(d.workers, isSilent) {
+		return
+	}
+	for _, w := range d.workers {
+		if isSilent(w) {
+			d.dropRuns(w, func(*run) bool { return true })
+		}
+	}
+	d.workers = slices.DeleteFunc(d.workers, isSilent)
+	d.listOffers()
+}

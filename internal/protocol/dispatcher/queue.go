@@ -1,0 +1,201 @@
+package dispatcher
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/btree"
+
+	"respool/events"
+	"respool/internal/schedule"
+)
+
+// The waiting jobs form a tree, in which the next one is found without looking at the rest:
+//
+//	model > pool (one rank) > lane (one kind of requirement) > queue (one tenant) > job
+
+// A model has the jobs and the engines of one name.
+type model struct {
+	name   string
+	pools  [ranks]pool
+	offers []offer
+}
+
+func (m *model) waiting() int { return m.waitingFrom(0) }
+
+// waitingFrom counts the jobs of a rank and of all that are served after it.
+func (m *model) waitingFrom(first rank) (count int) {
+	for i := first; i < ranks; i++ {
+		count += m.pools[i].waiting
+	}
+	return count
+}
+
+// A pool has a model's jobs of one rank. Its tenants share what it gets by weight.
+type pool struct {
+	model   *model
+	rank    rank
+	lanes   []*lane
+	waiting int
+	// awaitingWarm are the jobs in that state, oldest first.
+	awaitingWarm []*job
+
+	accounts map[string]*account
+	// floor is the highest usage at which any tenant was given a slot. A tenant
+	// that has been idle starts from there, and so cannot save up a claim.
+	floor float64
+	// passedOverAt is when a slot first went to a more urgent job, since the pool last made progress. It is zero if none has.
+	passedOverAt time.Time
+}
+
+// A lane has those of a pool's jobs that the same engines can take. So a job
+// whose engines are full holds up none that could go elsewhere.
+type lane struct {
+	pool *pool
+	key  string
+	requirement
+	// queues has those that are not empty, the one whose tenant has used least first.
+	queues *btree.BTreeG[*queue]
+	// waiting includes the jobs that wait for a warm engine, which are in no queue.
+	waiting int
+
+	// engines are those that the jobs may be given to, as of the fleet's version enginesVersion.
+	engines        []*engine
+	enginesVersion int
+	// capable is how many engines could serve the jobs, whatever their health, and incapableSince is since when none could.
+	capable        int
+	incapableSince time.Time
+}
+
+// A requirement is all of a job that decides which engines can take it.
+type requirement struct {
+	classRank rank
+	needs     []events.Feature
+	origin    schedule.Origin
+	failures  int
+	failedOn  []string
+}
+
+// A queue has one tenant's jobs in one lane.
+type queue struct {
+	lane    *lane
+	account *account
+	jobs    *jobSet
+}
+
+// An account is what one tenant has had of a pool.
+type account struct {
+	tenant string
+	// usage is in tokens, divided by the tenant's weight.
+	usage float64
+	// queues are those that are not empty.
+	queues []*queue
+}
+
+func usedLess(a, b *queue) bool {
+	return cmp.Or(cmp.Compare(a.account.usage, b.account.usage), cmp.Compare(a.account.tenant, b.account.tenant)) < 0
+}
+
+// setUsage keeps the account's queues in their lanes' order.
+func (a *account) setUsage(usage float64) {
+	for _, q := range a.queues {
+		q.lane.queues.Delete(q)
+	}
+	a.usage = usage
+	for _, q := range a.queues {
+		q.lane.queues.ReplaceOrInsert(q)
+	}
+}
+
+func (d *Dispatcher) charge(a *account, tokens int) {
+	if tokens > 0 {
+		a.setUsage(a.usage + float64(tokens)/float64(max(d.weights[a.tenant], 1)))
+	}
+}
+
+func (d *Dispatcher) modelNamed(name string) *model {
+	if i := slices.IndexFunc(d.models, func(m *model) bool { return m.name == name }); i >= 0 {
+		return d.models[i]
+	}
+	m := &model{name: name}
+	for r := range ranks {
+		m.pools[r] = pool{model: m, rank: r, accounts: map[string]*account{}}
+	}
+	d.models = append(d.models, m)
+	return m
+}
+
+func (p *pool) accountOf(tenant string) *account {
+	if p.accounts[tenant] == nil {
+		p.accounts[tenant] = &account{tenant: tenant, usage: p.floor}
+	}
+	return p.accounts[tenant]
+}
+
+func (p *pool) laneFor(j *job) *lane {
+	wanted := requirement{
+		classRank: j.classRank(), needs: j.Demand.Needs, origin: j.Retry.Origin, failures: j.Retry.Failures, failedOn: j.Retry.FailedOn,
+	}
+	key := fmt.Sprint(wanted)
+	if i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.key == key }); i >= 0 {
+		return p.lanes[i]
+	}
+	l := &lane{pool: p, key: key, requirement: wanted, queues: btree.NewG(treeDegree, usedLess), enginesVersion: -1}
+	p.lanes = append(p.lanes, l)
+	return l
+}
+
+func (l *lane) queueOf(a *account) *queue {
+	if i := slices.IndexFunc(a.queues, func(q *queue) bool { return q.lane == l }); i >= 0 {
+		return a.queues[i]
+	}
+	q := &queue{lane: l, account: a, jobs: newJobSet(servedSooner)}
+	a.queues = append(a.queues, q)
+	l.queues.ReplaceOrInsert(q)
+	return q
+}
+
+func (d *Dispatcher) enqueue(j *job) {
+	p := &d.modelNamed(j.Model).pools[j.rank()]
+	a := p.accountOf(j.Tenant)
+	if a.usage < p.floor {
+		a.setUsage(p.floor)
+	}
+	l := p.laneFor(j)
+	j.state, j.queue = queued, l.queueOf(a)
+	j.queue.jobs.ReplaceOrInsert(j)
+	l.waiting++
+	p.waiting++
+}
+
+// remove takes a queued job out of the queue, and an empty queue out of its lane.
+func (q *queue) remove(j *job) {
+	q.jobs.Delete(j)
+	if q.jobs.Len() == 0 {
+		q.lane.queues.Delete(q)
+		q.account.queues = without(q.account.queues, q)
+	}
+}
+
+// dequeue takes a job that is queued, or waits for a warm engine, out of the tree.
+func dequeue(j *job) {
+	l := j.queue.lane
+	p := l.pool
+	if j.state == queued {
+		j.queue.remove(j)
+	} else {
+		p.awaitingWarm = without(p.awaitingWarm, j)
+	}
+	j.queue = nil
+	l.waiting--
+	p.waiting--
+	if l.waiting == 0 {
+		p.lanes = without(p.lanes, l)
+	}
+}
+
+func without[T comparable](list []T, unwanted T) []T {
+	return slices.DeleteFunc(list, func(element T) bool { return element == unwanted })
+}

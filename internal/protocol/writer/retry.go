@@ -1,0 +1,65 @@
+package writer
+
+import (
+	"slices"
+
+	"respool/events"
+	"respool/internal/schedule"
+)
+
+// foldDelta passes a delta to the fold, and keeps what the dispatcher needs to know for the next attempt.
+func (r *response) foldDelta(delta *events.Delta) {
+	if !startsOrEndsAttempt(delta.Kind) {
+		r.fold.Apply(delta)
+		return
+	}
+	before := r.fold.State()
+	r.fold.Apply(delta)
+	after := r.fold.State()
+	switch {
+	case after.Running && !before.Running:
+		r.engineID = delta.Start.EngineID
+	case after.Attempt > before.Attempt:
+		r.retry = r.retryAfter(delta)
+	}
+}
+
+// retryAfter describes the attempt that follows the one which this delta has ended.
+func (r *response) retryAfter(last *events.Delta) *schedule.Retry {
+	failures, handBacks := r.fold.AttemptsWithoutProgress(), r.fold.HandBacks()
+	released := last.Kind == events.KindClose && last.Text == events.CloseReleased
+	paused := released && last.Reason == events.ReleasedPaused
+	next := &schedule.Retry{
+		Attempt:  r.fold.State().Attempt,
+		Yielded:  failures == 0 && (paused || released && last.Reason == events.ReleasedBusy),
+		Failures: failures,
+		Origin:   originOf(r.fold.Resume()),
+	}
+	switch {
+	case !released:
+		next.Delay = delayAfterFailures(failures)
+	case !paused:
+		next.Delay = delayAfterHandBacks(handBacks)
+	}
+
+	madeProgress := failures == 0 && handBacks == 0
+	if r.retry != nil && !madeProgress {
+		next.FailedOn = r.retry.FailedOn
+	}
+	engineFailed := !released || last.Reason == events.ReleasedEngineFault
+	isNew := r.engineID != "" && !slices.Contains(next.FailedOn, r.engineID)
+	if engineFailed && isNew && len(next.FailedOn) < schedule.MaxFailedOn {
+		next.FailedOn = append(slices.Clone(next.FailedOn), r.engineID)
+	}
+	return next
+}
+
+func originOf(resume *events.Resume) schedule.Origin {
+	switch {
+	case resume == nil:
+		return schedule.Origin{}
+	case resume.Transcript != nil:
+		return schedule.Origin{Kind: resume.Transcript.Engine, Source: resume.Transcript.Model, Format: resume.Transcript.Format}
+	}
+	return schedule.Origin{Kind: resume.Engine, Source: resume.Model, Format: resume.Format}
+}
