@@ -13,6 +13,8 @@ type Request struct {
 	Truncate   bool `json:"truncate,omitzero"`
 	Background bool `json:"background,omitzero"`
 	Store      bool `json:"store,omitzero"`
+	// ServiceTier is TierPriority, TierFlex, or empty for the default. A stored request has the tier that it got.
+	ServiceTier string `json:"service_tier,omitzero"`
 
 	// Tools are the functions that the engine is offered. If the client declared
 	// namespaces or custom tools, Declared is its own list, and Routes maps each function's name to the tool in that.
@@ -59,6 +61,13 @@ type Request struct {
 	// Trace is the W3C traceparent under which the response was accepted.
 	Trace string `json:"trace,omitzero"`
 }
+
+// The service tiers, as a response names them.
+const (
+	TierDefault  = "default"
+	TierPriority = "priority"
+	TierFlex     = "flex"
+)
 
 // NoReasoning is the ReasoningEffort that switches thinking off.
 const NoReasoning = "none"

@@ -114,7 +114,7 @@ func NewResponse(id string, createdAt int64, r *Request) Response {
 		TopLogprobs:        r.TopLogprobs,
 		Store:              r.Store,
 		Background:         r.Background,
-		ServiceTier:        "default",
+		ServiceTier:        cmp.Or(r.ServiceTier, TierDefault),
 		Metadata:           r.Metadata,
 		SafetyIdentifier:   r.SafetyIdentifier,
 		PromptCacheKey:     r.PromptCacheKey,

@@ -55,6 +55,8 @@ type Rules struct {
 	AvoidsEarlierCallIDs bool
 	// WithholdsCalls honours Request.WholeCalls.
 	WithholdsCalls bool
+	// NamesServiceTier repeats Request.ServiceTier in the response, which otherwise names the default tier.
+	NamesServiceTier bool
 	// WarmsUp honours Request.WarmUp.
 	WarmsUp bool
 	// EstimatesReasoningTokens counts the thoughts in the usage if the engine did not.
@@ -118,6 +120,7 @@ func version2() *Rules {
 	rules.DropsRepeatedArguments = true
 	rules.AvoidsEarlierCallIDs = true
 	rules.WithholdsCalls = true
+	rules.NamesServiceTier = true
 	rules.WarmsUp = true
 	rules.EstimatesReasoningTokens = true
 	rules.AppliesStopSequences = true

@@ -94,6 +94,9 @@ func blank(version int, id string, createdAt int64, request *events.Request) (*F
 		return nil, err
 	}
 	f := &Fold{rules: rules, request: request, response: events.NewResponse(id, createdAt, request), now: createdAt}
+	if !rules.NamesServiceTier {
+		f.response.ServiceTier = events.TierDefault
+	}
 	f.out = &output{layout: rules.JSON, responseID: id, summaries: request.ReasoningSummary != "", cipher: request.Seal}
 	f.out.staysEmpty = f.warmsUp()
 	f.resetBuffers()
