@@ -48,6 +48,7 @@ linters:
             - "${base-path}/internal/chatstream/**"
             - "${base-path}/internal/eventjson/**"
             - "${base-path}/internal/foldversion/**"
+            - "${base-path}/internal/prefix/**"
             - "${base-path}/internal/schedule/**"
             - "${base-path}/internal/schemacheck/**"
             - "${base-path}/internal/transcript/**"
@@ -58,6 +59,7 @@ linters:
             - respool/events
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/schedule
             - respool/internal/schemacheck
             - respool/internal/sse
             - respool/internal/transcript
@@ -191,6 +193,7 @@ linters:
             - respool/internal/chatstream
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/prefix
             - respool/internal/schedule
             - respool/internal/sse
             - respool/internal/tracing

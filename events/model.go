@@ -3,6 +3,7 @@ package events
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -57,6 +58,18 @@ func (m Model) Refusal(p *Prompt) *Problem {
 	return nil
 }
 
+// Needs returns the features that an engine must have to honour the prompt, sorted.
+func (p *Prompt) Needs() []Feature {
+	var features []Feature
+	for _, need := range p.needs() {
+		if need.applies {
+			features = append(features, need.feature)
+		}
+	}
+	slices.Sort(features)
+	return features
+}
+
 // A need is a feature that a prompt may need. param and action word the refusal.
 type need struct {
 	applies       bool
@@ -84,7 +97,7 @@ func (p *Prompt) needs() []need {
 		{p.Continue, FeatureContinueAnswer, "input", "continue an unfinished answer; add a user message to start a new turn"},
 		{inThought, FeatureContinueThought, "input", "continue an unfinished thought; add a user message to start a new turn"},
 	}
-	for name := range r.Extras {
+	for _, name := range slices.Sorted(maps.Keys(r.Extras)) {
 		needs = append(needs, need{true, Feature(name), name, "honour " + name})
 	}
 	return needs

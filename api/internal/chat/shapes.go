@@ -8,6 +8,7 @@ type header struct {
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
 	Model   string `json:"model"`
+	Tier    string `json:"service_tier"`
 }
 
 type chunk struct {

@@ -46,7 +46,8 @@ func (v *view) Add(out *dialect.Frames, index int, event events.Event) error {
 		if v.header.ID == "" {
 			r := p.Response
 			v.header = header{
-				ID: "chatcmpl-" + strings.TrimPrefix(r.ID, "resp_"), Object: "chat.completion.chunk", Created: r.CreatedAt, Model: r.Model,
+				ID: "chatcmpl-" + strings.TrimPrefix(r.ID, "resp_"), Object: "chat.completion.chunk", Created: r.CreatedAt,
+				Model: r.Model, Tier: r.ServiceTier,
 			}
 		}
 		state.calls = map[int]int{}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/foldversion"
+	"respool/internal/schedule"
 	"respool/projector/fold"
 	"respool/replay"
 	"respool/store"
@@ -48,10 +50,15 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	if err != nil {
 		return nil, err
 	}
-	r := &p.Prompt.Request
-	if err := checkFoldVersion(version, r); err != nil {
+	rules, err := foldversion.RulesOf(version)
+	if err != nil {
 		return nil, err
 	}
+	r := &p.Prompt.Request
+	if err := checkFoldVersion(rules, r); err != nil {
+		return nil, err
+	}
+	r.ServiceTier = p.grantedTier(rules)
 	p.Prompt.FoldVersion = version
 	now := time.Now()
 	id := NewID(now)
@@ -63,7 +70,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	policy := g.disconnectPolicy(r, resumable, key)
 	row := &store.Accepted{
 		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: initial.Status,
-		FoldVersion: version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key, Grace: policy.grace,
+		FoldVersion: version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key, Grace: policy.grace, Demand: p.demand(now),
 	}
 	row.Input, row.Aliases = assignIDs(id, p.input)
 	if p.conversation != nil {
@@ -81,6 +88,10 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	}
 	// The reader subscribes before the job is queued, so that it misses no publication.
 	reader := g.Hub.Begin(id, row.Created, !r.Background)
+	g.Bus.SendTicket(&schedule.Ticket{
+		Job:    events.Job{ResponseID: id, Attempt: 1, Partition: row.Partition, Model: r.Model, Background: r.Background},
+		Tenant: p.tenant, AcceptedAt: now, Demand: row.Demand, HasReader: p.hasReader,
+	})
 	g.Bus.Dispatch(events.Job{ResponseID: id, Attempt: 1, Partition: row.Partition, Model: r.Model, Background: r.Background})
 	return &Accepted{ID: id, Reader: reader, Initial: initial, CancelOnDisconnect: policy.cancelAtOnce}, nil
 }

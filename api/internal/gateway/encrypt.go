@@ -11,16 +11,10 @@ import (
 
 // serverKey returns the key behind encrypted_content, which every replica reads from the store.
 func (g *Gateway) serverKey(ctx context.Context) ([]byte, error) {
-	if key := g.encryptionKey.Load(); key != nil {
-		return *key, nil
-	}
-	fresh := make([]byte, 32)
-	_, _ = rand.Read(fresh) // never fails
-	key, err := g.Store.Secret(ctx, "reasoning", fresh)
+	key, err := g.encryptionKey.get(ctx, g.Store, "reasoning")
 	if err != nil {
 		return nil, fmt.Errorf("read the key for encrypted reasoning: %w", err)
 	}
-	g.encryptionKey.Store(&key)
 	return key, nil
 }
 

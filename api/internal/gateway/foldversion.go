@@ -39,11 +39,7 @@ func (g *Gateway) foldVersion(ctx context.Context) (int, error) {
 }
 
 // checkFoldVersion refuses a request that asks for something which its version of the fold would ignore.
-func checkFoldVersion(version int, r *events.Request) error {
-	rules, err := foldversion.RulesOf(version)
-	if err != nil {
-		return err
-	}
+func checkFoldVersion(rules *foldversion.Rules, r *events.Request) error {
 	var param, feature string
 	switch {
 	case r.WholeCalls && len(r.Tools) > 0 && !rules.WithholdsCalls:

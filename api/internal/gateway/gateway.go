@@ -34,7 +34,9 @@ type Gateway struct {
 
 	catalog       catalog
 	queue         queue
-	encryptionKey atomic.Pointer[[]byte]
+	encryptionKey secret
+	saltKey       secret
+	tenants       atomic.Pointer[cachedTenants]
 	fleetFold     atomic.Pointer[cachedFoldVersion]
 }
 

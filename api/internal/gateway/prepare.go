@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"respool/api/internal/request"
 	"respool/events"
@@ -13,8 +14,12 @@ import (
 // A Prepared is a call that has been checked against its history and its model.
 type Prepared struct {
 	// Prompt is what the engine will be given: the history, and then the input.
-	Prompt events.Prompt
-	tenant string
+	Prompt   events.Prompt
+	tenant   string
+	settings store.Tenant
+	// hasReader says that the client streams the response, or waits for it.
+	hasReader        bool
+	completionWindow time.Duration
 	// input is the call's own items, decrypted, with references still unresolved.
 	input []events.Item
 
@@ -34,6 +39,16 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 	}
 	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
 	p.Prompt.Request.Model = model.Name
+	p.hasReader = call.Stream || !call.Request.Background
+	p.completionWindow = call.CompletionWindow
+	p.settings, err = g.settingsOf(ctx, tenant)
+	if err != nil {
+		return nil, err
+	}
+	p.Prompt.CacheSalt, err = g.cacheSalt(ctx, tenant)
+	if err != nil {
+		return nil, err
+	}
 	if call.Encrypt {
 		p.Prompt.Request.Seal, err = g.newCipher(ctx, tenant)
 		if err != nil {

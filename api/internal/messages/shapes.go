@@ -52,4 +52,6 @@ type usage struct {
 	CacheCreation int `json:"cache_creation_input_tokens"`
 	CacheRead     int `json:"cache_read_input_tokens"`
 	OutputTokens  int `json:"output_tokens"`
+	// Tier is in message_start, and not in message_delta.
+	Tier string `json:"service_tier,omitzero"`
 }

@@ -24,7 +24,9 @@ func (s *sum) add(event *streamEvent) {
 	case "content_block_stop":
 		s.fill(&s.reply.Content[*event.Index])
 	case "message_delta":
+		tier := s.reply.Usage.Tier
 		s.reply.ending, s.reply.Usage = *event.Delta.ending, *event.Usage
+		s.reply.Usage.Tier = tier
 	}
 }
 

@@ -17,6 +17,9 @@ var stopReasons = map[dialect.Ending]string{
 	dialect.EndedByFilter: "refusal",
 }
 
+// tierNames are Anthropic's names for the tiers.
+var tierNames = map[string]string{events.TierDefault: "standard", events.TierPriority: "priority", events.TierFlex: "batch"}
+
 // A view shows items as content blocks. Items may overlap and blocks may not,
 // so an item's events wait until every earlier item is done.
 type view struct {
@@ -50,7 +53,7 @@ func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 	case p.Type == events.ResponseCreated:
 		v.send(out, streamEvent{Type: "message_start", Message: &reply{
 			ID: "msg_" + strings.TrimPrefix(p.Response.ID, "resp_"), Type: "message", Role: "assistant",
-			Model: p.Response.Model, Content: []block{},
+			Model: p.Response.Model, Content: []block{}, Usage: usage{Tier: tierNames[p.Response.ServiceTier]},
 		}})
 	case p.Type.Terminal():
 		return v.end(out, p.Response)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"respool/events"
@@ -20,6 +21,8 @@ type Call struct {
 	// WholeCalls is the whole_calls field as sent. Its default is the server's.
 	WholeCalls *bool
 	Stream     bool
+	// CompletionWindow is how long a background response may take. Zero asks for it as soon as possible.
+	CompletionWindow time.Duration
 	// Choices is how many responses to generate.
 	Choices int
 	// IncludeUsage and HideReasoning affect only how the reply is shown.
@@ -59,6 +62,8 @@ type Common struct {
 	TopP             *float64 `json:"top_p"`
 	PresencePenalty  *float64 `json:"presence_penalty"`
 	FrequencyPenalty *float64 `json:"frequency_penalty"`
+
+	ServiceTier json.RawMessage `json:"service_tier"`
 }
 
 // OpenAI is the further fields that Responses and Chat Completions share.
@@ -87,7 +92,7 @@ func (c *Checker) Call(in *Common) *Call {
 	InRange(c, "frequency_penalty", in.FrequencyPenalty, -2, 2)
 	c.Refuse("chat_template", "set it on the engine")
 	return &Call{Store: in.Store, WholeCalls: in.WholeCalls, Stream: in.Stream, Choices: 1, Request: events.Request{
-		Model: in.Model, Temperature: in.Temperature, TopP: in.TopP,
+		Model: in.Model, ServiceTier: serviceTier(in.ServiceTier), Temperature: in.Temperature, TopP: in.TopP,
 		PresencePenalty: in.PresencePenalty, FrequencyPenalty: in.FrequencyPenalty, Extras: c.extras(),
 	}}
 }

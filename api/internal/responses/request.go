@@ -23,6 +23,7 @@ type parameters struct {
 	PreviousResponseID string            `json:"previous_response_id"`
 	Conversation       json.RawMessage   `json:"conversation"`
 	Background         bool              `json:"background"`
+	BackgroundOptions  backgroundOptions `json:"background_options"`
 	Include            []string          `json:"include"`
 	MaxOutputTokens    *float64          `json:"max_output_tokens"`
 	MaxToolCalls       *float64          `json:"max_tool_calls"`
@@ -49,6 +50,7 @@ func parse(body []byte) (*request.Call, error) {
 
 	r := &call.Request
 	r.Instructions, r.PreviousResponseID, r.Background = in.Instructions, in.PreviousResponseID, in.Background
+	call.CompletionWindow = completionWindow(c, call, in.BackgroundOptions)
 	r.MaxOutputTokens = c.Budget("max_output_tokens", in.MaxOutputTokens)
 	r.MaxToolCalls = c.Budget("max_tool_calls", in.MaxToolCalls)
 	r.Logprobs = r.Logprobs || slices.Contains(in.Include, "message.output_text.logprobs")
