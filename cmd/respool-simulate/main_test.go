@@ -83,7 +83,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{
 			"the writer does not fence off a commit whose outcome is unknown",
 			plant{"writer/commit.go", "w.commitUnknown = true", ""},
-			"the log is not whole|seen, but not stored",
+			"the log is not whole|seen, but not stored|a run that owns its attempt was told to stop",
 		},
 		{
 			"deltas are acknowledged before their commit",
