@@ -77,8 +77,10 @@ type Rules struct {
 	MaxInterruptions int
 	// It also fails at this many interruptions in a row that made no progress.
 	MaxAttemptsWithoutProgress int
-	// It fails already at this many, if each broke the connection or lost the worker. Zero means no such limit.
+	// It fails already at this many, if each broke the connection. Zero means no such limit.
 	MaxCrashesWithoutProgress int
+	// Attempts that lost their worker with no progress are counted apart, up to this many. Zero means that they count as any other.
+	MaxLostWorkers int
 	// MeasuresProgressByTranscript takes for progress whatever the next attempt need not generate, and not only new events.
 	MeasuresProgressByTranscript bool
 	// ReportsAttempts says, in the message of a response that has run out of attempts, how many it had.
@@ -127,6 +129,7 @@ func version2() *Rules {
 	rules.MaxDeltasAfterStop = 64
 	rules.MaxInterruptions = 0
 	rules.MaxCrashesWithoutProgress = 3
+	rules.MaxLostWorkers = 10
 	rules.MeasuresProgressByTranscript = true
 	rules.ReportsAttempts = true
 	return rules

@@ -79,6 +79,8 @@ type Retry struct {
 	Delay time.Duration `json:"delay,omitzero"`
 	// Failures counts the attempts that were charged to the response since it last made progress.
 	Failures int `json:"failures,omitzero"`
+	// Suspected says that the latest of those may have crashed its engine. A stall has not.
+	Suspected bool `json:"suspected,omitzero"`
 	// FailedOn are the ids of the engines that have failed it since then, the latest last.
 	FailedOn []string `json:"failed_on,omitzero"`
 	// Origin is set if there is output to go on from.

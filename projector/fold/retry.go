@@ -13,8 +13,10 @@ const (
 	progressed outcome = iota
 	// noProgress is an attempt that was interrupted before it made any.
 	noProgress
-	// crashed is such an attempt that broke the connection or lost the worker. The request may be what crashes engines.
+	// crashed is such an attempt that broke the connection. The request may be what crashes engines.
 	crashed
+	// workerLost is such an attempt whose worker died or was cut off, which is rarely the request's doing.
+	workerLost
 	// handedBack is an attempt that its worker gave back with no progress, as when the engine was down or busy.
 	handedBack
 	// handedBackAfterProgress is one that its worker gave back after it made progress, as in a pause or a shutdown.
@@ -28,6 +30,8 @@ type retryPolicy struct {
 	interruptions int
 	// withoutProgress counts the interruptions since an attempt last made progress, and crashes those of them that crashed.
 	withoutProgress, crashes int
+	// lostWorkers counts the attempts whose outcome was workerLost since one last made progress.
+	lostWorkers int
 	// handBacks counts the latest attempts in a row whose outcome was handedBack.
 	handBacks int
 }
@@ -39,6 +43,7 @@ func (p retryPolicy) after(o outcome) retryPolicy {
 		p.interruptions++
 		p.withoutProgress = 0
 		p.crashes = 0
+		p.lostWorkers = 0
 		p.handBacks = 0
 	case noProgress:
 		p.interruptions++
@@ -47,11 +52,14 @@ func (p retryPolicy) after(o outcome) retryPolicy {
 	case crashed:
 		p = p.after(noProgress)
 		p.crashes++
+	case workerLost:
+		p.lostWorkers++
 	case handedBack:
 		p.handBacks++
 	case handedBackAfterProgress:
 		p.withoutProgress = 0
 		p.crashes = 0
+		p.lostWorkers = 0
 		p.handBacks = 0
 	}
 	return p
@@ -63,6 +71,9 @@ func (p retryPolicy) allowsRetry(rules *foldversion.Rules) bool {
 		return false
 	}
 	if rules.MaxCrashesWithoutProgress > 0 && p.crashes >= rules.MaxCrashesWithoutProgress && p.crashes == p.withoutProgress {
+		return false
+	}
+	if rules.MaxLostWorkers > 0 && p.lostWorkers >= rules.MaxLostWorkers {
 		return false
 	}
 	return p.withoutProgress < rules.MaxAttemptsWithoutProgress
@@ -78,7 +89,9 @@ func (f *Fold) outcome() outcome {
 		return handedBack
 	case f.madeProgress():
 		return progressed
-	case f.lostConnectionOrWorker():
+	case f.run.closed == "" && f.rules.MaxLostWorkers > 0: // a lost worker sends no close
+		return workerLost
+	case f.lostConnection():
 		return crashed
 	}
 	return noProgress
@@ -93,9 +106,9 @@ func (f *Fold) madeProgress() bool {
 	return len(f.out.items) > 0 && f.said.Size() > f.earlier.transcriptSize
 }
 
-func (f *Fold) lostConnectionOrWorker() bool {
+func (f *Fold) lostConnection() bool {
 	switch f.run.closed {
-	case "", events.CloseBroken: // a lost worker sends no close
+	case events.CloseBroken:
 		return true
 	case events.CloseEOF:
 		// If a body has no framing of its own, its end is all that shows of a broken connection.

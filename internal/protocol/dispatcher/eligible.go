@@ -16,6 +16,8 @@ const (
 	// fewWaiting is the most jobs for which an engine that is out is used all the same. With so few,
 	// its failures may be their own fault, and they should fail soon. More are spared until it is on trial.
 	fewWaiting = 16
+	// maxIsolation bounds how long a run with no output keeps others from starting, since it may hang until the engine's timeout.
+	maxIsolation = 30 * time.Second
 )
 
 func (r *requirement) metBy(m *schedule.Model) bool {
@@ -115,26 +117,20 @@ func (d *Dispatcher) mayStart(l *lane, e *engine, wouldIdle bool) bool {
 		return false
 	case l.failures > 0 && !e.Proven && !wouldIdle:
 		return false
-	case l.pool.rank != interruptedRank:
-		return true
 	}
 	return !slices.ContainsFunc(e.runs, func(r *run) bool { return d.mustStartApart(l, r) })
 }
 
-// mustStartApart keeps a response that has failed with no output, and so may be what crashes engines, apart from other
-// interrupted responses until one of the two has output. So the same crash is never charged to both of them twice.
+// mustStartApart keeps a response that may be what crashes engines apart from other interrupted
+// responses, until one of the two has output. So its crashes are charged to no other response twice.
+// After its second failure nothing else may start beside it, so that a third is its own.
 func (d *Dispatcher) mustStartApart(l *lane, r *run) bool {
-	if r.stage != schedule.Starting || !r.job.interrupted() {
+	if r.stage != schedule.Starting || !r.job.interrupted() || d.now.Sub(r.placedAt) >= maxIsolation {
 		return false
 	}
-	failures := max(l.failures, r.job.Retry.Failures)
-	return failures > 0 && d.now.Sub(r.placedAt) < isolation(failures)
-}
-
-// isolation is bounded, because a request may also hang until the engine's timeout.
-func isolation(failures int) time.Duration {
-	if failures == 1 {
-		return 2 * time.Second
+	retry := &r.job.Retry
+	if l.pool.rank == interruptedRank {
+		return l.suspected || retry.Suspected
 	}
-	return 30 * time.Second
+	return retry.Suspected && retry.Failures >= 2
 }

@@ -45,7 +45,7 @@ func TestAJobWaitsForACapableEngineAndHoldsUpNoOther(t *testing.T) {
 }
 
 func failedOn(failures int, engines ...string) option {
-	return interrupted(schedule.Retry{Failures: failures, FailedOn: engines})
+	return interrupted(schedule.Retry{Failures: failures, Suspected: failures > 0, FailedOn: engines})
 }
 
 func TestARetryPrefersAnotherEngine(t *testing.T) {
@@ -121,8 +121,17 @@ func TestAResponseThatMayCrashEnginesStartsApartFromOtherRetries(t *testing.T) {
 	f.expect("stream on a")
 	f.generate("stream", 1)
 	f.expect("suspect1 on a")
-	f.elapse(2 * time.Second) // it hangs
+	f.elapse(30 * time.Second) // it hangs
 	f.expect("suspect2 on a")
+}
+
+func TestNothingStartsBesideAResponseOnItsLastTry(t *testing.T) {
+	f := newFleet(t, 8)
+	f.create("suspect", failedOn(2, "a"))
+	f.create("fresh")
+	f.expect("suspect on a")
+	f.generate("suspect", 1)
+	f.expect("fresh on a")
 }
 
 func TestADelayIsKept(t *testing.T) {

@@ -75,6 +75,7 @@ type requirement struct {
 	needs     []events.Feature
 	origin    schedule.Origin
 	failures  int
+	suspected bool
 	failedOn  []string
 }
 
@@ -136,7 +137,8 @@ func (p *pool) accountOf(tenant string) *account {
 
 func (p *pool) laneFor(j *job) *lane {
 	wanted := requirement{
-		classRank: j.classRank(), needs: j.Demand.Needs, origin: j.Retry.Origin, failures: j.Retry.Failures, failedOn: j.Retry.FailedOn,
+		classRank: j.classRank(), needs: j.Demand.Needs, origin: j.Retry.Origin,
+		failures: j.Retry.Failures, suspected: j.Retry.Suspected, failedOn: j.Retry.FailedOn,
 	}
 	key := fmt.Sprint(wanted)
 	if i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.key == key }); i >= 0 {

@@ -35,17 +35,19 @@ func (r *response) retryAfter(last *events.Delta) *schedule.Retry {
 		Failures: failures,
 		Origin:   originOf(r.fold.Resume()),
 	}
+	if r.retry != nil && (failures > 0 || handBacks > 0) {
+		// The attempt made no progress, so what was known before it still holds.
+		next.Suspected, next.FailedOn = r.retry.Suspected, r.retry.FailedOn
+	}
 	switch {
-	case !released:
-		next.Delay = delayAfterFailures(failures)
-	case !paused:
+	case last.Kind == events.KindLost || paused:
+	case released:
 		next.Delay = delayAfterHandBacks(handBacks)
+	default:
+		next.Delay = delayAfterFailures(failures)
+		next.Suspected = failures > 0 && last.Text != events.CloseStalled
 	}
 
-	madeProgress := failures == 0 && handBacks == 0
-	if r.retry != nil && !madeProgress {
-		next.FailedOn = r.retry.FailedOn
-	}
 	engineFailed := !released || last.Reason == events.ReleasedEngineFault
 	isNew := r.engineID != "" && !slices.Contains(next.FailedOn, r.engineID)
 	if engineFailed && isNew && len(next.FailedOn) < schedule.MaxFailedOn {
