@@ -20,7 +20,7 @@ var lossReasons = map[string]string{
 	events.CloseEOF:      "The engine's stream ended with neither a finish reason nor [DONE].",
 	events.CloseBroken:   "The connection to the engine broke before any finish reason.",
 	events.CloseStalled:  "The engine fell silent before any finish reason.",
-	events.CloseReleased: "The worker gave the job back, because it was stopping or its engine was away.",
+	events.CloseReleased: "The worker gave the job back: it was stopping, it paused the run, or its engine was away, busy or at fault.",
 }
 
 // explain returns a line of the status rule as a sentence. d is the delta that made the line match.
@@ -35,6 +35,8 @@ func explain(rule fold.Rule, d *Delta) string {
 		return "respool gave it up: the output passed a limit, or is in a format that respool cannot parse."
 	case fold.RuleRefused, fold.RuleEngineError:
 		return explainFault(d)
+	case fold.RuleOverBudget:
+		return "The engine went on well past the token budget, so respool stopped it."
 	case fold.RuleLost:
 		return cmp.Or(lossReasons[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
 	case fold.RuleNoFinish:

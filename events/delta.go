@@ -113,6 +113,9 @@ type Delta struct {
 	Time int64 `json:"time,omitzero"`
 }
 
+// HasOutput reports whether the delta has text of the model's, or a fragment of a call. Token ids and logprobs alone are no output.
+func (d *Delta) HasOutput() bool { return d.Kind.IsModelOutput() && (d.Text != "" || d.Call != nil) }
+
 // A CallHead is what the engine sent beside a fragment of a call's arguments.
 // Any of it may be missing.
 type CallHead struct {

@@ -161,9 +161,12 @@ const (
 // repeatedStart is how many bytes of a segment's start must come again to count as a new beginning.
 const repeatedStart = 32
 
+// maxUnjudged is how many deltas may leave the check undecided, as whitespace does. The engine is then taken to have gone on.
+const maxUnjudged = 256
+
 // judge looks at the first new output. A nil check accepts any.
 func (c *restartCheck) judge(output []events.Delta) judgement {
-	if c == nil {
+	if c == nil || len(output) > maxUnjudged {
 		return wentOn
 	}
 	var recorder transcript.Recorder

@@ -2,35 +2,39 @@ package gpu
 
 import (
 	"context"
+	"sync"
 
 	"respool/events"
 	"respool/internal/transcript"
 )
 
-// recoveringUsage runs a generator, and makes up for a usage that does not reach the fold. If the stream breaks
-// between its finish reason and its usage, a short output is generated once more. Otherwise the prompt is counted.
-func (g generation) recoveringUsage(ctx context.Context, prompt *events.Prompt, emit func(events.Delta), generate generator) string {
+// runRecoveringUsage starts or continues an answer, and makes up for a usage that does not reach the fold. If the stream
+// breaks between its finish reason and its usage, a short output is generated once more. Otherwise the prompt is counted.
+func (g generation) runRecoveringUsage(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
 	first := withResume(prompt, nil)
+	countPrompt := sync.OnceFunc(func() { g.countPrompt(ctx, first, emit) })
+	watch := newUsageWatch(prompt.Resume, emit)
+	// The fold may end the response at a stop sequence or past the budget, long before the stream gets to its usage.
 	if len(prompt.Request.Stop) > 0 && g.kind != unknownKind {
-		// The fold may end the response at a stop sequence, long before the stream gets to its usage.
-		g.countPrompt(ctx, first, emit)
+		countPrompt()
 	}
-	watch := usageWatch{emit: emit, output: &transcript.Recorder{}}
-	if prompt.Resume != nil {
-		watch.output, watch.tokens = transcript.From(prompt.Resume.Transcript.Segments), prompt.Resume.Tokens
-	}
-	closed := generate(ctx, prompt, watch.pass)
+	closed := g.startOrContinue(ctx, prompt, func(d events.Delta) {
+		watch.pass(d)
+		if !watch.hasUsage && !watch.finished && watch.isPast(prompt.Request.MaxOutputTokens) && g.kind != unknownKind {
+			countPrompt()
+		}
+	})
 
 	// An unknown engine may end every stream without usage or [DONE].
 	broke := closed == events.CloseBroken || g.kind.endsWithDone && closed == events.CloseEOF
 	if !broke || !watch.finished || watch.hasUsage {
 		return closed
 	}
-	if watch.tokens <= shortOutput {
+	if watch.output != nil {
 		g.repeatForUsage(ctx, first, watch.output.Segments(), watch.pass)
 	}
 	if !watch.hasUsage {
-		g.countPrompt(ctx, first, emit)
+		countPrompt()
 	}
 	return closed
 }
@@ -50,10 +54,23 @@ func (g generation) countPrompt(ctx context.Context, prompt *events.Prompt, emit
 
 // A usageWatch passes deltas on, and records the output while it is short.
 type usageWatch struct {
-	emit               func(events.Delta)
-	output             *transcript.Recorder
-	tokens             int
+	emit func(events.Delta)
+	// output is nil once it is too long to be generated again.
+	output *transcript.Recorder
+	// earlierTokens are those of earlier attempts, and meter has the rest.
+	earlierTokens      int
+	meter              transcript.Meter
 	finished, hasUsage bool
+}
+
+func newUsageWatch(resume *events.Resume, emit func(events.Delta)) *usageWatch {
+	switch {
+	case resume == nil:
+		return &usageWatch{emit: emit, output: &transcript.Recorder{}}
+	case resume.Tokens <= shortOutput:
+		return &usageWatch{emit: emit, earlierTokens: resume.Tokens, output: transcript.From(resume.Transcript.Segments)}
+	}
+	return &usageWatch{emit: emit, earlierTokens: resume.Tokens}
 }
 
 func (w *usageWatch) pass(d events.Delta) {
@@ -62,12 +79,21 @@ func (w *usageWatch) pass(d events.Delta) {
 		w.finished = true
 	case d.Kind == events.KindUsage:
 		w.hasUsage = true
-	case d.Kind.IsModelOutput() && w.tokens <= shortOutput:
-		w.tokens++
-		w.output.Add(&d)
+	case d.Kind.IsModelOutput():
+		w.meter.Add(&d)
+		if w.tokens() > shortOutput {
+			w.output = nil
+		}
+		if w.output != nil {
+			w.output.Add(&d)
+		}
 	}
 	w.emit(d)
 }
+
+func (w *usageWatch) tokens() int { return w.earlierTokens + w.meter.Tokens() }
+
+func (w *usageWatch) isPast(budget *int) bool { return budget != nil && w.tokens() > *budget }
 
 // repeatForUsage emits the usage of another generation, if that has the very same output.
 func (g generation) repeatForUsage(ctx context.Context, prompt *events.Prompt, output []events.Segment, emit func(events.Delta)) {
@@ -81,7 +107,7 @@ func (g generation) repeatForUsage(ctx context.Context, prompt *events.Prompt, o
 			emit(d)
 		case d.Kind.IsModelOutput():
 			fresh, same := matcher.Match(d)
-			if !same || fresh != nil && (fresh.Text != "" || fresh.Call != nil) {
+			if !same || fresh != nil && fresh.HasOutput() {
 				abort()
 			}
 		}

@@ -29,7 +29,7 @@ type Config struct {
 	Key string
 	// Slots overrides what the engine reports.
 	Slots int
-	// Timeout is how long the engine may stay silent during a generation.
+	// Timeout is how long the engine may go without output during a generation.
 	Timeout time.Duration
 	// Parsers maps a model to its raw format. The empty name stands for the rest.
 	Parsers map[string]string

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"time"
@@ -21,7 +20,7 @@ const (
 	drainTimeout = 50 * time.Millisecond
 )
 
-var errStalled = errors.New("the engine is silent")
+var errStalled = errors.New("the engine makes no progress")
 
 // Generate runs one attempt, emits its raw deltas, and returns how it closed,
 // as one of the events.Close constants. Ending ctx frees the engine's slot.
@@ -46,7 +45,7 @@ func (e *Engine) Generate(
 	if prompt.Resume != nil && prompt.Resume.Transcript == nil {
 		return g.continueFirstVersion(ctx, prompt, emit)
 	}
-	return g.recoveringUsage(ctx, prompt, emit, g.startOrContinue)
+	return g.runRecoveringUsage(ctx, prompt, emit)
 }
 
 // A generation is what the requests of one call of Generate share. Truncation and
@@ -85,7 +84,7 @@ func (g generation) run(ctx context.Context, prompt *events.Prompt, emit func(ev
 // A planner makes a request, for which it may ask the engine questions.
 type planner func(context.Context) (plan, error)
 
-// send makes one request, and gives up on an engine that falls silent.
+// send makes one request, and gives up on an engine that makes no progress.
 func (g generation) send(ctx context.Context, makePlan planner, emit func(events.Delta)) string {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -101,6 +100,7 @@ func (g generation) send(ctx context.Context, makePlan planner, emit func(events
 }
 
 func (g generation) request(ctx context.Context, makePlan planner, stallTimer *time.Timer, emit func(events.Delta)) string {
+	deadline := time.Now().Add(g.engine.config.Timeout)
 	plan, err := makePlan(ctx)
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
@@ -110,30 +110,14 @@ func (g generation) request(ctx context.Context, makePlan planner, stallTimer *t
 		return g.closeUnanswered(ctx, err, emit)
 	}
 	defer reply.Body.Close()
+	stallTimer.Stop()
+	body := &stallReader{body: reply.Body, timer: stallTimer, timeout: g.engine.config.Timeout, deadline: deadline}
 	if plan.raw != nil {
+		started := time.Now()
 		emit(events.Delta{Kind: events.KindRaw, Raw: plan.raw})
+		body.extend(time.Since(started))
 	}
-	return readReply(&stallReader{body: reply.Body, timer: stallTimer, timeout: g.engine.config.Timeout}, g.pace, emit)
-}
-
-// readReply emits the deltas of a reply's body, and returns how it closed.
-func readReply(body *stallReader, pace func() time.Duration, emit func(events.Delta)) string {
-	paced := &pacedReader{body: body, interval: pace}
-	closed := chatstream.Read(paced, func(d events.Delta) {
-		body.noteDelta()
-		paced.noteDelta()
-		if d.Kind == events.KindFinish || d.Problem != nil {
-			// Only usage and [DONE] can follow.
-			body.shorten(usageTimeout)
-			paced.stopPacing()
-		}
-		emit(d)
-	})
-	if closed == events.CloseDone {
-		body.shorten(drainTimeout)
-		_, _ = io.CopyN(io.Discard, body, 1024)
-	}
-	return closed
+	return readReply(body, g.pace, emit)
 }
 
 // closeUnanswered returns how a request that got no stream closed, and emits the

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"respool/events"
 )
 
 func TestReadPacing(t *testing.T) {
@@ -52,51 +50,6 @@ func TestReadPacing(t *testing.T) {
 				started := time.Now()
 				_, err = paced.Read(make([]byte, c.room))
 				require.NoError(t, err)
-				require.Equal(t, c.want, time.Since(started))
-			})
-		})
-	}
-}
-
-// The scripted engine sends its events a second apart, on a virtual clock, and then stays silent.
-func TestWhenAReplyEnds(t *testing.T) {
-	const (
-		heartbeat = ": ping\n\n"
-		token     = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
-		finish    = `data: {"choices":[{"finish_reason":"stop"}]}` + "\n\n"
-		done      = "data: [DONE]\n\n"
-		timeout   = time.Minute
-	)
-	for name, c := range map[string]struct {
-		events []string
-		// pace is the interval between reads, and emitting is how long each delta's consumer blocks.
-		pace, emitting time.Duration
-		want           time.Duration
-	}{
-		"heartbeats count during the prefill":  {events: []string{heartbeat, heartbeat, heartbeat}, want: 3*time.Second + timeout},
-		"heartbeats do not count after it":     {events: []string{token, heartbeat, heartbeat}, want: time.Second + timeout},
-		"each delta starts the timeout again":  {events: []string{token, heartbeat, token}, want: 3*time.Second + timeout},
-		"a slow consumer is not silence":       {events: []string{token}, emitting: time.Hour, want: time.Second + time.Hour + timeout},
-		"pacing is not silence":                {events: []string{token, token}, pace: time.Hour, want: 2*time.Second + time.Hour + timeout},
-		"after a finish, a short unpaced wait": {events: []string{token, finish}, pace: time.Hour, want: 2*time.Second + usageTimeout},
-		"after [DONE], a shorter one":          {events: []string{token, done}, pace: time.Hour, want: 2*time.Second + drainTimeout},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				body, engine := io.Pipe()
-				go func() {
-					for _, event := range c.events {
-						time.Sleep(time.Second)
-						_, _ = io.WriteString(engine, event) // a reader that left early fails the test below
-					}
-				}()
-				started := time.Now()
-				timer := time.AfterFunc(timeout, func() { engine.CloseWithError(errStalled) })
-				readReply(
-					&stallReader{body: body, timer: timer, timeout: timeout},
-					func() time.Duration { return c.pace },
-					func(events.Delta) { time.Sleep(c.emitting) },
-				)
 				require.Equal(t, c.want, time.Since(started))
 			})
 		})

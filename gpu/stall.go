@@ -5,41 +5,49 @@ import (
 	"time"
 )
 
-// A stallReader lets a timer fire when the engine has been silent for too long.
-// The timer runs only during a read, because the time between reads may be spent
-// on pacing or on waiting for the projector.
-//
-// Before the first delta any byte ends a silence, since engines send heartbeats
-// during a long prefill. After it only another delta does.
+// A stallReader ends a reply that has made no progress for too long, however many bytes it sends meanwhile.
+// Its timer runs only during a read, and breaks that read off.
 type stallReader struct {
 	body    io.Reader
 	timer   *time.Timer
 	timeout time.Duration
-
-	sawDelta bool
-	// silent is the time spent in reads since the last delta.
-	silent time.Duration
+	// deadline is when the reply has stalled. It is zero from some progress until the next
+	// read, because the time between is spent on pacing or on waiting for the projector.
+	deadline time.Time
+	// stalled is set once a read has been refused.
+	stalled bool
 }
 
 func (r *stallReader) Read(p []byte) (int, error) {
-	started := time.Now()
-	r.timer.Reset(r.timeout - r.silent)
-	n, err := r.body.Read(p)
-	r.timer.Stop()
-	if r.sawDelta {
-		r.silent += time.Since(started)
+	if r.deadline.IsZero() {
+		r.deadline = time.Now().Add(r.timeout)
 	}
-	return n, err
+	left := time.Until(r.deadline)
+	// The timer alone would not do: in a flood of chunks, no read waits long enough for it to fire.
+	if left <= 0 || r.stalled {
+		r.stalled = true
+		return 0, errStalled
+	}
+	r.timer.Reset(left)
+	defer r.timer.Stop()
+	return r.body.Read(p)
 }
 
-// noteDelta ends the current silence.
-func (r *stallReader) noteDelta() {
-	r.sawDelta = true
-	r.silent = 0
-}
+// noteProgress starts the timeout again.
+func (r *stallReader) noteProgress() { r.deadline = time.Time{} }
 
-// shorten lowers the timeout to limit, and starts the silence again.
+// shorten lowers the timeout to limit, and starts it again.
 func (r *stallReader) shorten(limit time.Duration) {
 	r.timeout = min(r.timeout, limit)
-	r.silent = 0
+	r.noteProgress()
 }
+
+// extend leaves time that was not the engine's out of the timeout.
+func (r *stallReader) extend(waited time.Duration) {
+	if !r.deadline.IsZero() {
+		r.deadline = r.deadline.Add(waited)
+	}
+}
+
+// giveUp makes every later read fail.
+func (r *stallReader) giveUp() { r.stalled = true }

@@ -4,7 +4,11 @@ import (
 	"context"
 
 	"respool/events"
+	"respool/internal/transcript"
 )
+
+// maxTrialTokens is how much output a request may have and stay undecided.
+const maxTrialTokens = 1 << 18
 
 // A trialVerdict says what becomes of a request whose deltas have been buffered so far.
 type trialVerdict int
@@ -20,7 +24,8 @@ const (
 type trialJudge func(events.Delta) trialVerdict
 
 // runTrial makes a request that another may have to replace. It emits nothing until
-// the judge keeps the request, and breaks off one that the judge discards.
+// the judge keeps the request, and breaks off one that the judge discards. A request that
+// seems never to end is kept, since only the fold can end it, by the budget or by its limits.
 func runTrial(
 	ctx context.Context, generate generator, prompt *events.Prompt, judge trialJudge, emit func(events.Delta),
 ) (closed string, kept bool) {
@@ -35,6 +40,7 @@ func runTrial(
 	}
 
 	verdict := undecided
+	var meter transcript.Meter
 	closed = generate(ctx, prompt, func(d events.Delta) {
 		switch verdict {
 		case keep:
@@ -42,7 +48,11 @@ func runTrial(
 		case discard:
 		case undecided:
 			buffered = append(buffered, d)
+			meter.Add(&d)
 			verdict = judge(d)
+			if verdict == undecided && (meter.Overran(prompt.Request.MaxOutputTokens) || meter.Tokens() > maxTrialTokens) {
+				verdict = keep
+			}
 			if verdict == keep {
 				flush()
 			}

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -84,4 +85,18 @@ func TestAnEngineAppliesStopSequencesOnlyToAnAnswer(t *testing.T) {
 			require.Len(t, engine.requests(chatRoute), c.tries)
 		})
 	}
+}
+
+// Only the fold can end such a request, so its output must get there.
+func TestAnUndecidedRequestIsKeptOnceItOverrunsTheBudget(t *testing.T) {
+	emitted := 0
+	endlessThought := func(_ context.Context, _ *events.Prompt, emit func(events.Delta)) string {
+		for range 100 {
+			emit(events.Delta{Kind: events.KindReasoning, Text: "hmm, "})
+		}
+		require.Equal(t, 100, emitted)
+		return events.CloseBroken
+	}
+	_, kept := runTrial(t.Context(), endlessThought, promptOf(t, `"max_output_tokens":10`), keepingCalls(), func(events.Delta) { emitted++ })
+	require.True(t, kept)
 }

@@ -32,7 +32,7 @@ type checkEngineCommand struct {
 	MaxCuts       int           `env:"-" default:"64" help:"The most budgets, or breaks of the stream, that one check tries."`
 	MaxTokens     int           `env:"-" default:"256" help:"The budget of a reply that should end by itself. Raise it for a model that always thinks."`
 	TimeLimit     time.Duration `env:"-" default:"15m" help:"How long the whole battery may take. Checks that it cuts off are untested."`
-	EngineTimeout time.Duration `default:"2m" help:"How long the engine may stay silent during a generation."`
+	EngineTimeout time.Duration `default:"2m" help:"How long the engine may go without output during a generation."`
 	JSON          bool          `help:"Print JSON."`
 }
 

@@ -43,6 +43,8 @@ type Rules struct {
 	KnowsMoreFinishReasons bool
 	// DistrustsCallsAtBudget takes a spent budget for a cut if the engine parsed calls, whatever its finish reason.
 	DistrustsCallsAtBudget bool
+	// EnforcesBudget ends a response whose engine goes on well past max_output_tokens.
+	EnforcesBudget bool
 	// EnforcesToolChoice drops a call that tool_choice forbids, and fails a response that has no other call.
 	EnforcesToolChoice bool
 	// RequiresObjectArguments fails a response with a call whose arguments are JSON, but not an object.
@@ -116,6 +118,7 @@ func version2() *Rules {
 	rules.JSON.ToolSearch = true
 	rules.KnowsMoreFinishReasons = true
 	rules.DistrustsCallsAtBudget = true
+	rules.EnforcesBudget = true
 	rules.EnforcesToolChoice = true
 	rules.RequiresObjectArguments = true
 	rules.ChecksSchemas = true

@@ -40,7 +40,7 @@ func (m *Matcher) Match(d events.Delta) (fresh *events.Delta, same bool) {
 	if m.CaughtUp() {
 		return m.withRecordedID(d), true
 	}
-	if !hasOutput(&d) {
+	if !d.HasOutput() {
 		return nil, true
 	}
 	if m.current != nil && !m.current.isContinuedBy(&d) {

@@ -1,5 +1,5 @@
-// Package transcript records what a model has generated, and recognises it when
-// it is generated again. Both ignore how the engine cuts its output into deltas.
+// Package transcript records what a model has generated, estimates its tokens, and recognises
+// it when it is generated again. Recording and recognising ignore how the engine cuts its output into deltas.
 package transcript
 
 import (
@@ -28,7 +28,7 @@ type segment struct {
 // Add records a delta. It ignores one that is not the model's output.
 func (r *Recorder) Add(d *events.Delta) {
 	r.ids = append(r.ids, d.TokenIDs...)
-	if !hasOutput(d) {
+	if !d.HasOutput() {
 		return
 	}
 	r.idsWithText = len(r.ids)
@@ -45,10 +45,6 @@ func (r *Recorder) Add(d *events.Delta) {
 func (r *Recorder) Size() int { return r.size }
 
 func (s *segment) size() int { return s.text.Len() + len(s.call.Name) }
-
-func hasOutput(d *events.Delta) bool {
-	return d.Kind.IsModelOutput() && (d.Text != "" || d.Call != nil)
-}
 
 // isContinuedBy reports whether a delta belongs to the segment. Engines tell calls apart by their index, or else by their id.
 func (s *segment) isContinuedBy(d *events.Delta) bool {

@@ -34,7 +34,7 @@ type run struct {
 }
 
 func (r *run) count(d *events.Delta) {
-	if d.Text != "" || d.Call != nil {
+	if d.HasOutput() {
 		r.deltas++
 	}
 }
@@ -86,6 +86,9 @@ func (f *Fold) HandBacks() int { return f.earlier.retries.handBacks }
 // endAttempt ends the current attempt, and the response too unless it is tried again.
 func (f *Fold) endAttempt() {
 	usage := f.usage()
+	if f.run.OverBudget {
+		usage = f.withMeteredTokens(usage)
+	}
 	f.run.WarmUp = f.warmsUp()
 	if f.run.WarmUp && usage != nil {
 		usage = &events.Usage{InputTokens: usage.InputTokens, InputDetails: usage.InputDetails, TotalTokens: usage.InputTokens}
@@ -144,6 +147,7 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 	case outcome == noProgress || outcome == crashed:
 		next.resume = withOneMoreTry(next.resume)
 	}
+	f.meter.Rewind()
 	f.earlier = next
 	f.run = run{}
 	f.state = State{Attempt: f.state.Attempt + 1}

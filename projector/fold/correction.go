@@ -29,7 +29,7 @@ func (f *Fold) Correction() Correction {
 	called := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindCall })
 	claimsCall := e.claimsCall()
 	switch {
-	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || e.Stopped || rule == RuleLost:
+	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || e.Stopped || e.OverBudget || rule == RuleLost:
 	case len(e.Finishes) == 0:
 		return FinishMissing
 	case rule == RuleBudgetSpent || rule == RuleShortCall:

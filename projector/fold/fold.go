@@ -35,6 +35,8 @@ type Fold struct {
 	promptTokens int
 	// said is the output so far, for a further attempt to go on from.
 	said transcript.Recorder
+	// meter estimates the tokens of that output.
+	meter transcript.Meter
 	// runOn is the text of the deltas that share the next one's event.
 	runOn []byte
 
@@ -115,6 +117,7 @@ func (f *Fold) resetBuffers() {
 	f.calls = &calls{out: f.out, rules: f.rules, request: f.request}
 	f.raw = nil
 	f.said = transcript.Recorder{}
+	f.meter = transcript.Meter{}
 }
 
 // State reports where the response stands.
@@ -173,11 +176,16 @@ func (f *Fold) abandon(reason string) {
 func (f *Fold) warmsUp() bool { return f.rules.WarmsUp && f.request.WarmUp }
 
 func (f *Fold) applyToRun(d *events.Delta) {
-	if f.warmsUp() && d.Kind.IsModelOutput() {
-		return
-	}
 	if f.Stopped() {
 		f.applyAfterStop(d)
+		return
+	}
+	if f.isPastBudget(d) {
+		f.cutAtBudget(d.Kind)
+		return
+	}
+	f.meter.Add(d)
+	if f.warmsUp() && d.Kind.IsModelOutput() {
 		return
 	}
 	if f.rules.ContinuesAnyOutput {

@@ -24,6 +24,8 @@ type Evidence struct {
 	Done         bool
 	StrictFinish bool
 	BudgetSpent  bool
+	// OverBudget: the engine went on so far past the budget that the fold stopped it.
+	OverBudget bool
 	// ShortCall: the arguments of a call that is still open stop short.
 	ShortCall bool
 	// EngineParsedCalls: the engine sent a call, or said that it had. Its parser may have dropped or mended a cut one.
@@ -54,6 +56,7 @@ const (
 	RuleAbandoned     Rule = "abandoned"
 	RuleRefused       Rule = "refused"
 	RuleEngineError   Rule = "engine_error"
+	RuleOverBudget    Rule = "over_budget"
 	RuleLost          Rule = "lost"
 	RuleNoFinish      Rule = "no_finish"
 	RuleWarmUp        Rule = "warm_up"
@@ -98,6 +101,10 @@ func Decide(e Evidence) Verdict {
 		return interrupted(RuleEngineError)
 	case e.Stopped:
 		// The answer ended before the stream did, so how the stream ended does not matter.
+	case e.OverBudget && e.WarmUp:
+		return Verdict{Rule: RuleWarmUp, Status: events.Completed}
+	case e.OverBudget:
+		return incomplete(RuleOverBudget, events.ReasonMaxOutputTokens)
 	case silent && !e.Done:
 		return interrupted(RuleLost)
 	case silent && e.StrictFinish:

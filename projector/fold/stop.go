@@ -90,7 +90,7 @@ func (f *Fold) Stopped() bool { return f.text.stopSequence() != "" }
 // the engine's usage, because nothing else says how many tokens the input had.
 func (f *Fold) applyAfterStop(d *events.Delta) {
 	switch {
-	case d.Kind.IsModelOutput() && (d.Text != "" || d.Call != nil):
+	case d.HasOutput():
 		f.run.deltasAfterStop++
 		if f.run.deltasAfterStop >= f.rules.MaxDeltasAfterStop {
 			f.endAttempt()

@@ -86,7 +86,7 @@ func (p *ProjectorRole) workerTimeout() time.Duration {
 type WorkerRole struct {
 	Engine           []string      `placeholder:"URL" help:"An OpenAI-compatible engine, with or without /v1. Repeatable."`
 	EngineKey        string        `placeholder:"KEY" help:"The bearer token that the engines want."`
-	EngineTimeout    time.Duration `default:"10m" help:"How long an engine may stay silent during a generation."`
+	EngineTimeout    time.Duration `default:"10m" help:"How long an engine may go without output during a generation."`
 	Model            string        `placeholder:"FILE_OR_HUB_NAME" help:"Launch llama-server for this model. With neither this nor --engine: ${default_model}."`
 	Context          int           `placeholder:"TOKENS" help:"Context of each slot of the launched llama-server (the model's own, up to 8192)."`
 	LlamaServer      string        `placeholder:"FILE" help:"The llama-server to launch (the one on PATH, else conda-forge's)."`
