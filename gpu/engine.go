@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -35,6 +36,9 @@ type Config struct {
 	Parsers map[string]string
 	// Aliases maps the engine's name for a model to those that it is served under instead.
 	Aliases map[string][]string
+	// NoSharedCache is for an engine that cannot keep tenants apart in its prompt cache. It
+	// turns that cache off if a request can, and reports no cached tokens.
+	NoSharedCache bool
 }
 
 // An Engine is safe for concurrent use.
@@ -91,7 +95,7 @@ func (e *Engine) format(model events.Model) string {
 
 // open sends a POST, or a GET if body is nil. The path may have a query. A status other than 200 comes
 // back as a *chatstream.StatusError.
-func (e *Engine) open(ctx context.Context, path string, body []byte) (*http.Response, error) {
+func (e *Engine) open(ctx context.Context, path string, body []byte, header http.Header) (*http.Response, error) {
 	method := http.MethodPost
 	if body == nil {
 		method = http.MethodGet
@@ -104,6 +108,7 @@ func (e *Engine) open(ctx context.Context, path string, body []byte) (*http.Resp
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, header)
 	request.Header.Set("Content-Type", "application/json")
 	if e.config.Key != "" {
 		request.Header.Set("Authorization", "Bearer "+e.config.Key)
@@ -129,7 +134,7 @@ func (e *Engine) call(ctx context.Context, path string, body []byte, reply any) 
 
 // callForHeader is call, and also returns the reply's header.
 func (e *Engine) callForHeader(ctx context.Context, path string, body []byte, reply any) (http.Header, error) {
-	response, err := e.open(ctx, path, body)
+	response, err := e.open(ctx, path, body, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,7 @@ func (e *Engine) Generate(
 		return events.CloseEOF
 	}
 	g := e.newGeneration(model, pace)
+	emit = g.hidingSharedCache(prompt, emit)
 	if prompt.Resume != nil && prompt.Resume.Transcript == nil {
 		return g.continueFirstVersion(ctx, prompt, emit)
 	}
@@ -105,7 +106,7 @@ func (g generation) request(ctx context.Context, makePlan planner, stallTimer *t
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
 	}
-	reply, err := g.engine.open(ctx, plan.path, plan.body)
+	reply, err := g.engine.open(ctx, plan.path, plan.body, plan.header)
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
 	}

@@ -75,7 +75,7 @@ func TestAThoughtToContinueStaysTheLastMessage(t *testing.T) {
 }
 
 func TestALongerHistoryStartsWithTheSamePrompt(t *testing.T) {
-	g := generation{kind: unknownKind, format: shortIDFormat}
+	g := generation{engine: &Engine{}, kind: unknownKind, format: shortIDFormat}
 	items := []events.Item{said(events.System, "rules")}
 	earlier := ""
 	for turn := range 4 {
@@ -99,7 +99,7 @@ func TestShortCallIDsAreDistinctAndPaired(t *testing.T) {
 		}
 	}
 	var calls, results []string
-	for _, m := range (generation{kind: unknownKind, format: shortIDFormat}).newChatRequest(&events.Prompt{Items: items}).Messages {
+	for _, m := range (generation{engine: &Engine{}, kind: unknownKind, format: shortIDFormat}).newChatRequest(&events.Prompt{Items: items}).Messages {
 		for _, call := range m.Calls {
 			require.Regexp(t, "^[A-Za-z0-9]{9}$", call.ID)
 			require.NotContains(t, calls, call.ID)

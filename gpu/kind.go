@@ -55,6 +55,7 @@ type kind struct {
 	slots int
 
 	busy      busyFacts
+	cache     cacheFacts
 	thinking  thinkingFacts
 	history   historyFacts
 	raw       rawFacts
@@ -85,6 +86,16 @@ type busyFacts struct {
 	message string
 	// statusRoute is set if other faults have that message too. It reports num_running.
 	statusRoute string
+}
+
+// cacheFacts say how tenants can be kept apart in an engine's prompt cache.
+type cacheFacts struct {
+	// takesSaltField is set if its chat and completions routes share a cache only among requests with the same cache_salt.
+	takesSaltField bool
+	// saltHeader names a header that has the same effect.
+	saltHeader string
+	// hasPromptSwitch is set if cache_prompt:false keeps a request from using the cache.
+	hasPromptSwitch bool
 }
 
 // thinkingFacts say how an engine is told whether, and how hard, to think.
@@ -133,6 +144,8 @@ type tokenizerFacts struct {
 	takesOnlyText bool
 	// refusesGenerationFlag is set if add_generation_prompt fails a request to /tokenize.
 	refusesGenerationFlag bool
+	// showsChatPrompt is set if /tokenize returns the ids of a chat request's prompt, and /detokenize their text.
+	showsChatPrompt bool
 	// streamsIDs is set if its chat stream has token ids on request, and its completions route takes them back.
 	streamsIDs bool
 }

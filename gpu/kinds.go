@@ -52,16 +52,17 @@ var llamaCppKind = &kind{
 		dry_multiplier dry_base dry_allowed_length dry_penalty_last_n xtc_probability xtc_threshold
 		dynatemp_range dynatemp_exponent mirostat mirostat_tau mirostat_eta samplers grammar`),
 	renamedExtras:      map[string]string{"repetition_penalty": "repeat_penalty"},
-	takesSeed:          true,      // ran
-	leastTopLogprobs:   1,         // ran
-	ignoresCallName:    true,      // ran
-	ignoresJSONObject:  true,      // ran
-	endsWithDone:       true,      // ran
-	healthRoute:        "/health", // ran
-	reportRoute:        "/props",  // ran
-	reportsPerModel:    true,      // ran: with --models-dir
-	enforcesSchema:     true,      // ran
-	formatForbidsCalls: true,      // ran
+	takesSeed:          true,                              // ran
+	leastTopLogprobs:   1,                                 // ran
+	ignoresCallName:    true,                              // ran
+	ignoresJSONObject:  true,                              // ran
+	endsWithDone:       true,                              // ran
+	healthRoute:        "/health",                         // ran
+	reportRoute:        "/props",                          // ran
+	reportsPerModel:    true,                              // ran: with --models-dir
+	enforcesSchema:     true,                              // ran
+	formatForbidsCalls: true,                              // ran
+	cache:              cacheFacts{hasPromptSwitch: true}, // ran
 	history: historyFacts{ // ran
 		needsObjectArguments: true, prefills: true, prefillsAfterTemplate: true, addsNewlineToThought: true,
 	},
@@ -88,6 +89,7 @@ var vLLMKind = &kind{
 	takesSeed:                 true,                                   // read
 	endsWithDone:              true,                                   // ran
 	healthRoute:               "/health",                              // ran
+	cache:                     cacheFacts{takesSaltField: true},       // ran
 	thinking:                  thinkingFacts{refusesEffortNone: true}, // read: its Harmony renderer does
 	history: historyFacts{ // read
 		needsObjectArguments: true, readsReasoningField: true, needsContinueFlag: true,
@@ -97,7 +99,7 @@ var vLLMKind = &kind{
 		choiceNoneKeepsTools: true,                                                                           // ran
 		alwaysParses:         []string{"harmony"},                                                            // read
 	},
-	tokenizer: tokenizerFacts{streamsIDs: true}, // ran
+	tokenizer: tokenizerFacts{showsChatPrompt: true, streamsIDs: true}, // ran
 }
 
 var sgLangKind = &kind{
@@ -107,21 +109,22 @@ var sgLangKind = &kind{
 	extras: strings.Fields(samplingExtras + `ignore_eos repetition_penalty min_tokens stop_token_ids
 		cache_salt regex ebnf`),
 	renamedExtras:             toRepetitionPenalty,
-	takesSeed:                 true,          // read
-	endsWithDone:              true,          // ran
-	enforcesSchema:            true,          // read
-	forcesOnlyStrictArguments: true,          // ran
-	formatForbidsCalls:        true,          // read: it does with some parsers and tools
-	refusesLargeBudget:        true,          // ran
-	reportRoute:               "/model_info", // read
-	healthRoute:               "/ready",      // read: its /health generates a token
+	takesSeed:                 true,                             // read
+	endsWithDone:              true,                             // ran
+	enforcesSchema:            true,                             // read
+	forcesOnlyStrictArguments: true,                             // ran
+	formatForbidsCalls:        true,                             // read: it does with some parsers and tools
+	refusesLargeBudget:        true,                             // ran
+	reportRoute:               "/model_info",                    // read
+	healthRoute:               "/ready",                         // read: its /health generates a token
+	cache:                     cacheFacts{takesSaltField: true}, // ran
 	history: historyFacts{ // read
 		needsObjectArguments: true, prefills: true, needsContinueFlag: true,
 	},
 	raw: rawFacts{ // read
 		switches: parserSwitches{SeparateReasoning: new(false), SkipSpecialTokens: new(false)},
 	},
-	tokenizer: tokenizerFacts{routePrefix: "/v1", refusesGenerationFlag: true}, // ran
+	tokenizer: tokenizerFacts{routePrefix: "/v1", refusesGenerationFlag: true, showsChatPrompt: true}, // ran
 }
 
 var ollamaKind = &kind{
@@ -200,6 +203,7 @@ var mlxVLMKind = &kind{
 	budgetIfNone:       mlxBudget,                                                // read: its default is 2048
 	endsWithDone:       true,                                                     // ran
 	healthRoute:        "/health",                                                // read
+	cache:              cacheFacts{saltHeader: "X-APC-Tenant"},                   // read
 	thinking:           thinkingFacts{ignoresKwargs: true, hasSwitchField: true}, // read
 }
 

@@ -15,6 +15,8 @@ import (
 type plan struct {
 	path string
 	body []byte
+	// header has any headers that only this request needs.
+	header http.Header
 	// raw is set if the text that comes back is in a raw format.
 	raw *events.Raw
 }
@@ -39,8 +41,22 @@ func (g generation) plan(ctx context.Context, prompt *events.Prompt) (plan, erro
 	}
 	if !prompt.Request.Constrained() {
 		chat.askForRaw(g.format)
+		g.lookForOpenThought(ctx, prompt, raw)
 	}
 	return g.planChat(prompt, chat, raw), nil
+}
+
+// lookForOpenThought corrects a guess at where raw text starts, if the engine shows that its template opens a thought.
+func (g generation) lookForOpenThought(ctx context.Context, prompt *events.Prompt, raw *events.Raw) {
+	// A parser that goes on from earlier text needs no start.
+	isKnown := raw.Continued || prompt.Resume != nil || raw.InThought && !raw.Unsure
+	if isKnown || !g.kind.tokenizer.showsChatPrompt || !chatstream.ThoughtStartVaries(g.format) {
+		return
+	}
+	shown, err := g.show(ctx, prompt)
+	if err == nil && rawformat.StartAfter(g.format, shown.text) == rawformat.StartThought {
+		raw.InThought, raw.Unsure = true, false
+	}
 }
 
 // wantsRaw reports whether respool, and not the engine, is to parse the model's text.
@@ -64,7 +80,7 @@ func (g generation) wantsRaw(prompt *events.Prompt, chat *chatRequest) bool {
 func (g generation) planChat(prompt *events.Prompt, chat *chatRequest, raw *events.Raw) plan {
 	chat.addResume(prompt)
 	chat.ReturnTokenIDs = g.kind.tokenizer.streamsIDs && rulesOf(prompt).ContinuesAnyOutput
-	return plan{path: "/v1/chat/completions", body: chat.encode(), raw: raw}
+	return plan{path: "/v1/chat/completions", body: chat.encode(), header: g.cacheHeader(prompt), raw: raw}
 }
 
 // addResume prefills the text that the prompt resumes from, if it has any.

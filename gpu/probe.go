@@ -22,6 +22,8 @@ const (
 type Offer struct {
 	Models []events.Model
 	Slots  int
+	// SharesCache says that the engine takes no salt, so that all tenants share any prompt cache that it has.
+	SharesCache bool
 }
 
 // Probe asks the engine what it serves. An error means that it should be given
@@ -62,7 +64,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 		// Until a model is loaded its slots are unknown, and one is enough to have it loaded.
 		slots = max(slots, 1)
 	}
-	return Offer{Models: models, Slots: cmp.Or(e.config.Slots, slots, kind.slots, defaultSlots)}, nil
+	return Offer{Models: models, Slots: cmp.Or(e.config.Slots, slots, kind.slots, defaultSlots), SharesCache: !kind.cache.salts()}, nil
 }
 
 // describe returns the model with what its kind and its engine's report say of it.

@@ -117,6 +117,7 @@ func (g generation) newChatRequest(prompt *events.Prompt) *chatRequest {
 		c.Logprobs, c.TopLogprobs = true, new(max(r.TopLogprobs, g.kind.leastTopLogprobs))
 	}
 	c.setExtras(r)
+	g.setCacheFields(c, prompt)
 	if !g.variant.withoutSeed {
 		c.setSeed(prompt)
 	}
@@ -194,10 +195,14 @@ func (c *chatRequest) setSeed(prompt *events.Prompt) {
 	if !c.kind.takesSeed || greedy || prompt.Seed == 0 || c.extras["seed"] != nil {
 		return
 	}
+	c.setExtra("seed", events.JSON(prompt.Seed))
+}
+
+func (c *chatRequest) setExtra(name string, value json.RawMessage) {
 	if c.extras == nil {
 		c.extras = map[string]json.RawMessage{}
 	}
-	c.extras["seed"] = events.JSON(prompt.Seed)
+	c.extras[name] = value
 }
 
 // setTools offers only what may be called, so that tool_choice "none" and

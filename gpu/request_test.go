@@ -130,3 +130,14 @@ func TestDiscoverReadsAScriptedNvidiaSMI(t *testing.T) {
 		{Index: 1, UUID: "GPU-bb", Name: "NVIDIA GB10"},
 	}, gpus)
 }
+
+func TestAShownPromptSaysWhetherAThoughtIsOpen(t *testing.T) {
+	for shown, inThought := range map[string]bool{`assistant\n<think>\n`: true, `assistant\n<think>\n\n</think>\n\n`: false} {
+		engine := newScriptedEngine(t, Config{Parsers: map[string]string{"": "qwen3-coder"}}, routes{
+			"/tokenize": always(`{"tokens":[1,2]}`), "/detokenize": always(`{"prompt":"` + shown + `"}`),
+		})
+		plan, err := engine.newGeneration(events.Model{Name: "m", Engine: vLLM}, nil).plan(t.Context(), promptOf(t, ""))
+		require.NoError(t, err)
+		require.Equal(t, &events.Raw{Format: "qwen3-coder", InThought: inThought}, plan.raw, shown)
+	}
+}

@@ -52,6 +52,9 @@ func GuessRaw(format string, prompt *events.Prompt) events.Raw {
 	return events.Raw{Format: format, InThought: inThought, Unsure: unsure}
 }
 
+// ThoughtStartVaries reports whether only some of a format's chat templates end the prompt inside a thought.
+func ThoughtStartVaries(format string) bool { return thinkingByFormat[format].varies }
+
 // Effort returns the reasoning effort to ask of the engine, or "" for none in particular.
 // An effort that the client only implied is dropped for a model that may think
 // whatever it is asked, since its thought would then be parsed as the answer.

@@ -96,6 +96,7 @@ type WorkerRole struct {
 	Parser           []string      `placeholder:"[MODEL=]FORMAT" help:"Also parse text as a raw format: ${formats}. Repeatable."`
 	Concurrency      int           `placeholder:"N" help:"Slots per engine (what it reports, else 64; 4 for --model)."`
 	InteractiveSlots int           `placeholder:"N" help:"Slots per engine that background responses leave free."`
+	NoSharedCache    bool          `help:"Where tenants would share a prompt cache, hide its hits, and turn it off if possible."`
 	StrictFinish     bool          `help:"Treat a stream that ends with no finish reason as interrupted."`
 }
 

@@ -22,7 +22,7 @@ func (p *process) outsideEngines() (engines []*gpu.Engine, err error) {
 	if role == nil {
 		return nil, nil
 	}
-	p.engineConfig = gpu.Config{Slots: role.Concurrency, Timeout: role.EngineTimeout}
+	p.engineConfig = gpu.Config{Slots: role.Concurrency, Timeout: role.EngineTimeout, NoSharedCache: role.NoSharedCache}
 	p.engineConfig.Parsers, err = role.parsers()
 	if err != nil {
 		return nil, err

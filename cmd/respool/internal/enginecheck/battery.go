@@ -45,6 +45,7 @@ var checks = []check{
 	{"flags/tool-parser", (*battery).checkToolParser},
 	{"flags/reasoning-parser", (*battery).checkReasoningParser},
 	{"flags/cached-tokens", (*battery).checkCachedTokens},
+	{"cache/tenants", (*battery).checkTenantsApart},
 	{"usage/reported", (*battery).checkUsage},
 	{"usage/counted", (*battery).checkCount},
 	{"stop/sequence", (*battery).checkStopSequence},
@@ -68,6 +69,9 @@ var checks = []check{
 
 // A battery is the state that the checks share. They run one at a time.
 type battery struct {
+	// sharesCache says that the engine takes no salt for its prompt cache.
+	sharesCache bool
+
 	config Config
 	// engine is reached through relay.
 	engine *gpu.Engine

@@ -2,6 +2,7 @@ package enginecheck
 
 import (
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,10 @@ func TestEveryCheckHoldsOnAnHonestEngine(t *testing.T) {
 	require.Len(t, r.Results, len(checks))
 	details := map[string]string{}
 	for _, result := range r.Results {
+		if result.Check == "cache/tenants" {
+			require.Equal(t, Limited, result.Outcome, "an engine of unknown kind gets no salt")
+			continue
+		}
 		require.Equal(t, Holds, result.Outcome, "%+v", result)
 		details[result.Check] = result.Detail
 	}
@@ -57,6 +62,16 @@ func afterTheUnbrokenRuns(fault func(*play)) func(*play) {
 
 func addingAWord(p *play) { p.tokens = append(p.tokens, words(" extra")...) }
 
+// cachingBySalt reports cached tokens only for a salt that it has seen before.
+func cachingBySalt() func(*play) {
+	var seen sync.Map
+	return func(p *play) {
+		if _, again := seen.LoadOrStore(p.Salt, true); !again {
+			p.cached = 0
+		}
+	}
+}
+
 // A fault is an engine's habit, and what one check must say of it.
 type fault struct {
 	check, habit string
@@ -90,6 +105,9 @@ var faults = []fault{
 		check: "flags/cached-tokens", habit: "reports none", kind: "sglang", play: func(p *play) { p.cached = 0 },
 		outcome: Limited, says: "--enable-cache-report",
 	},
+	{check: "cache/tenants", habit: "ignores the salt", kind: "vllm", play: noFault, outcome: Fails, says: "cached for another"},
+	{check: "cache/tenants", habit: "honours the salt", kind: "sglang", play: cachingBySalt(), outcome: Holds, says: "none for another"},
+	{check: "cache/tenants", habit: "takes no salt", kind: "llamacpp", play: noFault, outcome: Limited, says: "tenants share"},
 	{check: "usage/reported", habit: "miscounts", play: func(p *play) { p.miscount = -2 }, outcome: Fails, says: "said to have 6 tokens"},
 	{check: "usage/reported", habit: "caches too much", play: func(p *play) { p.cached = 10 }, outcome: Fails, says: "10 tokens are cached"},
 	{check: "usage/reported", habit: "counts no input", play: func(p *play) { p.input = 0 }, outcome: Limited, says: "reports no usage"},

@@ -19,11 +19,11 @@ const maxListedModels = 20
 func connect(ctx context.Context, config Config) (*battery, Subject, error) {
 	engineConfig := gpu.Config{URL: config.URL, Key: config.Key, Timeout: config.EngineTimeout, Parsers: map[string]string{"": config.Parser}}
 	// The engine is first asked directly, because the relay would turn every failure to reach it into a 502.
-	direct, _, err := findModel(ctx, engineConfig, config.Model)
+	direct, err := findModel(ctx, engineConfig, config.Model)
 	if err != nil {
 		return nil, Subject{}, err
 	}
-	root, err := url.Parse(direct.String())
+	root, err := url.Parse(direct.engine.String())
 	if err != nil {
 		return nil, Subject{}, err
 	}
@@ -32,13 +32,16 @@ func connect(ctx context.Context, config Config) (*battery, Subject, error) {
 		return nil, Subject{}, fmt.Errorf("start the relay: %w", err)
 	}
 	engineConfig.URL = withCredentialsOf(config.URL, relay.URL)
-	engine, model, err := findModel(ctx, engineConfig, config.Model)
+	relayed, err := findModel(ctx, engineConfig, config.Model)
 	if err != nil {
 		relay.Close()
 		return nil, Subject{}, err
 	}
-	b := &battery{config: config, engine: engine, relay: relay, model: model, replies: map[string]*reply{}}
-	return b, Subject{URL: direct.String(), Engine: model.Engine, Model: model.Name, Parser: config.Parser}, nil
+	model := relayed.model
+	b := &battery{
+		config: config, engine: relayed.engine, relay: relay, model: model, sharesCache: relayed.sharesCache, replies: map[string]*reply{},
+	}
+	return b, Subject{URL: direct.engine.String(), Engine: model.Engine, Model: model.Name, Parser: config.Parser}, nil
 }
 
 // withCredentialsOf returns the relay's URL with the user, password and query of the engine's. gpu.New has checked that one.
@@ -53,17 +56,24 @@ func withCredentialsOf(engineURL, relayURL string) string {
 	return relay.String()
 }
 
-func findModel(ctx context.Context, config gpu.Config, name string) (*gpu.Engine, events.Model, error) {
+// A servedModel is a model, with its engine.
+type servedModel struct {
+	engine      *gpu.Engine
+	model       events.Model
+	sharesCache bool
+}
+
+func findModel(ctx context.Context, config gpu.Config, name string) (servedModel, error) {
 	engine, err := gpu.New(config)
 	if err != nil {
-		return nil, events.Model{}, err
+		return servedModel{}, err
 	}
 	offer, err := engine.Probe(ctx)
 	if err != nil {
-		return nil, events.Model{}, fmt.Errorf("the engine at %s is not ready: %s", engine, terminal.Plain(err.Error()))
+		return servedModel{}, fmt.Errorf("the engine at %s is not ready: %s", engine, terminal.Plain(err.Error()))
 	}
 	model, err := chooseModel(offer.Models, name)
-	return engine, model, err
+	return servedModel{engine: engine, model: model, sharesCache: offer.SharesCache}, err
 }
 
 func chooseModel(models []events.Model, name string) (events.Model, error) {

@@ -92,9 +92,9 @@ func firstMarker(text string, markers []string) (string, bool) {
 	return "", false
 }
 
-// checkCachedTokens sends one prompt twice. It is longer than the blocks, of up to 128 tokens, that engines cache.
+// checkCachedTokens sends one prompt twice.
 func (b *battery) checkCachedTokens(ctx context.Context) Result {
-	prompt := withBudget(b.ask(strings.Repeat("The tide comes in, and the tide goes out. ", 14)+"Say so in one word."), 2)
+	prompt := b.cacheablePrompt()
 	b.respond(ctx, prompt)
 	r := b.respond(ctx, prompt)
 	if result, ok := r.unanswered(); ok {

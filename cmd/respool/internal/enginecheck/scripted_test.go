@@ -25,6 +25,7 @@ type request struct {
 	Tools      []json.RawMessage `json:"tools"`
 	ToolChoice json.RawMessage   `json:"tool_choice"`
 	Format     json.RawMessage   `json:"response_format"`
+	Salt       string            `json:"cache_salt"`
 	Effort     string            `json:"reasoning_effort"`
 }
 
