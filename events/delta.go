@@ -105,7 +105,7 @@ type Delta struct {
 	Problem  *Problem  `json:"problem,omitzero"`
 	Start    *Start    `json:"start,omitzero"`
 	Raw      *Raw      `json:"raw,omitzero"`
-	// Reason is one of the Released constants, or empty. The fold does not read it.
+	// Reason is one of the Released constants, or empty. It changes no event.
 	Reason string `json:"reason,omitzero"`
 	// TokenIDs are the ids of the tokens that the engine has generated since its last delta, if it reports them.
 	TokenIDs []int `json:"ids,omitzero"`

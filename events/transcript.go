@@ -13,6 +13,8 @@ type Transcript struct {
 	TokenIDs []int `json:"token_ids,omitzero"`
 	// Tries counts the attempts that were interrupted before they had added to it.
 	Tries int `json:"tries,omitzero"`
+	// Paused says that a worker stopped here, having found that it can go on without generating the output again.
+	Paused bool `json:"paused,omitzero"`
 }
 
 // A Segment is a stretch of one kind of output: adjacent deltas of text, of reasoning, of a refusal, or of one call.

@@ -20,7 +20,9 @@ type run struct {
 	problem    *events.Problem
 	// closed is the text of the KindClose delta, and stop the stop sequence that the engine named.
 	closed, stop string
-	usage        *events.Usage
+	// paused says that the run gave its slot to more urgent work.
+	paused bool
+	usage  *events.Usage
 	// deltas counts those with output. It stands in for the tokens if the engine reports no usage.
 	deltas int
 	// deltasAfterStop counts those that came after a stop sequence, which deltas leaves out.
@@ -148,6 +150,9 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 		next.resume = withOneMoreTry(next.resume)
 	}
 	f.meter.Rewind()
+	if f.run.paused {
+		next.resume = asPaused(next.resume)
+	}
 	f.earlier = next
 	f.run = run{}
 	f.state = State{Attempt: f.state.Attempt + 1}

@@ -215,6 +215,7 @@ func (f *Fold) applyToRun(d *events.Delta) {
 		f.run.Refused, f.run.problem = true, d.Problem
 	case events.KindClose:
 		f.run.Done, f.run.closed = d.Text == events.CloseDone, d.Text
+		f.run.paused = d.Reason == events.ReleasedPaused
 		f.endAttempt()
 	case events.KindLost:
 		f.endAttempt()

@@ -77,3 +77,14 @@ func withOneMoreTry(resume *events.Resume) *events.Resume {
 	again.Transcript.Tries++
 	return &again
 }
+
+// asPaused returns the resume point with a note that a worker chose to stop there.
+func asPaused(resume *events.Resume) *events.Resume {
+	if resume == nil || resume.Transcript == nil {
+		return resume
+	}
+	paused := *resume
+	paused.Transcript = new(*resume.Transcript)
+	paused.Transcript.Paused = true
+	return &paused
+}
