@@ -109,6 +109,7 @@ linters:
             - respool/internal/chatstream
             - respool/internal/foldversion
             - respool/internal/provision
+            - respool/internal/schedule
             - respool/internal/sse
             - respool/internal/tracing
             - respool/internal/transcript

@@ -45,6 +45,12 @@ type EngineState struct {
 	Models []string `json:"models"`
 	Slots  int      `json:"slots"`
 	Busy   int      `json:"busy"`
+	// Health is "up", "busy", "out", "on_trial" or "down". A worker of the first release sends none.
+	Health string `json:"health,omitzero"`
+	// Reason says in a few words, such as "HTTP 500", why it is not up or lacks some of its slots.
+	Reason string `json:"reason,omitzero"`
+	// OfferedSlots is how many slots it has when nothing is wrong. Slots is how many it has now.
+	OfferedSlots int `json:"offered_slots,omitzero"`
 }
 
 // A GPU is one card of a worker's host. A figure that the card does not report is nil.

@@ -16,6 +16,8 @@ type Problem struct {
 	Message string `json:"message"`
 	// ResponseID is set when the problem is how a response ended.
 	ResponseID string `json:"-"`
+	// EngineStatus is the HTTP status that an engine gave it, if any. Only the worker that met it has it.
+	EngineStatus int `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Message }

@@ -69,6 +69,9 @@ func (g generation) runConceding(ctx context.Context, prompt *events.Prompt, emi
 // concede returns a generation whose request leaves out something that the problem names.
 // It reports false if there is none. No concession is ever taken back, so they run out.
 func (g generation) concede(prompt *events.Prompt, problem *events.Problem) (generation, bool) {
+	if saysBusy(problem) {
+		return g, false
+	}
 	says := func(words *regexp.Regexp) bool { return words.MatchString(problem.Message) }
 	refused := g.newChatRequest(prompt)
 	limit := statedLimit(refused.MaxTokens, problem)

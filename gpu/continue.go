@@ -30,16 +30,19 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 	}
 	earlier := prompt.Resume.Transcript
 	if !g.sameModel(earlier.Engine, earlier.Model, earlier.Format) {
+		g.replies.noteCannotContinue()
 		emit(chatstream.ErrorDelta(otherEngine))
 		return events.CloseEOF
 	}
 	ways := []way{g.continueFromIDs, g.continueFromText(mustSayMore), g.generateAgain}
-	if prompt.Resume.Tokens <= shortOutput && earlier.Tries < triesOfAgain {
+	// A paused output is not generated again by choice, or frequent pauses would stop all progress.
+	if prompt.Resume.Tokens <= shortOutput && earlier.Tries < triesOfAgain && !earlier.Paused {
 		ways = []way{g.generateAgain, g.continueFromIDs, g.continueFromText(mustSayMore)}
 	}
 	// A prefill can make a model stop at once, above all if it ends on a marker. So such a stop is believed
 	// only when no other way works, and only after an answer: never in a thought, or in raw text.
-	if earlier.Format == "" && lastSegment(earlier).Kind == events.KindText {
+	// A pause is the exception: it may have come after the model's last token, and must not fail the response.
+	if earlier.Paused || earlier.Format == "" && lastSegment(earlier).Kind == events.KindText {
 		ways = append(ways, g.continueFromText(mayStopAtOnce))
 	}
 	for _, try := range ways {
@@ -48,6 +51,7 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 			return closed
 		}
 	}
+	g.replies.noteCannotContinue()
 	emit(chatstream.ErrorDelta("The answer was interrupted. The engine could not continue it, and said something else when it began again."))
 	return events.CloseEOF
 }
@@ -56,6 +60,7 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 // no transcript, and whose fold adds up the usage of the attempts itself.
 func (g generation) continueFirstVersion(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
 	if !g.sameModel(prompt.Resume.Engine, prompt.Resume.Model, prompt.Resume.Format) {
+		g.replies.noteCannotContinue()
 		emit(chatstream.ErrorDelta(otherEngine))
 		return events.CloseEOF
 	}

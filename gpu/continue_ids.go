@@ -12,15 +12,27 @@ import (
 // continueFromIDs gives the engine the very tokens that it generated, so nothing
 // is tokenised afresh and no template sees the output.
 func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (string, bool) {
+	completion, applies := g.planFromIDs(ctx, prompt)
+	if !applies {
+		return "", false
+	}
+	makePlan := func(ctx context.Context) (plan, error) { return completion, ctx.Err() }
+	ids := prompt.Resume.Transcript.TokenIDs
+	s := seam{way: events.ContinueIDs, emit: emit, matcher: transcript.NewMatcher(nil), prefilledTokens: len(ids)}
+	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, makePlan, s.pass) })
+}
+
+// planFromIDs returns the request for the rest of the output, or false if ids cannot serve.
+func (g generation) planFromIDs(ctx context.Context, prompt *events.Prompt) (plan, bool) {
 	earlier := prompt.Resume.Transcript
 	ids := earlier.TokenIDs
 	if !g.kind.tokenizer.streamsIDs || len(ids) == 0 || !hasBudgetLeft(prompt, len(ids)) || !needsNoChatRoute(prompt) {
-		return "", false
+		return plan{}, false
 	}
 	first := g.fit(ctx, withResume(prompt, nil))
 	shown, err := g.show(ctx, first)
 	if err != nil || !g.idsMatchText(ctx, earlier) {
-		return "", false
+		return plan{}, false
 	}
 
 	chat := g.newChatRequest(first)
@@ -31,7 +43,7 @@ func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, 
 		room = *budget
 	}
 	if room <= len(ids) {
-		return "", false
+		return plan{}, false
 	}
 	chat.MaxTokens = new(room - len(ids))
 	request := struct {
@@ -40,11 +52,7 @@ func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, 
 		SkipSpecialTokens   bool  `json:"skip_special_tokens"`
 		SpacesBetweenTokens bool  `json:"spaces_between_special_tokens"`
 	}{sampling: chat.sampling, Prompt: slices.Concat(shown.ids, ids), SkipSpecialTokens: earlier.Format == ""}
-	makePlan := func(ctx context.Context) (plan, error) {
-		return plan{path: "/v1/completions", body: withExtras(request, chat.extras)}, ctx.Err()
-	}
-	s := seam{way: events.ContinueIDs, emit: emit, matcher: transcript.NewMatcher(nil), prefilledTokens: len(ids)}
-	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, makePlan, s.pass) })
+	return plan{path: "/v1/completions", body: withExtras(request, chat.extras)}, true
 }
 
 // needsNoChatRoute reports whether the rest of the output can come from the

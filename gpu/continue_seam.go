@@ -148,7 +148,11 @@ func (s *seam) withWholeUsage(d events.Delta) events.Delta {
 
 // A restartCheck catches an engine that was given text to continue and began a new answer
 // instead. Some templates drop the text, and some parsers start in a thought whatever it says.
-type restartCheck struct{ earlier []events.Segment }
+type restartCheck struct {
+	earlier []events.Segment
+	// allowsRepeat leaves only the check for a new thought.
+	allowsRepeat bool
+}
 
 type judgement int
 
@@ -180,6 +184,9 @@ func (c *restartCheck) judge(output []events.Delta) judgement {
 	first, inThought := segments[0], c.earlier[len(c.earlier)-1].Kind == events.KindReasoning
 	if first.Kind == events.KindReasoning && !inThought {
 		return beganAgain
+	}
+	if c.allowsRepeat {
+		return wentOn
 	}
 	text, verdict := strings.TrimSpace(first.Text), wentOn
 	for _, segment := range c.earlier {

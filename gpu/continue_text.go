@@ -55,22 +55,33 @@ func (g generation) prefill(
 	ctx context.Context, prompt *events.Prompt, repeated []events.Segment, policy stopPolicy, emit func(events.Delta),
 ) (string, bool) {
 	resume := *prompt.Resume
-	tokens, survives := g.inspectPrefill(ctx, prompt)
-	if !survives || !hasBudgetLeft(prompt, tokens) {
+	inspected := g.inspectPrefill(ctx, prompt)
+	if !inspected.survives || !hasBudgetLeft(prompt, inspected.tokens) {
 		return "", false
 	}
-	resume.Tokens = tokens
+	resume.Tokens = inspected.tokens
 	earlier := resume.Transcript
+	// A paused text that the model was seen to get cannot have been dropped, so a repeat of its start is the model's own.
+	check := &restartCheck{earlier: earlier.Segments, allowsRepeat: earlier.Paused && inspected.wasSeen}
 	s := seam{
 		way: events.ContinueText, emit: emit, format: earlier.Format, matcher: transcript.NewMatcher(repeated),
-		check: &restartCheck{earlier: earlier.Segments}, policy: policy, prefilledTokens: tokens,
+		check: check, policy: policy, prefilledTokens: inspected.tokens,
 	}
 	return s.join(ctx, func(ctx context.Context) string { return g.generate(ctx, withResume(prompt, &resume), s.pass) })
 }
 
-// inspectPrefill asks the engine what the model would be shown. It returns how many tokens
-// the text adds to the prompt, and whether the prompt then really ends with that text.
-func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) (tokens int, survives bool) {
+// An inspection is what becomes of a text to continue.
+type inspection struct {
+	// tokens is how many the text adds to the prompt, and survives says that the prompt then really ends with it.
+	tokens   int
+	survives bool
+	// wasSeen says that the engine showed that prompt, which has promptTokens in all. Otherwise the rest is assumed.
+	wasSeen      bool
+	promptTokens int
+}
+
+// inspectPrefill asks the engine what the model would be shown.
+func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) inspection {
 	resume := prompt.Resume
 	text := resume.Text
 	if text == "" {
@@ -81,10 +92,12 @@ func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) (
 	if errWithout != nil || errWith != nil {
 		// Unseen, trailing whitespace is safe only with an engine that adds the text after its template has run.
 		endsInSpace := strings.TrimRightFunc(text, unicode.IsSpace) != text
-		return resume.Tokens, !endsInSpace || g.kind.history.prefillsAfterTemplate
+		return inspection{tokens: resume.Tokens, survives: !endsInSpace || g.kind.history.prefillsAfterTemplate}
 	}
 	// A template may trim the text's start too, which does no harm.
 	endsWithText := strings.HasSuffix(with.text, strings.TrimLeftFunc(text, unicode.IsSpace))
 	hasThought := strings.Contains(with.text, strings.TrimSpace(resume.Reasoning))
-	return max(len(with.ids)-len(without.ids), 0), endsWithText && hasThought
+	return inspection{
+		tokens: max(len(with.ids)-len(without.ids), 0), survives: endsWithText && hasThought, wasSeen: true, promptTokens: len(with.ids),
+	}
 }

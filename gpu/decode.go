@@ -17,7 +17,7 @@ func (e *Engine) Decode(ctx context.Context, model events.Model, ids []int) even
 	if err != nil {
 		return events.Decoded{Problem: decodeProblem(err, model.Name)}
 	}
-	return events.Decoded{Text: text, Format: e.format(model)}
+	return events.Decoded{Text: text, Format: e.Format(model)}
 }
 
 // decodeProblem returns what a client is told of ids that were not decoded.

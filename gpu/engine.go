@@ -48,6 +48,8 @@ type Engine struct {
 	client *http.Client
 	// reportsPerModel is set if the last probe found an engine that loads its models on demand, and reports on each by itself.
 	reportsPerModel atomic.Bool
+	// retryAt is the latest time that a busy reply has asked for. It is nil until one has.
+	retryAt atomic.Pointer[time.Time]
 }
 
 // New checks the configuration. It does not contact the engine.
@@ -88,8 +90,8 @@ func parseRoot(raw string) (*url.URL, error) {
 // String names the engine in logs, without credentials.
 func (e *Engine) String() string { return e.root.Scheme + "://" + e.root.Host + e.root.Path }
 
-// format returns the raw format that a model is configured with, or "" if the engine parses its output.
-func (e *Engine) format(model events.Model) string {
+// Format returns the raw format that a model is configured with, or "" if the engine parses its output.
+func (e *Engine) Format(model events.Model) string {
 	return cmp.Or(e.config.Parsers[model.Name], e.config.Parsers[model.SourceName()], e.config.Parsers[""])
 }
 
@@ -121,7 +123,9 @@ func (e *Engine) open(ctx context.Context, path string, body []byte, header http
 	if reply.StatusCode != http.StatusOK {
 		defer reply.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(reply.Body, 64<<10)) // the status says enough if this fails
-		return nil, chatstream.ParseError(reply.StatusCode, text)
+		failure := chatstream.ParseError(reply.StatusCode, text)
+		failure.RetryAfter = parseRetryAfter(reply.Header, time.Now())
+		return nil, failure
 	}
 	return reply, nil
 }
@@ -154,6 +158,11 @@ var errUnreadable = errors.New("not what an engine sends")
 // isOutage reports whether an error of call means that the engine did not answer at all.
 func isOutage(err error) bool {
 	return err != nil && statusOf(err) == 0 && !errors.Is(err, errUnreadable)
+}
+
+func isDialError(err error) bool {
+	failure, ok := errors.AsType[*net.OpError](err)
+	return ok && failure.Op == "dial"
 }
 
 // statusOf returns the HTTP status of an engine's error, or zero for any other error.

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"time"
 
 	"respool/events"
 	"respool/internal/chatstream"
+	"respool/internal/schedule"
 )
 
 const (
@@ -28,6 +28,12 @@ var errStalled = errors.New("the engine makes no progress")
 func (e *Engine) Generate(
 	ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration,
 ) (closed string) {
+	return e.generate(ctx, model, prompt, emit, pace, nil)
+}
+
+func (e *Engine) generate(
+	ctx context.Context, model events.Model, prompt *events.Prompt, emit func(events.Delta), pace func() time.Duration, replies *replies,
+) (closed string) {
 	// A panic over one engine's reply must not end the worker's other generations.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -43,6 +49,7 @@ func (e *Engine) Generate(
 	}
 	g := e.newGeneration(model, pace)
 	emit = g.hidingSharedCache(prompt, emit)
+	g.replies = replies
 	if prompt.Resume != nil && prompt.Resume.Transcript == nil {
 		return g.continueFirstVersion(ctx, prompt, emit)
 	}
@@ -60,10 +67,12 @@ type generation struct {
 	pace   func() time.Duration
 	// variant is zero for the request that is tried first.
 	variant variant
+	// replies is nil unless the generation is an Attempt's.
+	replies *replies
 }
 
 func (e *Engine) newGeneration(model events.Model, pace func() time.Duration) generation {
-	return generation{engine: e, model: model, kind: kindOf(model.Engine), format: e.format(model), pace: pace}
+	return generation{engine: e, model: model, kind: kindOf(model.Engine), format: e.Format(model), pace: pace}
 }
 
 // generate has the engine answer a prompt. If the prompt has text to resume from, that is prefilled.
@@ -102,9 +111,14 @@ func (g generation) send(ctx context.Context, makePlan planner, emit func(events
 
 func (g generation) request(ctx context.Context, makePlan planner, stallTimer *time.Timer, emit func(events.Delta)) string {
 	deadline := time.Now().Add(g.engine.config.Timeout)
+	g.replies.noteStatus(0)
 	plan, err := makePlan(ctx)
 	if err != nil {
 		return g.closeUnanswered(ctx, err, emit)
+	}
+	if g.replies != nil && g.engine.retryAfter() > 0 {
+		g.replies.wasTooEarly = true
+		return events.CloseReleased
 	}
 	reply, err := g.engine.open(ctx, plan.path, plan.body, plan.header)
 	if err != nil {
@@ -124,19 +138,23 @@ func (g generation) request(ctx context.Context, makePlan planner, stallTimer *t
 // closeUnanswered returns how a request that got no stream closed, and emits the
 // engine's error if that is what ended it.
 func (g generation) closeUnanswered(ctx context.Context, err error, emit func(events.Delta)) string {
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+	if isDialError(err) {
 		return events.CloseReleased
 	}
 	failure, answered := errors.AsType[*chatstream.StatusError](err)
 	if !answered {
 		return events.CloseBroken
 	}
+	g.replies.noteStatus(failure.Status)
+	if isBusyStatus(failure.Status) && failure.Delta().Kind == events.KindError {
+		g.engine.noteRetryAfter(failure.RetryAfter)
+	}
 	if failure.Loading() {
 		return events.CloseReleased
 	}
 	// The engine, or a proxy in front of it, may be saying that it is down.
 	if failure.Status == http.StatusBadGateway || failure.Status == http.StatusServiceUnavailable {
-		if _, err := g.engine.Probe(ctx); err != nil {
+		if _, err := g.engine.Probe(ctx); err != nil && ProbeOutcome(err).Kind == schedule.Unreachable {
 			return events.CloseReleased
 		}
 	}

@@ -70,7 +70,7 @@ func (e *Engine) Probe(ctx context.Context) (Offer, error) {
 // describe returns the model with what its kind and its engine's report say of it.
 func (e *Engine) describe(model events.Model, report selfReport) events.Model {
 	kind := kindOf(model.Engine)
-	parsedByRespool := e.format(model) != ""
+	parsedByRespool := e.Format(model) != ""
 	model.Context = cmp.Or(report.Settings.Context, model.Context)
 	model.EnforcesSchema = kind.enforcesSchema
 	model.Lacks = append(kind.allLacks(), report.lacks(parsedByRespool)...)

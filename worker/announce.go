@@ -21,7 +21,11 @@ func (w *Worker) announce(ctx context.Context) {
 	for {
 		a, allProbed := w.describe()
 		delay := wait.UntilNextTick(announceEvery)
-		if err := w.Bus.Announce(ctx, a); err != nil {
+		byFirstRelease, err := w.Bus.Announce(ctx, a)
+		if byFirstRelease {
+			w.firstRelease.noteAnswer()
+		}
+		if err != nil {
 			delay = retryAfter
 		} else {
 			w.mu.Lock()
@@ -44,25 +48,27 @@ func (w *Worker) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	// If this is lost, the worker shows as silent for a while instead.
-	_ = w.Bus.Announce(ctx, events.Announcement{Worker: w.Name, Leaving: true})
+	_, _ = w.Bus.Announce(ctx, events.Announcement{Worker: w.Name, Leaving: true})
 }
 
 // describe also reports whether every engine has been probed.
 func (w *Worker) describe() (a events.Announcement, allProbed bool) {
-	a.Worker, allProbed = w.Name, true
-	for _, e := range w.engines {
-		state := events.EngineState{URL: e.engine.String(), Models: []string{}, Busy: e.slots.busy()}
+	a.Worker, a.TakesOrders, allProbed = w.Name, true, true
+	for i, status := range w.board.statuses(len(w.engines)) {
+		e := w.engines[i]
 		offer := e.offer.Load()
 		if offer == nil {
 			allProbed = false
 			offer = &gpu.Offer{}
 		}
+		state := events.EngineState{
+			URL: e.engine.String(), Models: []string{}, Slots: status.Slots, Busy: status.Running,
+			Health: string(status.Health), Reason: status.Reason, OfferedSlots: offer.Slots,
+		}
 		for _, model := range offer.Models {
-			state.Kind, state.Slots = model.Engine, offer.Slots
+			state.Kind = model.Engine
 			state.Models = append(state.Models, model.Name)
-			if !slices.ContainsFunc(a.Models, func(m events.Model) bool { return m.Name == model.Name }) {
-				a.Models = append(a.Models, model)
-			}
+			a.Models = withModel(a.Models, model)
 		}
 		a.Engines = append(a.Engines, state)
 	}
@@ -73,6 +79,16 @@ func (w *Worker) describe() (a events.Announcement, allProbed bool) {
 		a.LagSeconds = max(a.LagSeconds, l.lag().Seconds())
 	}
 	return a, allProbed
+}
+
+// withModel lists each name once. A name lacks a feature only if every engine that serves it does.
+func withModel(models []events.Model, model events.Model) []events.Model {
+	i := slices.IndexFunc(models, func(m events.Model) bool { return m.Name == model.Name })
+	if i < 0 {
+		return append(models, model)
+	}
+	models[i].Lacks = slices.DeleteFunc(slices.Clone(models[i].Lacks), model.Has)
+	return models
 }
 
 // watchGPUs runs apart from the announcements, because nvidia-smi can hang.

@@ -10,33 +10,34 @@ import (
 	"respool/events"
 	"respool/gpu"
 	"respool/internal/bus"
+	"respool/internal/protocol/slots"
+	"respool/internal/schedule"
 	"respool/internal/wait"
 )
 
 const (
 	probeWhileUp   = 2 * time.Second
 	probeWhileDown = 250 * time.Millisecond
-	// headStart lets interactive jobs take a freed slot before background ones do.
-	headStart = 15 * time.Millisecond
 	// quietStart is how long an engine may take to come up before that is logged.
 	quietStart = 2 * time.Second
 )
 
-// An engineLoop probes one engine, and feeds it jobs while it is healthy.
+// An engineLoop probes one engine, and serves its models while it is healthy.
 type engineLoop struct {
 	worker *Worker
 	engine *gpu.Engine
-	slots  *slots
+	// index is the engine's place among the worker's.
+	index int
 	// offer is nil until the first probe, and empty while the engine is down.
 	offer    atomic.Pointer[gpu.Offer]
 	probeNow wait.Signal
 }
 
-func newEngineLoop(w *Worker, engine *gpu.Engine) *engineLoop {
-	return &engineLoop{worker: w, engine: engine, slots: newSlots(w.InteractiveSlots), probeNow: wait.NewSignal()}
+func newEngineLoop(w *Worker, index int, engine *gpu.Engine) *engineLoop {
+	return &engineLoop{worker: w, engine: engine, index: index, probeNow: wait.NewSignal()}
 }
 
-// run takes jobs until ctx ends. Their generations last until generating does.
+// run probes until ctx ends. The jobs that it pulls last until generating does.
 func (e *engineLoop) run(ctx, generating context.Context) {
 	log := e.worker.Log.With("engine", e.engine.String())
 	stopServing := func() {}
@@ -48,6 +49,10 @@ func (e *engineLoop) run(ctx, generating context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if e.isOnlyBusy(err) {
+			offer, err = *e.offer.Load(), nil
+		}
+		e.noteProbe(offer, err)
 		if !reflect.DeepEqual(&offer, e.offer.Load()) {
 			stopServing()
 			stopServing = e.serve(ctx, generating, offer)
@@ -75,10 +80,29 @@ func (e *engineLoop) run(ctx, generating context.Context) {
 	}
 }
 
-// serve pulls jobs and counts tokens for an offer, until stop is called.
+// isOnlyBusy reports whether a probe's error comes from an engine that is up, and has no room for the probe either.
+func (e *engineLoop) isOnlyBusy(err error) bool {
+	last := e.offer.Load()
+	return err != nil && gpu.ProbeOutcome(err).Kind == schedule.TurnedAway && last != nil && len(last.Models) > 0
+}
+
+func (e *engineLoop) noteProbe(offer gpu.Offer, err error) {
+	var models []schedule.Model
+	for _, model := range offer.Models {
+		models = append(models, schedule.Model{Model: model, Format: e.engine.Format(model)})
+	}
+	e.worker.board.update(func(state *slots.State, _ time.Time) {
+		if err != nil {
+			state.ProbeFailed(e.index, gpu.ProbeOutcome(err).Reason)
+		} else {
+			state.Probed(e.index, models, offer.Slots)
+		}
+	})
+}
+
+// serve counts tokens, decodes them and pulls jobs for an offer, until stop is called.
 func (e *engineLoop) serve(ctx, generating context.Context, offer gpu.Offer) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	e.slots.resize(offer.Slots)
 	var loops sync.WaitGroup
 	for _, model := range offer.Models {
 		counts := e.worker.Bus.ServeCounts(ctx, model.Name, func(ctx context.Context, p *events.Prompt) events.Count {
@@ -90,46 +114,11 @@ func (e *engineLoop) serve(ctx, generating context.Context, offer gpu.Offer) (st
 		})
 		context.AfterFunc(ctx, decodes.Cancel)
 		for _, background := range []bool{false, true} {
-			loops.Go(func() { e.pull(ctx, generating, model, background) })
+			loops.Go(func() { e.pull(ctx, generating, bus.Lane{Model: model.Name, Background: background}) })
 		}
 	}
 	return func() {
 		cancel()
 		loops.Wait()
-	}
-}
-
-// pull asks for as many jobs as there are free slots. Lanes share the slots, so
-// a job may find them taken after all, and goes back.
-func (e *engineLoop) pull(ctx, generating context.Context, model events.Model, background bool) {
-	puller := e.worker.Bus.Puller(bus.Lane{Model: model.Name, Background: background})
-	for ctx.Err() == nil {
-		free, changed := e.slots.free(background)
-		if free <= 0 {
-			select {
-			case <-ctx.Done():
-			case <-changed:
-			}
-			if background {
-				wait.For(ctx, headStart)
-			}
-			continue
-		}
-		round, endRound := context.WithCancel(ctx)
-		err := puller.Pull(round, free, func(job *bus.Delivery) {
-			acquired := round.Err() == nil && e.slots.acquire(job.Background)
-			if !acquired {
-				// Stop asking first, or the job would come straight back here.
-				endRound()
-				job.GiveBack()
-				return
-			}
-			e.worker.runs.Go(func() { e.execute(generating, model, job) })
-		})
-		endRound()
-		if err != nil {
-			e.worker.Log.Debug("could not pull jobs", "error", err)
-			wait.For(ctx, retryAfter)
-		}
 	}
 }

@@ -1,6 +1,6 @@
-// Package worker announces its engines' models, takes jobs, and publishes what
-// the engines say as frames of raw deltas. It needs NATS and nothing else: it
-// never touches Postgres, and never interprets text.
+// Package worker announces its engines' models, runs the jobs that the dispatcher
+// assigns, and publishes what the engines say as frames of raw deltas. It needs
+// NATS and nothing else: it never touches Postgres, and never interprets text.
 package worker
 
 import (
@@ -14,6 +14,8 @@ import (
 	"respool/events"
 	"respool/gpu"
 	"respool/internal/bus"
+	"respool/internal/protocol/slots"
+	"respool/internal/schedule"
 	"respool/internal/wait"
 )
 
@@ -43,8 +45,11 @@ type Config struct {
 type Worker struct {
 	Config
 	engines []*engineLoop
+	// changed wakes the announcements.
 	changed wait.Signal
-	runs    sync.WaitGroup
+	board   *board
+	// firstRelease says whether to pull jobs.
+	firstRelease firstRelease
 
 	mu        sync.Mutex
 	links     map[int]*link
@@ -56,8 +61,10 @@ type Worker struct {
 // New returns a worker. Its engines need not be up.
 func New(config Config) *Worker {
 	w := &Worker{Config: config, changed: wait.NewSignal(), links: map[int]*link{}}
-	for _, engine := range config.Engines {
-		w.engines = append(w.engines, newEngineLoop(w, engine))
+	w.board = newBoard(slots.New(config.Name, len(config.Engines), config.InteractiveSlots))
+	w.firstRelease.appeared = make(chan struct{})
+	for index, engine := range config.Engines {
+		w.engines = append(w.engines, newEngineLoop(w, index, engine))
 	}
 	w.registerMetrics()
 	return w
@@ -79,15 +86,25 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	generating, giveBack := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveBack()
+	// Orders and reports go on while the worker drains. The first report must find the worker listening.
+	orders := w.Bus.ServeOrders(w.Name, func(orders *schedule.Orders) { w.obey(generating, orders) })
+	defer orders.Cancel()
+	reporting, stopReporting := context.WithCancel(context.WithoutCancel(ctx))
+	var reporter sync.WaitGroup
+	reporter.Go(func() { w.report(reporting) })
+
 	var loops sync.WaitGroup
 	for _, engine := range w.engines {
 		loops.Go(func() { engine.run(ctx, generating) })
 	}
 	loops.Go(func() { w.watchGPUs(ctx) })
 	w.announce(ctx)
+	w.board.update(func(state *slots.State, _ time.Time) { state.Stop() })
 	loops.Wait()
 
 	w.drain(giveBack)
+	stopReporting()
+	reporter.Wait()
 	w.leave(context.WithoutCancel(ctx))
 	return nil
 }
@@ -96,7 +113,7 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) drain(giveBack context.CancelFunc) {
 	idle := make(chan struct{})
 	go func() {
-		w.runs.Wait()
+		w.board.executing.Wait()
 		close(idle)
 	}()
 	awaitIdle := func(timeout time.Duration) {

@@ -68,13 +68,15 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 // ServeAnnouncements receives workers' announcements, and replies to each one
 // for which the callback returns nil.
 func (b *Bus) ServeAnnouncements(remember func(events.Announcement) error) Subscription {
-	return serve(b, b.namespace+modelsSubject, queueGroup, func(a events.Announcement) ([]byte, error) { return nil, remember(a) })
+	// The reply has a body because that of a projector of the first release has none.
+	answer := func(a events.Announcement) ([]byte, error) { return []byte("stored"), remember(a) }
+	return serve(b, b.namespace+modelsSubject, queueGroup, answer)
 }
 
-// Announce returns once a projector has stored the announcement.
-func (b *Bus) Announce(ctx context.Context, a events.Announcement) error {
-	_, err := b.request(ctx, b.namespace+modelsSubject, a, requestWait)
-	return err
+// Announce returns once a projector has stored the announcement. It reports whether that projector is of the first release.
+func (b *Bus) Announce(ctx context.Context, a events.Announcement) (byFirstRelease bool, err error) {
+	reply, err := b.request(ctx, b.namespace+modelsSubject, a, requestWait)
+	return err == nil && len(reply.Data) == 0, err
 }
 
 // CountTokens asks one of the model's workers for the length of a prompt.

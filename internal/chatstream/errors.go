@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"respool/events"
 )
@@ -37,6 +38,8 @@ var (
 type StatusError struct {
 	// Status is an HTTP status, or zero if the engine sent none.
 	Status int
+	// RetryAfter is how long the reply's header asks the client to wait, or zero.
+	RetryAfter time.Duration
 	// label joins the error's type and code.
 	label   string
 	message string
@@ -75,6 +78,12 @@ func (e *StatusError) Loading() bool {
 // Delta returns the error as a delta: KindError if another attempt may succeed, and
 // otherwise KindRefused, with a code that says whether the request or the setup is at fault.
 func (e *StatusError) Delta() events.Delta {
+	d := e.classify()
+	d.Problem.EngineStatus = e.Status
+	return d
+}
+
+func (e *StatusError) classify() events.Delta {
 	templateWords, refusedByTemplate := e.templateRefusal()
 	switch {
 	case refusedByTemplate:

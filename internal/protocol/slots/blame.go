@@ -1,0 +1,34 @@
+package slots
+
+import "respool/internal/schedule"
+
+// A Blame says whether a run's failure is put down to its engine. The run then closes
+// as released, with events.ReleasedEngineFault, and costs its response no try.
+type Blame int
+
+// The verdicts.
+const (
+	// NotTheEngine leaves the run's close as it is.
+	NotTheEngine Blame = iota
+	// TheEngine is at fault.
+	TheEngine
+	// TheEngineIfUp is at fault if it passes a probe now. If it does not, this request may have crashed it.
+	TheEngineIfUp
+)
+
+// ExcusesSetUpFault reports whether a set-up fault is the engine's. The caller must then send
+// it as an error, since a refusal ends the response. It may be called from any goroutine.
+func (r *Run) ExcusesSetUpFault() bool { return r.HasAlternative }
+
+func (r *Run) blame(outcome schedule.Outcome) Blame {
+	switch {
+	case r.stage == schedule.Generating:
+		return NotTheEngine
+	case outcome.Kind == schedule.SetUpFault && r.ExcusesSetUpFault():
+		return TheEngine
+	case outcome.Kind == schedule.Failed && r.HasAlternative && !r.engineWasProven:
+		return TheEngineIfUp
+	default:
+		return NotTheEngine
+	}
+}
