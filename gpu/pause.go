@@ -107,7 +107,8 @@ func (g generation) textIsReliable(ctx context.Context, prompt *events.Prompt) b
 	if resume.Reasoning+resume.Text == "" || isBlank(lastSegment(earlier)) {
 		return false
 	}
-	// Raw text may end inside a thought. And an engine that has parsed a thought, and cannot continue one, takes a continuation for another.
+	// Raw text may end inside a thought. And an engine that cannot continue a
+	// thought, but has parsed one, may take the continuation for another.
 	mayThink := earlier.Format != "" || resume.Reasoning != ""
 	if mayThink && !g.model.Has(events.FeatureContinueThought) {
 		return false
@@ -135,7 +136,7 @@ func repeatsItsStart(segments []events.Segment) bool {
 		if i == len(segments)-1 && start != "" {
 			later = last[len(start):]
 		}
-		if len(start) > 1 && strings.Contains(later, start) {
+		if start != "" && strings.Contains(later, start) {
 			return true
 		}
 	}
