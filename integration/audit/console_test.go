@@ -118,6 +118,7 @@ func TestConsole(t *testing.T) {
 	defer s.Close()
 	require.NoError(t, s.RememberWorker(t.Context(), &events.Announcement{
 		Worker: "announced-by-the-test", GPUs: []events.GPU{{Name: "Some GPU", MemoryUsedMiB: new(1024), MemoryTotalMiB: new(8192)}},
+		Engines: []events.EngineState{{Kind: "vllm", Models: []string{"m"}, Slots: 1, Health: "on_trial", Reason: "HTTP 500"}},
 	}))
 	p := openTab(t, server.URL+"/console")
 	const rows = "tbody .badge"
@@ -125,6 +126,7 @@ func TestConsole(t *testing.T) {
 	t.Log("the list counts and filters")
 	p.await(rows, "completed|incomplete|completed")
 	p.await(".tile strong", "3|2|1|0|0|0|0")
+	p.awaitPart("#workers", "vllm · 0 of 1 slots busy · on trial (HTTP 500)")
 	p.awaitPart("#workers", "Some GPU1.0 of 8.0 GiB · ?% busy")
 	require.Empty(t, p.texts("main img, tbody b"))
 	p.set("[name=item]", "cut_call")

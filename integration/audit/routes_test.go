@@ -139,6 +139,7 @@ func TestTheRoutes(t *testing.T) {
 		require.JSONEq(t, `{"outcomes":[{"status":"completed","count":1}],"limit":10000}`, string(outcomes.Body))
 		workers := string(stranger.Do(http.MethodGet, "/console/workers", "").Body)
 		require.Contains(t, workers, `"kind":"scripted"`)
+		require.Contains(t, workers, `"health":"up"`)
 		require.NotContains(t, workers, "http://")
 
 		for _, path := range []string{"/console/outcomes", "/console/workers", "/v1/responses/" + cut + "/audit"} {

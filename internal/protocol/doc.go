@@ -5,6 +5,7 @@
 //     state machine with no goroutine, clock, randomness or I/O: messages and
 //     ticks go in, and effects come out. Packages worker and projector are the
 //     shells that carry out those effects on NATS and Postgres.
+//   - slots is the worker's side of the dispatcher, and is a state machine too.
 //   - memstore is a model of the store, and sim runs both state machines
 //     against it, on a virtual clock and under faults.
 //

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"respool/events"
+	"respool/internal/schedule"
 	"respool/internal/terminal"
 	"respool/store"
 )
@@ -66,11 +68,9 @@ func (s Status) engineRows() [][]string {
 	rows := [][]string{{"WORKER", "ENGINE", "STATE", "KIND", "BUSY/SLOTS", "MODELS"}}
 	for _, worker := range s.Workers {
 		for _, engine := range worker.Engines {
-			state := "up"
+			state := stateOf(engine)
 			if worker.SilentSeconds >= silentAfter {
 				state = fmt.Sprintf("silent for %.0fs", worker.SilentSeconds)
-			} else if len(engine.Models) == 0 {
-				state = "down"
 			}
 			rows = append(rows, []string{
 				worker.Worker, engine.URL, state, cmp.Or(engine.Kind, "-"),
@@ -79,6 +79,24 @@ func (s Status) engineRows() [][]string {
 		}
 	}
 	return rows
+}
+
+// stateOf returns an engine's health, with the reason if something is wrong.
+func stateOf(engine events.EngineState) string {
+	health := strings.ReplaceAll(engine.Health, "_", " ")
+	switch {
+	// A worker of the first release announces no health.
+	case health == "" && len(engine.Models) == 0:
+		return string(schedule.Down)
+	case health == "":
+		return string(schedule.Up)
+	case engine.Reason == "":
+		return health
+	case health == string(schedule.Up):
+		return fmt.Sprintf("%s (%d of %d slots, %s)", health, engine.Slots, engine.OfferedSlots, engine.Reason)
+	default:
+		return fmt.Sprintf("%s (%s)", health, engine.Reason)
+	}
 }
 
 func (s Status) gpuRows() [][]string {

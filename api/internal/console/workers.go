@@ -16,6 +16,8 @@ type engine struct {
 	Models []string `json:"models"`
 	Slots  int      `json:"slots"`
 	Busy   int      `json:"busy"`
+	Health string   `json:"health,omitzero"`
+	Reason string   `json:"reason,omitzero"`
 }
 
 type gpu struct {
@@ -31,7 +33,7 @@ func Workers(announced []store.Worker) []Worker {
 	for _, a := range announced {
 		worker := Worker{Name: a.Worker, SilentSeconds: a.SilentSeconds, Engines: []engine{}, GPUs: []gpu{}}
 		for _, e := range a.Engines {
-			worker.Engines = append(worker.Engines, engine{e.Kind, append([]string{}, e.Models...), e.Slots, e.Busy})
+			worker.Engines = append(worker.Engines, engine{e.Kind, append([]string{}, e.Models...), e.Slots, e.Busy, e.Health, e.Reason})
 		}
 		for _, g := range a.GPUs {
 			worker.GPUs = append(worker.GPUs, gpu{g.Name, g.MemoryUsedMiB, g.MemoryTotalMiB, g.UtilizationPercent})

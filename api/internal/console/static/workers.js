@@ -9,9 +9,11 @@ const silentAfter = 6;
 const gauge = (name, figures, value, max) =>
   el("div.gauge", {}, el("span", {}, name), el("span.muted", {}, figures), max > 0 && el("progress", { max, value: value ?? 0 }));
 
-function drawEngine({ kind, models, slots, busy }) {
-  if (models.length === 0) return gauge("An engine is down or loading", kind);
-  return gauge(models.join(", "), `${kind} · ${busy} of ${slots} slots busy`, busy, slots);
+// An engine has a reason only if it is not up, or lacks some of its slots.
+function drawEngine({ kind, models, slots, busy, health, reason }) {
+  if (models.length === 0) return gauge("An engine is down or loading", reason ?? kind);
+  const trouble = reason ? ` · ${health.replace("_", " ")} (${reason})` : "";
+  return gauge(models.join(", "), `${kind} · ${busy} of ${slots} slots busy${trouble}`, busy, slots);
 }
 
 function drawGPU({ name, memory_used_mib: used, memory_total_mib: total, utilization_percent: use }) {
