@@ -113,7 +113,7 @@ type Assignment struct {
 	Job events.Job `json:"job"`
 	// Engine is an index into the worker's engines.
 	Engine int `json:"engine"`
-	// HasAlternative says that another engine could serve the job, and that this one has not failed it before.
-	// A failure that looks like the engine's own is then not charged to the response.
+	// HasAlternative says that another engine could serve the job, so a failure that looks like this engine's
+	// own is not to be charged to the response. It is unset once the job has no better engine left to try.
 	HasAlternative bool `json:"has_alternative,omitzero"`
 }

@@ -13,6 +13,8 @@ const (
 	// incapableGrace is how long jobs wait for an engine that can serve them, while only others of
 	// their model are there. One of those then refuses them, so their clients learn why.
 	incapableGrace = 15 * time.Second
+	// restartTime is how long an engine that has gone down is expected back.
+	restartTime = 30 * time.Second
 	// fewWaiting is the most jobs for which an engine that is out is used all the same. With so few,
 	// its failures may be their own fault, and they should fail soon. More are spared until it is on trial.
 	fewWaiting = 16
@@ -40,17 +42,21 @@ type preference int
 const (
 	preferred preference = iota
 	provenElsewhere
+	// restarting is an engine that has just gone down. Waiting for it is better than failing again on the same one.
+	restarting
 	unproven
 	onTrial
 	lastResort
 	unusable
 )
 
-func (r *requirement) preferenceFor(e *engine) preference {
+func (r *requirement) preferenceFor(e *engine, now time.Time) preference {
 	isFresh := r.failedOn == nil && r.origin == (schedule.Origin{})
 	// One failure on an engine that has served others since was probably chance.
 	isForgiven := e.Proven && r.failures < 2
 	switch {
+	case e.Health == schedule.Down && r.failedOn != nil && now.Sub(e.lastUpAt) < restartTime:
+		return restarting
 	case e.Health == schedule.Down:
 		return unusable
 	case e.Health == schedule.Out:
@@ -73,14 +79,13 @@ func (d *Dispatcher) enginesOf(l *lane) []*engine {
 		return l.engines
 	}
 	l.enginesVersion, l.engines = d.fleetVersion, nil
-	capable := d.capableEngines(l)
-	l.capable = len(capable)
+	l.capable = d.capableEngines(l)
 	best := lastResort
-	for _, e := range capable {
-		best = min(best, l.preferenceFor(e))
+	for _, e := range l.capable {
+		best = min(best, l.preferenceFor(e, d.now))
 	}
-	for _, e := range capable {
-		if l.preferenceFor(e) == best {
+	for _, e := range l.capable {
+		if l.preferenceFor(e, d.now) == best {
 			l.engines = append(l.engines, e)
 		}
 	}
@@ -107,6 +112,15 @@ func (d *Dispatcher) capableEngines(l *lane) []*engine {
 	}
 	return all
 }
+
+// hasAlternative reports whether a failure on this engine may be put down to the engine. That is
+// so once for each engine, and for as long as an engine is known to be sick and another is not.
+func (l *lane) hasAlternative(e *engine) bool {
+	isFirstTime := !l.hasFailedOn(e) && len(l.failedOn) < schedule.MaxFailedOn
+	return slices.ContainsFunc(l.capable, func(other *engine) bool { return other != e && (isFirstTime || e.isSick() && !other.isSick()) })
+}
+
+func (e *engine) isSick() bool { return e.Health == schedule.Out || e.Health == schedule.OnTrial }
 
 // mayStart reports whether one of a lane's engines may start its next job now, if it has room.
 // An engine that has just failed gets a job that has failed before only if it would otherwise be

@@ -35,6 +35,8 @@ type engine struct {
 	// tag stands for the id in warmth.
 	tag  uint32
 	runs []*run
+	// lastUpAt is when it was last reported as anything but down.
+	lastUpAt time.Time
 	// unhurried counts the runs of the classes Background and Flex.
 	unhurried int
 	// lastColdPlacement is the value of Dispatcher.placements when it last got a job that was warm nowhere.
@@ -128,6 +130,9 @@ func (d *Dispatcher) updateEngines(w *worker, report *schedule.Report) {
 		}
 		if reported.Health != e.Health || reported.Proven != e.Proven {
 			d.fleetVersion++
+		}
+		if reported.Health != schedule.Down {
+			e.lastUpAt = d.now
 		}
 		e.Engine = reported
 	}

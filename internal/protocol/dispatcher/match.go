@@ -212,9 +212,7 @@ func (d *Dispatcher) place(j *job, e *engine, warm match) {
 	d.noteTurn(p, e, r.protected)
 
 	orders := d.ordersFor(e.worker)
-	orders.Assign = append(orders.Assign, schedule.Assignment{
-		Job: j.Job, Engine: e.index, HasAlternative: l.capable > 1 && !l.hasFailedOn(e) && len(l.failedOn) < schedule.MaxFailedOn,
-	})
+	orders.Assign = append(orders.Assign, schedule.Assignment{Job: j.Job, Engine: e.index, HasAlternative: l.hasAlternative(e)})
 }
 
 // noteTurn records who was passed over for a slot of this engine, and puts the model that got it behind the others.

@@ -64,8 +64,8 @@ type lane struct {
 	// engines are those that the jobs may be given to, as of the fleet's version enginesVersion.
 	engines        []*engine
 	enginesVersion int
-	// capable is how many engines could serve the jobs, whatever their health, and incapableSince is since when none could.
-	capable        int
+	// capable are the engines that could serve the jobs, whatever their health, and incapableSince is since when none could.
+	capable        []*engine
 	incapableSince time.Time
 }
 

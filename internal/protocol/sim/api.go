@@ -6,15 +6,18 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/protocol/dispatcher"
 	"respool/internal/protocol/writer"
+	"respool/internal/schedule"
 	"respool/projector/fold"
 	"respool/store"
 )
 
 const (
-	tenant = "default"
 	// readerGrace is how long a foreground response may go without a reader.
 	readerGrace = 3 * time.Second
+	// crashingRequests is the most requests in an episode that crash engines.
+	crashingRequests = 2
 )
 
 // An api stands for the API role and its clients: it accepts responses, reads them and cancels some.
@@ -22,6 +25,8 @@ type api struct {
 	*process
 	e        *episode
 	toArrive int
+	// crashing counts the requests so far that crash engines.
+	crashing int
 	// reading has the foreground responses that have a reader.
 	reading []*response
 }
@@ -63,13 +68,22 @@ func (a *api) accept() {
 		// Only heartbeats and notices keep such a response from being taken for lost, or for unread.
 		r.prefill = 2*max(e.settings.WorkerTimeout, readerGrace) + time.Second
 	}
+	if e.faulty && a.crashing < crashingRequests && e.chance(3) {
+		a.crashing++
+		r.crashesEngines = true
+	}
+	r.tenant = pick(e.dice, "a", "a", "b", "c")
+	r.class = pick(e.dice, schedule.Priority, schedule.Interactive, schedule.Interactive, schedule.Background, schedule.Flex)
+	isUrgent := r.class == schedule.Priority || r.class == schedule.Interactive
+	// Of so few prompts, many are warm somewhere.
+	demand := schedule.Demand{Class: r.class, PromptTokens: 10, Prefixes: []schedule.Prefix{{Hash: e.Uint64N(300), Tokens: 10}}}
 	request := events.Request{
-		Model: modelName, Store: true, Background: e.chance(600), MaxOutputTokens: r.script.budget,
+		Model: modelName, Store: true, Background: !isUrgent, MaxOutputTokens: r.script.budget,
 		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
 	}
 	f := must(fold.NewVersion(r.foldVersion, id, e.now().Unix(), &request))
 	accepted := &store.Accepted{
-		ID: id, Tenant: tenant, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
+		ID: id, Tenant: r.tenant, Demand: demand, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
 		FoldVersion: r.foldVersion, Prompt: &events.Prompt{Request: request}, Created: f.Take().Events[0],
 	}
 	if !request.Background {
@@ -78,9 +92,8 @@ func (a *api) accept() {
 	}
 	must(0, e.store.Accept(background, accepted))
 	e.ledger.noteAccepted(r)
-	e.queue.publish(a.process, events.Job{
-		ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: modelName, Background: request.Background,
-	})
+	job := events.Job{ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: modelName, Background: request.Background}
+	e.sendToDispatcher(a.process, dispatcher.Message{Ticket: &schedule.Ticket{Job: job, Tenant: r.tenant, AcceptedAt: e.now(), Demand: demand}})
 	if e.chance(50) {
 		// The delay is about a generation's length, so that some cancels race an ending.
 		e.after(e.around(10*e.settings.TokenGap+4*e.settings.StoreDelay), func() { a.cancel(r) })
@@ -112,7 +125,7 @@ func (a *api) cancel(r *response) {
 	if !a.e.reachesStore(a.process) {
 		return
 	}
-	r.cancelOrdered = must(a.e.store.OrderCancel(background, tenant, r.id, events.CancelRequested))
+	r.cancelOrdered = must(a.e.store.OrderCancel(background, r.tenant, r.id, events.CancelRequested))
 	if r.cancelOrdered {
 		a.notify(store.PartitionOf(r.id), &events.Notice{Cancelled: []string{r.id}, Reason: events.CancelRequested})
 	}
@@ -120,4 +133,7 @@ func (a *api) cancel(r *response) {
 
 func (a *api) notify(partition int, notice *events.Notice) {
 	a.e.sendToPartition(a.process, partition, func(p *projector) { p.receive(writer.Message{Notice: notice}) })
+	if notice.Cancelled != nil {
+		a.e.sendToDispatcher(a.process, dispatcher.Message{Notice: notice})
+	}
 }

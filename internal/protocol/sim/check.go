@@ -134,10 +134,13 @@ func (o *outcome) checkEnding(s settings) error {
 		accounted = o.script.unstorable
 	case rule == fold.RuleAbandoned:
 		accounted = o.endedAt-o.acceptedAt > s.QueueTimeout
-	case rule == fold.RuleLost:
-		accounted = o.disturbed && !o.couldGoOn()
+	case o.crashesEngines:
+		// Under other faults it may crash an engine in a run that is never committed.
+		accounted = status == events.Failed && (o.disturbed || o.crashes <= o.tries())
+	case status == events.Failed:
+		accounted = o.disturbed && (rule == fold.RuleRefused || o.count(events.KindStart) >= o.tries()) || o.cannotGoOn()
 	default:
-		accounted = status == o.script.status && (o.disturbed || o.count(events.KindStart) == 1)
+		accounted = status == o.script.status && (o.disturbed || o.troubled || o.count(events.KindStart) <= 1+o.pauses)
 	}
 	if !accounted {
 		return fmt.Errorf("%w: nothing accounts for its ending %s by rule %s after %d attempts, with the error %+v",
@@ -157,16 +160,21 @@ func (o *outcome) unreadFor() time.Duration {
 	return o.endedAt - o.readerLeftAt
 }
 
-// couldGoOn reports whether an interrupted response was owed another attempt.
-func (o *outcome) couldGoOn() bool {
+// tries is the fewest attempts with no progress after which a response may fail.
+func (o *outcome) tries() int {
 	rules := must(foldversion.RulesOf(o.foldVersion))
-	hasTriesLeft := o.count(events.KindStart) < cmp.Or(rules.MaxCrashesWithoutProgress, rules.MaxAttemptsWithoutProgress)
-	if rules.ContinuesAnyOutput {
-		return hasTriesLeft
+	return cmp.Or(rules.MaxCrashesWithoutProgress, rules.MaxAttemptsWithoutProgress)
+}
+
+// cannotGoOn reports whether a response of the first fold version was interrupted where that version gives up.
+func (o *outcome) cannotGoOn() bool {
+	rules := must(foldversion.RulesOf(o.foldVersion))
+	if rules.ContinuesAnyOutput || !o.disturbed && !o.troubled {
+		return false
 	}
 	budgetSpent := o.script.budget != nil && o.final.Usage != nil && o.final.Usage.OutputTokens >= *o.script.budget
 	// Without a transcript, a call that the engine has parsed cannot be continued.
-	return hasTriesLeft && !budgetSpent && o.count(events.KindCall) == 0
+	return budgetSpent || o.count(events.KindCall) > 0 || o.count(events.KindStart) >= rules.MaxInterruptions
 }
 
 func (o *outcome) count(kind events.DeltaKind) int {

@@ -33,7 +33,6 @@ type episode struct {
 	settings settings
 
 	store      *memstore.Store
-	queue      *jobQueue
 	api        *api
 	projectors []*projector
 	workers    []*worker
@@ -42,7 +41,7 @@ type episode struct {
 
 	// faulty is set while faults are being injected.
 	faulty bool
-	// disturbedUntil is when the last of the faults so far is over, other than an engine's.
+	// disturbedUntil is when the last of the faults so far is over. An engine that is sick or busy, or a stream that breaks, does not count.
 	disturbedUntil time.Duration
 	// storeDownUntil is when an outage of Postgres ends.
 	storeDownUntil time.Duration
@@ -65,13 +64,12 @@ func newEpisode(seed uint64, number, responses int, trace io.Writer) *episode {
 	e.record("episode %d of seed %d: %+v", number, seed, e.settings)
 	e.store = memstore.New(e.now)
 	e.ledger = newLedger(e)
-	e.queue = newJobQueue(e)
 	e.api = newAPI(e)
 	for range e.settings.Projectors {
 		e.projectors = append(e.projectors, startProjector(e, currentRelease))
 	}
-	for range e.settings.Workers {
-		e.workers = append(e.workers, startWorker(e))
+	for place := range e.settings.Workers {
+		e.workers = append(e.workers, startWorker(e, place))
 	}
 	return e
 }
@@ -96,7 +94,10 @@ func (e *episode) run() (report *Report, err error) {
 // runWithFaults injects faults until the responses have arrived and ended, or for a minute more than they take to arrive.
 func (e *episode) runWithFaults(responses int) {
 	e.faulty = true
-	e.scheduleFault()
+	e.scheduleEngineFault()
+	if !e.settings.OnlyEnginesFail {
+		e.scheduleFault()
+	}
 	e.api.expect(responses)
 	e.runUntil(func() bool { return e.api.toArrive == 0 })
 	giveUpAt := e.elapsed + time.Minute

@@ -47,10 +47,17 @@ var faults = []fault{
 		e.storeDownUntil = e.elapsed + lasts
 		return ""
 	}},
-	{"NATS loses the job queue", func(e *episode, _ time.Duration) string {
-		e.queue.wipe()
-		return ""
+	{"an engine crashes", func(e *episode, lasts time.Duration) string {
+		w := pick(e.dice, e.workers...)
+		w.crashEngine(lasts)
+		return w.name
 	}},
+}
+
+// engineFaults leave a capable engine in the fleet, and so excuse no failure.
+var engineFaults = []fault{
+	{"an engine is sick", sickenEngine},
+	{"an engine is busy", overloadEngine},
 }
 
 func (e *episode) processes() []*process {
@@ -76,6 +83,18 @@ func (e *episode) scheduleFault() {
 		e.noteFault(f.name, target+" for "+lasts.String())
 		e.disturb(lasts)
 		e.scheduleFault()
+	})
+}
+
+func (e *episode) scheduleEngineFault() {
+	e.after(e.around(2*e.settings.FaultGap), func() {
+		if !e.faulty {
+			return
+		}
+		f := pick(e.dice, engineFaults...)
+		lasts := e.upTo(pick(e.dice, time.Second, longestFault))
+		e.noteFault(f.name, f.inject(e, lasts)+" for "+lasts.String())
+		e.scheduleEngineFault()
 	})
 }
 
@@ -133,7 +152,7 @@ func (e *episode) replaceWorker(place int, delay time.Duration) {
 	e.after(delay, func() {
 		if e.workers[place] == old {
 			old.dead = true
-			e.workers[place] = startWorker(e)
+			e.workers[place] = startWorker(e, place)
 		}
 	})
 }

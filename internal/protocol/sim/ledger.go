@@ -6,6 +6,7 @@ import (
 
 	"respool/events"
 	"respool/internal/protocol/writer"
+	"respool/internal/schedule"
 	"respool/store"
 )
 
@@ -15,6 +16,8 @@ var (
 	errEarlyAck    = errors.New("acknowledged, but not stored")
 	errOwnerStops  = errors.New("a run that owns its attempt was told to stop")
 	errTooOld      = errors.New("written by a projector that is too old")
+	errTooSoon     = errors.New("a request came before its engine's Retry-After")
+	errWrongPause  = errors.New("a pause was ordered for work that may not be paused")
 	errStuck       = errors.New("stuck")
 	errBrokenLog   = errors.New("the log is not whole")
 	errWrongText   = errors.New("text is lost or repeated")
@@ -37,6 +40,8 @@ type ledger struct {
 // A response is what the simulator knows of an accepted one, apart from the store.
 type response struct {
 	id          string
+	tenant      string
+	class       schedule.Class
 	script      *script
 	foldVersion int
 	acceptedAt  time.Duration
@@ -44,6 +49,11 @@ type response struct {
 	prefill time.Duration
 	// calm says that it arrived after the fleet had recovered, and disturbed that a fault overlapped its life.
 	calm, disturbed bool
+	// troubled says that an engine failed it or turned it away.
+	troubled bool
+	// crashesEngines marks a request that crashes whichever engine takes it, and crashes counts how often it has.
+	crashesEngines  bool
+	crashes, pauses int
 	cancelOrdered   bool
 	readerLeft      bool
 	readerLeftAt    time.Duration

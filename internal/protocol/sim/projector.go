@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/protocol/dispatcher"
 	"respool/internal/protocol/writer"
 	"respool/projector/fold"
-	"respool/store"
 )
 
 // The newest fold version of a simulated projector. Most responses have the current one, and some the one before.
@@ -27,8 +27,8 @@ type projector struct {
 	querying, waking bool
 	// stopping is set once it is told to stop, and resigned once it has begun to give up its partitions.
 	stopping, resigned bool
-	// publishAll is set when the queue may have lost jobs of its partitions.
-	publishAll bool
+	// dispatch is nil in a projector of the first release.
+	dispatch *dispatch
 }
 
 func startProjector(e *episode, newestFold int) *projector {
@@ -40,7 +40,10 @@ func startProjector(e *episode, newestFold int) *projector {
 	})
 	e.afterIn(p.process, 0, p.tick)
 	e.every(p.process, p.writer.TickInterval(), p.tick)
-	e.every(p.process, time.Second, p.dispatchAndSeal)
+	e.every(p.process, time.Second, p.seal)
+	if newestFold == currentRelease {
+		p.dispatch = startDispatch(e, p.process)
+	}
 	return p
 }
 
@@ -101,7 +104,7 @@ func (p *projector) wakeAt(at time.Time) {
 func (p *projector) carryOut(effects writer.Effects) {
 	e := p.e
 	if effects.LeasesChanged {
-		p.partitions, p.publishAll = p.writer.Held(), true
+		p.partitions = p.writer.Held()
 		e.record("%s holds %v", p.name, p.partitions)
 	}
 	for i := range effects.Committed {
@@ -113,7 +116,7 @@ func (p *projector) carryOut(effects writer.Effects) {
 	}
 	for _, retry := range effects.Retries {
 		e.report.Activity["further attempts"]++
-		e.afterIn(p.process, retry.Delay, func() { p.publish(retry.ID) })
+		e.sendToDispatcher(p.process, dispatcher.Message{Recheck: []string{retry.ID}})
 	}
 	for _, salvage := range effects.Salvaged {
 		e.record("%s salvages %s: %v", p.name, salvage.ID, salvage.Cause)
@@ -140,21 +143,10 @@ func (p *projector) answer(reply writer.Reply) {
 	p.e.send(p.process, to.link.worker.process, func() { to.link.receive(to.number, encoded) })
 }
 
-// dispatchAndSeal stands for the dispatcher and the janitor.
-func (p *projector) dispatchAndSeal() {
-	e := p.e
-	if !e.reachesStore(p.process) {
-		return
-	}
-	for _, waiting := range must(e.store.WaitingAfter(background, store.Waiting{}, 2000)) {
-		p.publish(waiting.ResponseID)
-	}
-	e.report.Activity["logs sealed after their end"] += must(e.store.Seal(background, p.partitions, 64))
-}
-
-func (p *projector) publish(id string) {
-	for _, ticket := range must(p.e.store.Tickets(background, []string{id})) {
-		p.e.queue.publish(p.process, ticket.Job)
+// seal stands for the janitor.
+func (p *projector) seal() {
+	if e := p.e; e.reachesStore(p.process) {
+		e.report.Activity["logs sealed after their end"] += must(e.store.Seal(background, p.partitions, 64))
 	}
 }
 

@@ -7,6 +7,8 @@ import "time"
 type settings struct {
 	Projectors, Workers, Slots         int
 	Lease, WorkerTimeout, QueueTimeout time.Duration
+	// Kinds is how many kinds of engine there are. None can go on from another's output.
+	Kinds int
 	// LoadBytes bounds one load. A small value makes most loads leave responses out.
 	LoadBytes int
 	// MessageBytes is how much content one NATS message takes. A small value splits frames, and makes workers fetch prompts.
@@ -19,26 +21,34 @@ type settings struct {
 	FaultGap time.Duration
 	// These are how many in a thousand messages, queries and generations go wrong.
 	MessageFaults, QueryFaults, EngineFaults int
+	// OnlyEnginesFail leaves out every other fault, so that no response has an excuse to fail.
+	OnlyEnginesFail bool
 }
 
 func drawSettings(d dice) settings {
 	const ms = time.Millisecond
-	return settings{
-		Projectors:    pick(d, 1, 2, 2, 3),
-		Workers:       pick(d, 1, 2, 3, 4),
-		Slots:         pick(d, 4, 16, 64),
-		Lease:         pick(d, 2*time.Second, 2*time.Second, 10*time.Second),
-		WorkerTimeout: pick(d, 2*time.Second, 10*time.Second),
-		LoadBytes:     pick(d, 2<<20, 2<<20, 8<<10),
-		QueueTimeout:  pick(d, time.Hour, time.Hour, time.Hour, 20*time.Second),
-		MessageBytes:  pick(d, 512<<10, 512<<10, 128),
-		ArrivalGap:    pick(d, 5*ms, 20*ms, 100*ms, 250*ms),
-		TokenGap:      pick(d, 1*ms, 20*ms, 100*ms),
-		NetworkDelay:  pick(d, ms/5, 1*ms, 5*ms),
-		StoreDelay:    pick(d, ms/2, 2*ms, 20*ms),
-		FaultGap:      pick(d, time.Second, 3*time.Second, 10*time.Second),
-		MessageFaults: pick(d, 0, 10, 100),
-		QueryFaults:   pick(d, 0, 5, 30),
-		EngineFaults:  pick(d, 0, 20, 100),
+	s := settings{
+		Projectors:      pick(d, 1, 2, 2, 3),
+		Workers:         pick(d, 1, 2, 3, 4),
+		Slots:           pick(d, 4, 16, 64),
+		Lease:           pick(d, 2*time.Second, 2*time.Second, 10*time.Second),
+		WorkerTimeout:   pick(d, 2*time.Second, 10*time.Second),
+		LoadBytes:       pick(d, 2<<20, 2<<20, 8<<10),
+		QueueTimeout:    pick(d, time.Hour, time.Hour, time.Hour, 20*time.Second),
+		MessageBytes:    pick(d, 512<<10, 512<<10, 128),
+		ArrivalGap:      pick(d, 5*ms, 20*ms, 100*ms, 250*ms),
+		TokenGap:        pick(d, 1*ms, 20*ms, 100*ms),
+		NetworkDelay:    pick(d, ms/5, 1*ms, 5*ms),
+		StoreDelay:      pick(d, ms/2, 2*ms, 20*ms),
+		FaultGap:        pick(d, time.Second, 3*time.Second, 10*time.Second),
+		MessageFaults:   pick(d, 0, 10, 100),
+		QueryFaults:     pick(d, 0, 5, 30),
+		EngineFaults:    pick(d, 0, 20, 100),
+		OnlyEnginesFail: d.chance(250),
 	}
+	s.Kinds = min(pick(d, 1, 1, 2), s.Workers)
+	if s.OnlyEnginesFail {
+		s.MessageFaults, s.QueryFaults = 0, 0
+	}
+	return s
 }
