@@ -57,12 +57,11 @@ services:
       interval: 2s
       start_period: 1m
 
-  # NATS needs no volume. The job queue is kept in memory, and after a restart the
-  # projectors fill it again from Postgres.
+  # NATS needs no volume. It only carries messages, and respool stores nothing in it.
   nats:
     image: nats:2-alpine
     restart: unless-stopped
-    command: [--jetstream, --http_port, "8222", --auth, "${NATS_TOKEN}"]
+    command: [--http_port, "8222", --auth, "${NATS_TOKEN}"]
     healthcheck:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
       interval: 2s

@@ -78,7 +78,6 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		{"unwritable data folder", serve("--data-dir", filepath.Join(file, "data")), 1, `--data-dir must be a folder that this user can write`},
 		{"NATS down", worker("nats://u:" + secret + "@" + closed), 1, `cannot reach NATS at ` + closed + `; start it`},
 		{"wrong token", worker("nats://not-" + secret + "@" + plainNATS.Addr().String()), 1, `refused the credentials; put TOKEN@`},
-		{"no JetStream", worker("nats://" + secret + "@" + plainNATS.Addr().String()), 1, `has no JetStream; start nats-server with -js`},
 		{"bad NATS URL", worker("nats://u:" + secret + "%@" + closed), 1, `--nats-url should look like`},
 		{"bad engine URL", worker(closed, "--engine", "ftp://u:"+secret+"@"+closed), 1, `--engine: .*should look like http://`},
 		{"a file for an engine", worker(closed, "--engine", "./model.gguf"), 1, `with --model`},

@@ -44,6 +44,9 @@ func TestAQuickSeedKeepsThePromisesAndReachesEveryPath(t *testing.T) {
 		"deltas merged into the next one's event", "logs sealed after their end", "prompts fetched",
 		"silent workers found absent", "silent workers found present", "loads that left responses out",
 		"pauses of one process for a second", "restarts of NATS that the projectors notice first",
+		"an engine is sick", "an engine is busy", "a request crashes its engine", "failures that were put down to the engine",
+		"reports of an engine that is out", "reports of an engine that is on_trial", "requests that a busy engine turned away",
+		"runs that were paused", "pauses that were refused", "assignments to a warm engine", "assignments that were declined or repeated",
 		"warnings: leaving responses for a newer projector", "warnings: giving up the partitions until NATS answers",
 	} {
 		require.Regexp(t, `(?m)^ +[1-9]\d*  `+regexp.QuoteMeta(reached)+`$`, output)
@@ -134,6 +137,26 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			"a response with no reader is never cancelled",
 			plant{"writer/sweep.go", "case readerGone:", "case readerGone && false:"},
 			"stuck",
+		},
+		{
+			"the dispatcher never reads the waiting responses",
+			plant{"dispatcher/survey.go", "d.noteWaiting(page)", ""},
+			"stuck|misreported",
+		},
+		{
+			"a sick engine's failures are charged to the responses",
+			plant{"dispatcher/match.go", "HasAlternative: l.hasAlternative(e)", "HasAlternative: false"},
+			"misreported",
+		},
+		{
+			"a response goes on at any kind of engine",
+			plant{"dispatcher/eligible.go", "r.origin.Kind == m.Engine && ", ""},
+			"misreported",
+		},
+		{
+			"Retry-After is ignored",
+			plant{"slots/capacity.go", "cmp.Or(outcome.RetryAfter, ", "cmp.Or("},
+			"before its engine's Retry-After",
 		},
 		{
 			"a projector folds a response that is too new for it",

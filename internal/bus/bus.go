@@ -1,4 +1,4 @@
-// Package bus owns respool's NATS subjects and its job stream. NATS is only
+// Package bus owns respool's NATS subjects, and the job stream of the first release. NATS is only
 // transport: any message may be lost, and nothing here is needed after a restart.
 package bus
 
@@ -64,15 +64,6 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 		return nil, err
 	}
 	return &Bus{conn: conn, js: js, log: log, namespace: namespace}, nil
-}
-
-// LacksJetStream is true only if the server says so. A cluster that is choosing
-// a leader, or an account that may not ask, does not answer.
-func (b *Bus) LacksJetStream() bool {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	_, err := b.js.AccountInfo(ctx)
-	return errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount)
 }
 
 // Close sends what is waiting and hangs up.

@@ -12,20 +12,16 @@ import (
 // Embedded is a NATS server inside this process, with no open port.
 type Embedded struct{ server *server.Server }
 
-// Embed starts one. JetStream insists on a folder, although the job stream
-// lives in memory.
-func Embed(dir string) (*Embedded, error) {
-	s, err := server.NewServer(&server.Options{
-		DontListen: true, NoSigs: true, NoLog: true,
-		JetStream: true, StoreDir: dir, JetStreamMaxMemory: 1 << 30, JetStreamMaxStore: 1 << 20,
-	})
+// Embed starts one. It needs no JetStream, because no process of another release can reach it.
+func Embed() (*Embedded, error) {
+	s, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, NoLog: true})
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded NATS: %w", err)
 	}
 	s.Start()
-	if !s.ReadyForConnections(30*time.Second) || !s.JetStreamEnabled() {
+	if !s.ReadyForConnections(30*time.Second) {
 		s.Shutdown()
-		return nil, errors.New("the embedded NATS did not start; check that " + dir + " is writable")
+		return nil, errors.New("the embedded NATS did not start")
 	}
 	return &Embedded{s}, nil
 }

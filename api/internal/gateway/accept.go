@@ -88,11 +88,12 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	}
 	// The reader subscribes before the job is queued, so that it misses no publication.
 	reader := g.Hub.Begin(id, row.Created, !r.Background)
-	g.Bus.SendTicket(&schedule.Ticket{
-		Job:    events.Job{ResponseID: id, Attempt: 1, Partition: row.Partition, Model: r.Model, Background: r.Background},
-		Tenant: p.tenant, AcceptedAt: now, Demand: row.Demand, HasReader: p.hasReader,
-	})
-	g.Bus.Dispatch(events.Job{ResponseID: id, Attempt: 1, Partition: row.Partition, Model: r.Model, Background: r.Background})
+	job := events.Job{ResponseID: id, Attempt: 1, Partition: row.Partition, Model: r.Model, Background: r.Background}
+	g.Bus.SendTicket(&schedule.Ticket{Job: job, Tenant: p.tenant, AcceptedAt: now, Demand: row.Demand, HasReader: p.hasReader})
+	if version == foldversion.First {
+		// A projector of the first release may be the only one, and it has no dispatcher.
+		g.Bus.Dispatch(job)
+	}
 	return &Accepted{ID: id, Reader: reader, Initial: initial, CancelOnDisconnect: policy.cancelAtOnce}, nil
 }
 

@@ -122,7 +122,7 @@ func (d *Dispatcher) NextAt() time.Time {
 // Next gives free slots to waiting jobs, and makes room for those that are more urgent than what runs.
 func (d *Dispatcher) Next(now time.Time) Effects {
 	d.now = now
-	d.dropSilentWorkers()
+	d.noticeSilence()
 	d.queueDueJobs()
 	for d.placeOne() {
 	}

@@ -12,9 +12,9 @@ import (
 const (
 	// incapableGrace is how long jobs wait for an engine that can serve them, while only others of
 	// their model are there. One of those then refuses them, so their clients learn why.
-	incapableGrace = 15 * time.Second
-	// restartTime is how long an engine that has gone down is expected back.
-	restartTime = 30 * time.Second
+	incapableGrace = 5 * time.Second
+	// restartTime is how long an engine that has gone down, or a worker that has fallen silent, is expected back.
+	restartTime = 15 * time.Second
 	// fewWaiting is the most jobs for which an engine that is out is used all the same. With so few,
 	// its failures may be their own fault, and they should fail soon. More are spared until it is on trial.
 	fewWaiting = 16

@@ -36,7 +36,7 @@ func TestAJobWaitsForACapableEngineAndHoldsUpNoOther(t *testing.T) {
 
 			// With no capable engine left, another one tells the client so.
 			f.engine("b").silent = true
-			f.elapse(10 * time.Second)
+			f.elapse(15 * time.Second)
 			f.expect()
 			f.elapse(10 * time.Second)
 			f.expect("picky1 on a")
@@ -75,6 +75,23 @@ func TestARetryPrefersAnotherEngine(t *testing.T) {
 			require.False(t, f.lastAssignment.HasAlternative)
 		})
 	}
+}
+
+func TestARetryWaitsAWhileForAnEngineThatIsRestarting(t *testing.T) {
+	f := newFleet(t, 1, 1)
+	f.engine("b").silent = true
+	f.change("a", func(e *engine) { e.Proven = false })
+	f.elapse(2 * time.Second)
+	f.create("j")
+	f.expect("j on a")
+	require.True(t, f.lastAssignment.HasAlternative)
+
+	f.endAttempt("j", schedule.Retry{FailedOn: []string{"a"}})
+	f.elapse(10 * time.Second)
+	f.expect()
+	f.elapse(5 * time.Second)
+	f.expect("j on a")
+	require.False(t, f.lastAssignment.HasAlternative)
 }
 
 func TestAnEngineThatIsOutGetsNoWorkUntilItsTrial(t *testing.T) {

@@ -23,6 +23,8 @@ type worker struct {
 	name       string
 	lastReport uint64
 	heardAt    time.Time
+	// silent is set from workerTimeout until its next full report. Its engines count as down meanwhile.
+	silent bool
 	engines    []*engine
 	runs       map[schedule.Key]*run
 }
@@ -102,11 +104,17 @@ func (d *Dispatcher) takeReport(report *schedule.Report) {
 // workerOf returns nil for a report that makes no sense without an earlier full one.
 func (d *Dispatcher) workerOf(report *schedule.Report) *worker {
 	if i := slices.IndexFunc(d.workers, func(w *worker) bool { return w.name == report.Worker }); i >= 0 {
-		// A worker's engines never change, so this is a new process under the same name. The old one soon falls silent.
-		if len(d.workers[i].engines) != len(report.Engines) {
+		known := d.workers[i]
+		switch {
+		case known.silent && report.Full:
+			// It may be a new process under the same name, which numbers its reports afresh.
+			d.workers = without(d.workers, known)
+			d.listOffers()
+		case known.silent || len(known.engines) != len(report.Engines):
 			return nil
+		default:
+			return known
 		}
-		return d.workers[i]
 	}
 	if !report.Full {
 		return nil
@@ -253,16 +261,22 @@ func (d *Dispatcher) dropRuns(w *worker, isLost func(*run) bool) {
 	}
 }
 
-func (d *Dispatcher) dropSilentWorkers() {
-	isSilent := func(w *worker) bool { return d.now.Sub(w.heardAt) > workerTimeout }
-	if !slices.ContainsFunc(d.workers, isSilent) {
-		return
-	}
+// noticeSilence remembers a silent worker's engines for a while, as ones that may come back.
+func (d *Dispatcher) noticeSilence() {
 	for _, w := range d.workers {
-		if isSilent(w) {
-			d.dropRuns(w, func(*run) bool { return true })
+		if w.silent || d.now.Sub(w.heardAt) <= workerTimeout {
+			continue
+		}
+		w.silent = true
+		d.fleetVersion++
+		d.dropRuns(w, func(*run) bool { return true })
+		for _, e := range w.engines {
+			e.Health, e.Slots = schedule.Down, 0
 		}
 	}
-	d.workers = slices.DeleteFunc(d.workers, isSilent)
-	d.listOffers()
+	isGone := func(w *worker) bool { return d.now.Sub(w.heardAt) > restartTime }
+	if slices.ContainsFunc(d.workers, isGone) {
+		d.workers = slices.DeleteFunc(d.workers, isGone)
+		d.listOffers()
+	}
 }

@@ -3,9 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 
 	"respool/internal/bus"
 	"respool/store"
@@ -70,17 +67,8 @@ func (p *process) openBus() (err error) {
 	return err
 }
 
-func (p *process) embedNATS() (_ *bus.Bus, err error) {
-	dir := filepath.Join(p.DataDir.Dir, "nats")
-	// With an outside Postgres nothing else needs the data folder.
-	if p.DatabaseURL != "" {
-		dir, err = os.MkdirTemp("", "respool-nats-")
-		if err != nil {
-			return nil, fmt.Errorf("make a folder for the embedded NATS: %w; set TMPDIR to a writable one, or give --nats-url", err)
-		}
-		p.onStop(func() { _ = os.RemoveAll(dir) })
-	}
-	embedded, err := bus.Embed(dir)
+func (p *process) embedNATS() (*bus.Bus, error) {
+	embedded, err := bus.Embed()
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ type Process struct {
 
 // NATS names the bus.
 type NATS struct {
-	NATSURL       string `name:"nats-url" env:"RESPOOL_NATS_URL,NATS_URL" placeholder:"URL" help:"NATS with JetStream; several servers separated by commas. Without it, serve embeds one."`
+	NATSURL       string `name:"nats-url" env:"RESPOOL_NATS_URL,NATS_URL" placeholder:"URL" help:"NATS; several servers are separated by commas. Without it, serve embeds one."`
 	NATSNamespace string `name:"nats-namespace" default:"respool" help:"The start of every subject, so that deployments can share a NATS account."`
 	NATSCreds     string `name:"nats-creds" placeholder:"FILE" help:"A NATS credentials file. A user and password, or a token, go in the URL."`
 	NATSCA        string `name:"nats-ca" placeholder:"FILE" help:"The certificate authority that NATS's TLS certificate must come from."`
@@ -69,7 +69,7 @@ type ProjectorRole struct {
 	Lease          *time.Duration `placeholder:"DURATION" help:"Sets both --projector-lease and --worker-timeout."`
 	QueueTimeout   time.Duration  `default:"24h" help:"How long a response may wait for a worker before it fails."`
 	Retention      Span           `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
-	NATSReplicas   int            `name:"nats-replicas" default:"1" help:"Replicas of the job stream, when it is created."`
+	NATSReplicas   int            `name:"nats-replicas" default:"1" help:"Replicas of the job stream, which only workers of the first release need."`
 	WebhookURL     []string       `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
 	WebhookSecret  []string       `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
 }

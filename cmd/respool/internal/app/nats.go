@@ -24,11 +24,6 @@ func (p *process) joinNATS() (*bus.Bus, error) {
 	if err != nil {
 		return nil, explainNATS(hosts, err)
 	}
-	if joined.LacksJetStream() {
-		joined.Close()
-		return nil, fmt.Errorf("the NATS at %s has no JetStream; "+
-			"start nats-server with -js, and enable it for this account if there are accounts", hosts)
-	}
 	return joined, nil
 }
 
@@ -66,7 +61,7 @@ func explainNATS(hosts string, err error) error {
 	case errors.Is(err, bus.ErrNamespace):
 		return err
 	case errors.Is(err, nats.ErrNoServers):
-		return fmt.Errorf("cannot reach NATS at %s; start it with `nats-server -js`, or correct %s", hosts, where)
+		return fmt.Errorf("cannot reach NATS at %s; start it with `nats-server`, or correct %s", hosts, where)
 	case errors.Is(err, nats.ErrAuthorization):
 		return fmt.Errorf("the NATS at %s refused the credentials; "+
 			"put TOKEN@ or USER:PASSWORD@ before the host in %s, or give --nats-creds", hosts, where)
