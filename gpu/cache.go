@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
 // This file keeps tenants apart in an engine's prompt cache, where a hit tells one tenant what another has sent.
@@ -32,7 +33,8 @@ func cacheSalt(prompt *events.Prompt) string {
 func (g generation) setCacheFields(c *chatRequest, prompt *events.Prompt) {
 	facts := g.kind.cache
 	// An unknown engine may refuse the field, so it gets a salt only in place of the client's.
-	if salt := cacheSalt(prompt); salt != "" && (facts.takesSaltField || isSet(c.extras["cache_salt"])) {
+	sendsField := facts.takesSaltField || chatstream.IsSet(c.extras["cache_salt"])
+	if salt := cacheSalt(prompt); salt != "" && sendsField {
 		c.setExtra("cache_salt", events.JSON(salt))
 	}
 	if g.engine.config.NoSharedCache && facts.hasPromptSwitch {

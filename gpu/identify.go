@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/chatstream"
 )
 
 // A listedModel is an entry of an engine's /v1/models.
@@ -53,7 +54,7 @@ func (e *Engine) listModels(ctx context.Context) (models []events.Model, onDeman
 		models = append(models, e.underEachName(model, entry.ID)...)
 	}
 	slices.SortStableFunc(models, func(a, b events.Model) int { return strings.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(models, func(a, b events.Model) bool { return a.Name == b.Name }), isSet(listed[0].Status), nil
+	return slices.CompactFunc(models, func(a, b events.Model) bool { return a.Name == b.Name }), chatstream.IsSet(listed[0].Status), nil
 }
 
 // underEachName returns a copy of a model for each of its aliases, or else for each name that the engine takes for it.

@@ -164,8 +164,6 @@ func (c *chatRequest) endsWithAssistant() bool {
 	return len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Role == roleAssistant
 }
 
-func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
-
 // setExtras passes the client's engine-specific fields on, each under the engine's name for it.
 func (c *chatRequest) setExtras(r *events.Request) {
 	c.extras = maps.Clone(r.Extras)
@@ -220,7 +218,7 @@ func (c *chatRequest) setTools(r *events.Request) {
 		offered = r.Tools
 	}
 	for _, t := range offered {
-		if !isSet(t.Parameters) {
+		if !chatstream.IsSet(t.Parameters) {
 			t.Parameters = json.RawMessage(`{"type":"object","properties":{}}`)
 		}
 		c.Tools = append(c.Tools, tool{Type: "function", Function: toolFunction{t.Name, t.Description, t.Parameters, t.Strict}})

@@ -78,7 +78,7 @@ func (c *choice) emitWithTokenIDs(emit func(events.Delta)) {
 	}
 	var deltas []events.Delta
 	c.emitDeltas(func(d events.Delta) { deltas = append(deltas, d) })
-	if len(deltas) == 0 || !IsOutput(deltas[0].Kind) {
+	if len(deltas) == 0 || !deltas[0].Kind.IsModelOutput() {
 		deltas = slices.Insert(deltas, 0, events.Delta{Kind: events.KindText})
 	}
 	deltas[0].TokenIDs = c.TokenIDs

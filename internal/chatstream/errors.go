@@ -62,7 +62,7 @@ func ParseError(status int, body []byte) *StatusError {
 		Code    looseString     `json:"code"`
 	}
 	_ = json.Unmarshal(body, &shape) // a body that is not JSON is its own message
-	if isSet(shape.Error) && shape.Message == "" {
+	if IsSet(shape.Error) && shape.Message == "" {
 		return ParseError(status, shape.Error)
 	}
 	code, _ := strconv.Atoi(string(shape.Code)) // zero if it is a word

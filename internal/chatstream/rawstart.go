@@ -72,7 +72,7 @@ func thinks(r *events.Request, format string) bool {
 
 	// DeepSeek's templates name the switch "thinking", and the others "enable_thinking".
 	for _, name := range []string{"thinking", "enable_thinking"} {
-		if value := kwargs[name]; isSet(value) {
+		if value := kwargs[name]; IsSet(value) {
 			return string(value) != "false"
 		}
 	}

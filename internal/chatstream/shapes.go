@@ -91,7 +91,7 @@ type logprob struct {
 type looseString string
 
 func (s *looseString) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' || !isSet(data) {
+	if data[0] == '"' || !IsSet(data) {
 		return json.Unmarshal(data, (*string)(s))
 	}
 	*s = looseString(bytes.ToValidUTF8(data, []byte("\uFFFD")))
@@ -127,4 +127,5 @@ func (c *content) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func isSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+// IsSet reports whether a JSON field is present, and not null.
+func IsSet(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }

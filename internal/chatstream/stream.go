@@ -30,16 +30,6 @@ func Read(body io.Reader, emit func(events.Delta)) string {
 	return readEvents(buffered, emit)
 }
 
-// IsOutput reports whether a delta of this kind is something that the model generated.
-func IsOutput(kind events.DeltaKind) bool {
-	switch kind {
-	case events.KindText, events.KindReasoning, events.KindRefusal, events.KindCall:
-		return true
-	default:
-		return false
-	}
-}
-
 func readEvents(body io.Reader, emit func(events.Delta)) string {
 	var (
 		stream     = sse.NewReader(body)

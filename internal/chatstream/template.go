@@ -34,7 +34,7 @@ func (d *chunkDecoder) decode(data []byte, emit func(events.Delta)) {
 	}
 	deltas := d.parse(data)
 	for _, delta := range deltas {
-		if IsOutput(delta.Kind) {
+		if delta.Kind.IsModelOutput() {
 			d.sawOutput = true
 		}
 		emit(delta)

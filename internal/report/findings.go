@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"respool/audit"
-	"respool/internal/chatstream"
 	"respool/internal/terminal"
 )
 
@@ -49,7 +48,7 @@ func describeDelta(d *audit.Delta) string {
 		return fmt.Sprintf("%s of %s", text, counted(d.Usage.OutputTokens, "output token"))
 	case d.Call != nil && d.Call.Name != "":
 		return fmt.Sprintf("%s %.80q %.80q", text, d.Call.Name, d.Text)
-	case d.Text != "" || chatstream.IsOutput(d.Delta.Kind):
+	case d.Text != "" || d.Delta.Kind.IsModelOutput():
 		return fmt.Sprintf("%s %.80q", text, d.Text)
 	}
 	return text

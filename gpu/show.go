@@ -7,16 +7,10 @@ import (
 	"respool/events"
 )
 
-// A shownPrompt is a prompt as the model gets it, after the chat template.
-type shownPrompt struct {
-	text string
-	ids  []int
-}
-
 var errCannotShow = errors.New("the engine cannot show a prompt")
 
-// show asks the engine for what it would make of a prompt, with any text to resume from.
-func (g generation) show(ctx context.Context, prompt *events.Prompt) (shownPrompt, error) {
+// show asks the engine for what it would make of a prompt, with any text to resume from. The result has both ids and text.
+func (g generation) show(ctx context.Context, prompt *events.Prompt) (tokenizedPrompt, error) {
 	ctx, cancel := context.WithTimeout(ctx, g.engine.config.Timeout)
 	defer cancel()
 	chat := g.newChatRequest(prompt)
@@ -26,14 +20,13 @@ func (g generation) show(ctx context.Context, prompt *events.Prompt) (shownPromp
 	} else {
 		chat.addResume(prompt)
 	}
-	tokenized, err := g.tokenize(ctx, chat, rawSuffix)
+	shown, err := g.tokenize(ctx, chat, rawSuffix)
 	if err != nil {
-		return shownPrompt{}, err
+		return tokenizedPrompt{}, err
 	}
-	if len(tokenized.ids) == 0 {
-		return shownPrompt{}, errCannotShow
+	if len(shown.ids) == 0 {
+		return tokenizedPrompt{}, errCannotShow
 	}
-	shown := shownPrompt{text: tokenized.text, ids: tokenized.ids}
 	if shown.text == "" {
 		shown.text, err = g.detokenize(ctx, shown.ids)
 	}
