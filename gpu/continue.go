@@ -15,7 +15,10 @@ const shortOutput = 48
 // triesOfAgain is how often in a row a short output is generated again. Whatever broke those requests may break the next.
 const triesOfAgain = 2
 
-const otherEngine = "The answer was begun on another model or kind of engine, which this one cannot continue."
+const (
+	otherEngine = "The answer was begun on another model or kind of engine, which this one cannot continue."
+	noWayWorked = "The answer was interrupted. The engine could not continue it, and said something else when it began again."
+)
 
 // A generator runs a prompt, emits its deltas, and returns how it closed.
 type generator func(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) (closed string)
@@ -30,10 +33,9 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 	}
 	earlier := prompt.Resume.Transcript
 	if !g.sameModel(earlier.Engine, earlier.Model, earlier.Format) {
-		g.replies.noteCannotContinue()
-		emit(chatstream.ErrorDelta(otherEngine))
-		return events.CloseEOF
+		return g.cannotContinue(otherEngine, emit)
 	}
+	g.firstPrompt = &shownOnce{}
 	ways := []way{g.continueFromIDs, g.continueFromText(mustSayMore), g.generateAgain}
 	// A paused output is not generated again by choice, or frequent pauses would stop all progress.
 	if prompt.Resume.Tokens <= shortOutput && earlier.Tries < triesOfAgain && !earlier.Paused {
@@ -51,8 +53,13 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 			return closed
 		}
 	}
+	return g.cannotContinue(noWayWorked, emit)
+}
+
+// cannotContinue emits the reason as an error, which another engine may not meet, and returns how the attempt closes.
+func (g generation) cannotContinue(reason string, emit func(events.Delta)) string {
 	g.replies.noteCannotContinue()
-	emit(chatstream.ErrorDelta("The answer was interrupted. The engine could not continue it, and said something else when it began again."))
+	emit(chatstream.ErrorDelta(reason))
 	return events.CloseEOF
 }
 
@@ -60,9 +67,7 @@ func (g generation) startOrContinue(ctx context.Context, prompt *events.Prompt, 
 // no transcript, and whose fold adds up the usage of the attempts itself.
 func (g generation) continueFirstVersion(ctx context.Context, prompt *events.Prompt, emit func(events.Delta)) string {
 	if !g.sameModel(prompt.Resume.Engine, prompt.Resume.Model, prompt.Resume.Format) {
-		g.replies.noteCannotContinue()
-		emit(chatstream.ErrorDelta(otherEngine))
-		return events.CloseEOF
+		return g.cannotContinue(otherEngine, emit)
 	}
 	return g.generate(ctx, prompt, emit)
 }

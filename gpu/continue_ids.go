@@ -16,10 +16,9 @@ func (g generation) continueFromIDs(ctx context.Context, prompt *events.Prompt, 
 	if !applies {
 		return "", false
 	}
-	makePlan := func(ctx context.Context) (plan, error) { return completion, ctx.Err() }
 	ids := prompt.Resume.Transcript.TokenIDs
 	s := seam{way: events.ContinueIDs, emit: emit, matcher: transcript.NewMatcher(nil), prefilledTokens: len(ids)}
-	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, makePlan, s.pass) })
+	return s.join(ctx, func(ctx context.Context) string { return g.send(ctx, readyMade(completion), s.pass) })
 }
 
 // planFromIDs returns the request for the rest of the output, or false if ids cannot serve.

@@ -87,7 +87,7 @@ func (g generation) inspectPrefill(ctx context.Context, prompt *events.Prompt) i
 	if text == "" {
 		text = resume.Reasoning
 	}
-	without, errWithout := g.show(ctx, withResume(prompt, nil))
+	without, errWithout := g.showFirst(ctx, prompt)
 	with, errWith := g.show(ctx, prompt)
 	if errWithout != nil || errWith != nil {
 		// Unseen, trailing whitespace is safe only with an engine that adds the text after its template has run.

@@ -67,6 +67,8 @@ type generation struct {
 	pace   func() time.Duration
 	// variant is zero for the request that is tried first.
 	variant variant
+	// firstPrompt, unless it is nil, keeps what showFirst has returned, for the other ways to go on.
+	firstPrompt *shownOnce
 	// replies is nil unless the generation is an Attempt's.
 	replies *replies
 }
@@ -93,6 +95,11 @@ func (g generation) run(ctx context.Context, prompt *events.Prompt, emit func(ev
 
 // A planner makes a request, for which it may ask the engine questions.
 type planner func(context.Context) (plan, error)
+
+// readyMade returns the planner of a request that is already made.
+func readyMade(p plan) planner {
+	return func(context.Context) (plan, error) { return p, nil }
+}
 
 // send makes one request, and gives up on an engine that makes no progress.
 func (g generation) send(ctx context.Context, makePlan planner, emit func(events.Delta)) string {

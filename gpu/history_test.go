@@ -99,7 +99,8 @@ func TestShortCallIDsAreDistinctAndPaired(t *testing.T) {
 		}
 	}
 	var calls, results []string
-	for _, m := range (generation{engine: &Engine{}, kind: unknownKind, format: shortIDFormat}).newChatRequest(&events.Prompt{Items: items}).Messages {
+	g := generation{engine: &Engine{}, kind: unknownKind, format: shortIDFormat}
+	for _, m := range g.newChatRequest(&events.Prompt{Items: items}).Messages {
 		for _, call := range m.Calls {
 			require.Regexp(t, "^[A-Za-z0-9]{9}$", call.ID)
 			require.NotContains(t, calls, call.ID)

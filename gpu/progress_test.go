@@ -30,12 +30,14 @@ func TestWhenAReplyEnds(t *testing.T) {
 		pace, emitting time.Duration
 		want           time.Duration
 	}{
-		"heartbeats are no progress":           {events: []string{heartbeat, heartbeat, heartbeat}, want: testTimeout},
-		"nor are they after a token":           {events: []string{tokenChunk, heartbeat, heartbeat}, want: time.Second + testTimeout},
-		"each delta starts the timeout again":  {events: []string{tokenChunk, heartbeat, tokenChunk}, want: 3*time.Second + testTimeout},
-		"a slow consumer is not silence":       {events: []string{tokenChunk}, emitting: time.Hour, want: time.Second + time.Hour + testTimeout},
-		"nor is one of usage":                  {events: []string{usageChunk}, emitting: time.Hour, want: time.Hour + testTimeout},
-		"pacing is not silence":                {events: []string{tokenChunk, tokenChunk}, pace: time.Hour, want: 2*time.Second + time.Hour + testTimeout},
+		"heartbeats are no progress":          {events: []string{heartbeat, heartbeat, heartbeat}, want: testTimeout},
+		"nor are they after a token":          {events: []string{tokenChunk, heartbeat, heartbeat}, want: time.Second + testTimeout},
+		"each delta starts the timeout again": {events: []string{tokenChunk, heartbeat, tokenChunk}, want: 3*time.Second + testTimeout},
+		"a slow consumer is not silence":      {events: []string{tokenChunk}, emitting: time.Hour, want: time.Second + time.Hour + testTimeout},
+		"nor is one of usage":                 {events: []string{usageChunk}, emitting: time.Hour, want: time.Hour + testTimeout},
+		"pacing is not silence": {
+			events: []string{tokenChunk, tokenChunk}, pace: time.Hour, want: 2*time.Second + time.Hour + testTimeout,
+		},
 		"after a finish, a short unpaced wait": {events: []string{tokenChunk, stopChunk}, pace: time.Hour, want: 2*time.Second + usageTimeout},
 		"after [DONE], a shorter one":          {events: []string{tokenChunk, doneLine}, pace: time.Hour, want: 2*time.Second + drainTimeout},
 	} {

@@ -1,8 +1,10 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"respool/events"
 )
@@ -31,4 +33,18 @@ func (g generation) show(ctx context.Context, prompt *events.Prompt) (tokenizedP
 		shown.text, err = g.detokenize(ctx, shown.ids)
 	}
 	return shown, err
+}
+
+// A shownOnce is a result of show that several callers share.
+type shownOnce struct {
+	once   sync.Once
+	prompt tokenizedPrompt
+	err    error
+}
+
+// showFirst is show for the prompt of the first attempt, which has no text to resume from.
+func (g generation) showFirst(ctx context.Context, prompt *events.Prompt) (tokenizedPrompt, error) {
+	shown := cmp.Or(g.firstPrompt, &shownOnce{})
+	shown.once.Do(func() { shown.prompt, shown.err = g.show(ctx, withResume(prompt, nil)) })
+	return shown.prompt, shown.err
 }

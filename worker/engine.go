@@ -43,7 +43,7 @@ func (e *engineLoop) run(ctx, generating context.Context) {
 	stopServing := func() {}
 	defer func() { stopServing() }()
 	began := time.Now()
-	loggedError := ""
+	loggedError, loggedSharedCache := "", false
 	for {
 		offer, err := e.engine.Probe(ctx)
 		if ctx.Err() != nil {
@@ -61,6 +61,10 @@ func (e *engineLoop) run(ctx, generating context.Context) {
 			if err == nil {
 				log.Info("the engine is up", "kind", offer.Models[0].Engine, "models", len(offer.Models), "slots", offer.Slots)
 			}
+		}
+		if offer.SharesCache && !loggedSharedCache {
+			log.Info("the engine takes no cache salt, so tenants share its prompt cache unless that is off; see --no-shared-cache")
+			loggedSharedCache = true
 		}
 		delay := probeWhileDown
 		switch {

@@ -108,12 +108,14 @@ func TestRetryPolicy(t *testing.T) {
 		withoutProgress, handBacks int
 		failure                    string
 	}{
-		"progress is free":               {attempts: times(100, progress)},
-		"three errors":                   {attempts: times(3, failed), withoutProgress: 3},
-		"four errors":                    {attempts: times(4, failed), failure: "out of memory. That was the last of 4 attempts."},
-		"three stalls":                   {attempts: times(3, attemptWith(noProgress)), withoutProgress: 3},
-		"two crashes":                    {attempts: times(2, crash), withoutProgress: 2},
-		"two kinds of crash":             {attempts: []attempt{crash, hungUp, crash}, failure: connectionLost + "That was the last of 3 attempts."},
+		"progress is free": {attempts: times(100, progress)},
+		"three errors":     {attempts: times(3, failed), withoutProgress: 3},
+		"four errors":      {attempts: times(4, failed), failure: "out of memory. That was the last of 4 attempts."},
+		"three stalls":     {attempts: times(3, attemptWith(noProgress)), withoutProgress: 3},
+		"two crashes":      {attempts: times(2, crash), withoutProgress: 2},
+		"two kinds of crash": {
+			attempts: []attempt{crash, hungUp, crash}, failure: connectionLost + "That was the last of 3 attempts.",
+		},
 		"lost workers are counted apart": {attempts: append(times(9, lost), crash, crash), withoutProgress: 2},
 		"ten lost workers": {
 			attempts: times(10, lost), failure: "The worker was lost before the model had finished. That was the last of 10 attempts.",
