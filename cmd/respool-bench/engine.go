@@ -43,17 +43,23 @@ func startEngine(address string) (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"object":"list","data":[{"id":%q,"object":"model","created":1,"owned_by":"bench"}]}`, model)
-	})
-	mux.HandleFunc("POST /v1/chat/completions", generate(chatStream))
+	mux := engineRoutes("bench", generate(chatStream))
 	mux.HandleFunc("POST /v1/responses", generate(responsesStream))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
 	go func() { _ = server.Serve(listener) }() // it ends when stop closes it
 	return func() { _ = server.Close() }, nil
+}
+
+// engineRoutes returns the routes that respool needs of an engine. The owner tells it the engine's kind.
+func engineRoutes(owner string, chat http.Handler) *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /health", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"object":"list","data":[{"id":%q,"object":"model","created":1,"owned_by":%q}]}`, model, owner)
+	})
+	mux.Handle("POST /v1/chat/completions", chat)
+	return mux
 }
 
 // A format writes a stream's opening, and returns functions that write each token and the ending.

@@ -1,9 +1,11 @@
 // Command respool-bench measures what durability costs. It sends the same loads through
 // a bare reverse proxy, through respool serve and through any other server, and
-// checks every token that comes back. It reads CPU and memory from /proc.
+// checks every token that comes back. It also measures how well the dispatcher places
+// and pauses work. It reads CPU and memory from /proc.
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -15,7 +17,7 @@ import (
 )
 
 type options struct {
-	Parts    []string          `arg:"" optional:"" enum:"single,paced,unpaced,short,replay,readers,disk,scale,idle,llama,soak" help:"What to measure: ${enum}. Default: all but soak."`
+	Parts    []string          `arg:"" optional:"" enum:"single,paced,unpaced,short,replay,readers,disk,scale,idle,llama,cache,preempt,backlog,soak" help:"What to measure: ${enum}. Default: all but soak."`
 	Binary   string            `default:"bin/respool" help:"The respool to measure."`
 	Engine   string            `default:"127.0.0.1:8790" help:"Where the synthetic engine listens. It serves Chat Completions and Responses."`
 	Peer     map[string]string `placeholder:"NAME=URL" help:"Another Responses server, on loopback, whose upstream is the synthetic engine."`
@@ -26,6 +28,43 @@ type options struct {
 	Soak     time.Duration     `default:"10m" help:"The length of the soak."`
 	Profile  string            `placeholder:"FILE" help:"Write a CPU profile of respool during its last round here."`
 	Proxy    string            `hidden:"" help:"Be the reverse proxy, on this address."`
+
+	cacheOptions
+}
+
+// Validate is called by kong.
+func (o *options) Validate() error {
+	return cmp.Or(
+		checkRange("--rounds", o.Rounds, 1, 1000),
+		checkRange("--duration", o.Duration, time.Millisecond, 24*time.Hour),
+		o.check())
+}
+
+func checkRange[T cmp.Ordered](flag string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("%s must be from %v to %v", flag, least, most)
+	}
+	return nil
+}
+
+type part func(context.Context, *bench) error
+
+var parts = map[string]part{
+	"single": besideProxy(single), "paced": besideProxy(paced), "unpaced": besideProxy(unpaced), "short": besideProxy(short),
+	"replay": besideProxy(replay), "readers": besideProxy(readers), "disk": besideProxy(disk), "scale": besideProxy(scale),
+	"idle": besideProxy(idle), "llama": besideProxy(realEngine), "soak": besideProxy(soak),
+	// These start engines of their own.
+	"cache": cache, "preempt": preempt, "backlog": backlog,
+}
+
+// besideProxy returns a part that first starts the proxy and respool in front of the plain synthetic engine.
+func besideProxy(measure part) part {
+	return func(ctx context.Context, b *bench) error {
+		if err := b.start(ctx); err != nil {
+			return err
+		}
+		return measure(ctx, b)
+	}
 }
 
 func main() {
@@ -49,20 +88,15 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	defer stopEngine()
-	parts := map[string]func(context.Context, *bench) error{
-		"single": single, "paced": paced, "unpaced": unpaced, "short": short,
-		"replay": replay, "readers": readers, "disk": disk, "scale": scale, "idle": idle, "llama": realEngine, "soak": soak,
-	}
 	if len(o.Parts) == 0 {
-		o.Parts = []string{"single", "paced", "unpaced", "short", "replay", "readers", "disk", "scale", "idle", "llama"}
+		o.Parts = []string{
+			"single", "paced", "unpaced", "short", "replay", "readers", "disk", "scale", "idle", "llama", "cache", "preempt", "backlog",
+		}
 	}
 	for _, name := range o.Parts {
 		// Each part has fresh servers, so that none inherits another's tables or heap.
 		b := &bench{options: o}
-		err := b.start(ctx)
-		if err == nil {
-			err = parts[name](ctx, b)
-		}
+		err := parts[name](ctx, b)
 		b.stop()
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

@@ -50,6 +50,7 @@ func serveProxy(ctx context.Context, address, engine string) error {
 	return nil
 }
 
+// start starts the proxy and respool in front of the plain synthetic engine, and waits for the peers.
 func (b *bench) start(ctx context.Context) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -60,22 +61,9 @@ func (b *bench) start(ctx context.Context) error {
 		return err
 	}
 	b.proxy.chat = true
-	var dir string
-	b.respool, dir, err = b.launchRespool(ctx, "--engine", b.Engine, "--concurrency", "2000", "--pprof")
-	if err != nil {
+	if err := b.startRespool(ctx, "--engine", b.Engine, "--concurrency", "2000", "--pprof"); err != nil {
 		return err
 	}
-	database, err := localpg.URLOf(dir)
-	if err != nil {
-		return err
-	}
-	b.db, err = pgx.Connect(ctx, database)
-	if err != nil {
-		return err
-	}
-	b.cleanups = append(b.cleanups, func() { _ = b.db.Close(context.WithoutCancel(ctx)) })
-	b.respool.settle = b.awaitSealed
-
 	for _, name := range slices.Sorted(maps.Keys(b.Peer)) {
 		root := strings.TrimSuffix(strings.TrimRight(b.Peer[name], "/"), "/v1")
 		peer := &target{name: name, url: root, model: cmp.Or(b.Model[name], model), pid: b.PeerPID[name]}
@@ -92,6 +80,26 @@ func (b *bench) start(ctx context.Context) error {
 		}
 		b.peers = append(b.peers, peer)
 	}
+	return nil
+}
+
+// startRespool starts the respool that is measured, and connects to its database.
+func (b *bench) startRespool(ctx context.Context, flags ...string) error {
+	respool, dir, err := b.launchRespool(ctx, flags...)
+	if err != nil {
+		return err
+	}
+	database, err := localpg.URLOf(dir)
+	if err != nil {
+		return err
+	}
+	b.db, err = pgx.Connect(ctx, database)
+	if err != nil {
+		return err
+	}
+	b.cleanups = append(b.cleanups, func() { _ = b.db.Close(context.WithoutCancel(ctx)) })
+	b.respool = respool
+	b.respool.settle = b.awaitSealed
 	return nil
 }
 
