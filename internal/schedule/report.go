@@ -84,6 +84,8 @@ type Run struct {
 	PromptTokens *int `json:"prompt_tokens,omitzero"`
 	// CannotPause answers a pause, in the first report after it: the run could not go on from where it is.
 	CannotPause bool `json:"cannot_pause,omitzero"`
+	// BrokeOff says that it has ended with a failure after some output, so a further attempt is about to be asked for.
+	BrokeOff bool `json:"broke_off,omitzero"`
 }
 
 // A Stage is how far a run has come.

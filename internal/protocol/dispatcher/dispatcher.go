@@ -58,6 +58,8 @@ type Dispatcher struct {
 	fleetVersion int
 	// readAt has when each background response was last known to have a reader.
 	readAt map[string]time.Time
+	// keptSlots are oldest first.
+	keptSlots []keptSlot
 	// placements counts all so far. It orders engines by when they were last given work.
 	placements int
 }
@@ -78,7 +80,7 @@ func (d *Dispatcher) setLeading(leading bool) {
 	d.survey = survey{}
 	d.jobs, d.readAt = map[string]*job{}, map[string]time.Time{}
 	d.postponed = newJobSet(dueSooner)
-	d.models, d.workers = nil, nil
+	d.models, d.workers, d.keptSlots = nil, nil, nil
 }
 
 // A Message has exactly one field set.
@@ -123,6 +125,7 @@ func (d *Dispatcher) NextAt() time.Time {
 func (d *Dispatcher) Next(now time.Time) Effects {
 	d.now = now
 	d.noticeSilence()
+	d.releaseSlots(func(kept keptSlot) bool { return d.now.Sub(kept.since) >= keepSlotFor })
 	d.queueDueJobs()
 	for d.placeOne() {
 	}

@@ -39,6 +39,8 @@ type engine struct {
 	runs []*run
 	// lastUpAt is when it was last reported as anything but down.
 	lastUpAt time.Time
+	// keptSlots counts its entries in Dispatcher.keptSlots.
+	keptSlots int
 	// unhurried counts the runs of the classes Background and Flex.
 	unhurried int
 	// lastColdPlacement is the value of Dispatcher.placements when it last got a job that was warm nowhere.
@@ -75,7 +77,7 @@ type run struct {
 
 // room returns how many more runs of a class the engine can take.
 func (e *engine) room(classRank rank) int {
-	free := e.Slots - len(e.runs)
+	free := e.Slots - len(e.runs) - e.keptSlots
 	if classRank < backgroundRank {
 		return free
 	}
@@ -187,6 +189,9 @@ func (d *Dispatcher) updateRun(w *worker, reported *schedule.Run) {
 	if reported.Stage == schedule.Declined && d.jobs[r.job.ResponseID] == r.job && !r.job.lacksTicket {
 		d.enqueue(r.job)
 		return
+	}
+	if reported.BrokeOff && d.jobs[r.job.ResponseID] == r.job {
+		d.keepSlot(r)
 	}
 	// If the response is to be tried again, its writer will say so.
 	d.forget(r.job)

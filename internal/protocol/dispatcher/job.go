@@ -102,6 +102,7 @@ func (d *Dispatcher) admit(ticket *schedule.Ticket) {
 	default:
 		d.forget(known)
 	}
+	d.releaseSlots(func(kept keptSlot) bool { return kept.ResponseID == ticket.ResponseID && kept.Attempt < ticket.Attempt })
 	if ticket.Running {
 		return
 	}

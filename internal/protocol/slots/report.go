@@ -77,7 +77,7 @@ func (s *State) runsWithoutNews() []*Run {
 }
 
 func (r *Run) describe() schedule.Run {
-	described := schedule.Run{Key: schedule.KeyOf(&r.Job), Engine: r.Engine, Stage: r.stage, CannotPause: r.cannotPause}
+	described := schedule.Run{Key: schedule.KeyOf(&r.Job), Engine: r.Engine, Stage: r.stage, CannotPause: r.cannotPause, BrokeOff: r.brokeOff}
 	if r.meter != nil {
 		described.OutputTokens, described.PromptTokens = r.meter.Tokens()
 	}

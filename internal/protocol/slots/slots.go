@@ -52,6 +52,7 @@ type Run struct {
 	// hasNews says that the run is listed for the next report.
 	hasNews     bool
 	cannotPause bool
+	brokeOff    bool
 }
 
 // New returns the state of a worker whose engines have yet to be probed. Reserved is schedule.Engine's.
@@ -199,6 +200,7 @@ func (s *State) End(now time.Time, run *Run, outcome schedule.Outcome) Blame {
 	}
 	if run.stage == schedule.Generating {
 		e.generating--
+		run.brokeOff = outcome.Kind == schedule.Failed
 	}
 	run.stage = schedule.Ended
 	s.reports.add(run)

@@ -127,3 +127,15 @@ func TestOnlyPulledBackgroundJobsLeaveTheReservedSlots(t *testing.T) {
 	require.Equal(t, 1, f.RoomToPull(f.now, 0, false))
 	require.Equal(t, "full up/3 r1:starting r3:starting", f.report())
 }
+
+func TestOnlyAFailureAfterOutputIsReportedAsABreak(t *testing.T) {
+	f := newFixture(t, 3, 0)
+	broken, whole, refused := f.begin(f.job()), f.begin(f.job()), f.begin(f.job())
+	f.FirstOutput(broken)
+	f.FirstOutput(whole)
+	f.End(f.now, broken, failed)
+	f.End(f.now, whole, finished)
+	f.End(f.now, refused, failed)
+	runs := f.NextReport(f.now).Runs
+	require.Equal(t, []bool{true, false, false}, []bool{runs[0].BrokeOff, runs[1].BrokeOff, runs[2].BrokeOff})
+}
