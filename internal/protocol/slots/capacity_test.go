@@ -56,9 +56,9 @@ func TestARunThatHasNotSentItsRequestIsHandedBack(t *testing.T) {
 
 func TestThePauseDoublesIfTheEngineNamesNone(t *testing.T) {
 	f := newFixture(t, 8, 0)
-	for _, milliseconds := range []time.Duration{100, 200, 400, 800, 1600, 2000, 2000} {
+	for _, milliseconds := range []int{100, 200, 400, 800, 1600, 2000, 2000} {
 		f.End(f.now, f.begin(f.job()), turnedAway(0))
-		f.pass(milliseconds*time.Millisecond - 1)
+		f.pass(time.Duration(milliseconds)*time.Millisecond - 1)
 		require.Equal(t, schedule.Busy, f.status().Health)
 		f.pass(1)
 		require.Equal(t, schedule.Up, f.status().Health)
