@@ -29,6 +29,8 @@ type follower struct {
 	gone bool
 	// cancelWhenUnread is set if the projector cancels the response when it has had no reader for a while.
 	cancelWhenUnread bool
+	// beingRead is set once a reader has asked for events. A request that only creates a background response asks for none.
+	beingRead bool
 	// heard is set by each publication, and cleared by each poll.
 	heard bool
 }
@@ -92,8 +94,18 @@ func (f *follower) markGone() {
 	f.wakeReaders()
 }
 
-// needsNotices reports whether the projector must be told that the response has readers.
-func (f *follower) needsNotices() bool { return f.cancelWhenUnread && !f.ended }
+// needsNotices reports whether the projectors must be told that the response has readers:
+// so that they do not cancel it or, if it runs in the background, do not pause it.
+func (f *follower) needsNotices() bool { return (f.cancelWhenUnread || f.beingRead) && !f.ended }
+
+// markRead records that a reader has asked for events, and reports whether the response needed no notices until then.
+func (f *follower) markRead() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	needed := f.needsNotices()
+	f.beingRead = true
+	return f.needsNotices() && !needed
+}
 
 func (f *follower) wakeReaders() {
 	for r := range f.readers {

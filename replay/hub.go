@@ -37,7 +37,7 @@ type Hub struct {
 
 	mu        sync.Mutex
 	followers map[string]*follower
-	// left are the responses whose last reader closed since the last notice. The
+	// left are the responses with cancelWhenUnread whose last reader closed since the last notice. The
 	// next notice still names them, so that even a short visit counts as a reader.
 	left []string
 }
@@ -104,7 +104,7 @@ func (h *Hub) detach(r *Reader) {
 	}
 	f.subscription.Cancel()
 	delete(h.followers, f.id)
-	if f.needsNotices() {
+	if f.cancelWhenUnread && !f.ended {
 		h.left = append(h.left, f.id)
 	}
 }
@@ -138,7 +138,7 @@ func (h *Hub) visit(see func(*follower)) {
 	}
 }
 
-// notify tells the projectors which responses have readers, so that they do not cancel those.
+// notify tells the projectors which responses have readers.
 func (h *Hub) notify() {
 	var attached [store.Partitions][]string
 	add := func(id string) {
@@ -160,6 +160,14 @@ func (h *Hub) notify() {
 		for some := range slices.Chunk(ids, noticeSize) {
 			h.bus.Notify(partition, events.Notice{Attached: some})
 		}
+	}
+}
+
+// noteReading tells the projectors of a background response's first reader at once, because the response could be paused at any moment.
+func (h *Hub) noteReading(f *follower) {
+	isNews := f.markRead()
+	if isNews {
+		h.bus.Notify(store.PartitionOf(f.id), events.Notice{Attached: []string{f.id}})
 	}
 }
 

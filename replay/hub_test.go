@@ -54,9 +54,8 @@ func TestTheProjectorHearsOfAReaderUntilOneNoticeAfterItLeaves(t *testing.T) {
 	subscription := f.bus.ServePartition(f.lease.Partition, func(*bus.Frame) {}, func(n *events.Notice) { notices <- n }, nil)
 	defer subscription.Cancel()
 	require.NoError(t, f.bus.Ping())
-	// noticed returns the ids in one round of notices. A marker on the same connection shows where the round ends.
-	noticed := func() (ids []string) {
-		f.hub.notify()
+	// sent returns the ids in the notices so far. A marker on the same connection shows where they end.
+	sent := func() (ids []string) {
 		f.hub.bus.Notify(f.lease.Partition, events.Notice{Reason: "marker"})
 		for {
 			notice := testkit.Receive(t, "a notice", notices)
@@ -66,10 +65,20 @@ func TestTheProjectorHearsOfAReaderUntilOneNoticeAfterItLeaves(t *testing.T) {
 			ids = append(ids, notice.Attached...)
 		}
 	}
+	// noticed returns the ids in one round of notices.
+	noticed := func() []string {
+		f.hub.notify()
+		return sent()
+	}
 
 	background := f.hub.Begin(f.id, f.log[0], false)
-	require.Empty(t, noticed(), "nothing cancels this response for having no reader")
+	require.Empty(t, noticed(), "a request that only creates a background response does not read it")
+	_, err := background.Next(f.ctx, nil)
+	require.NoError(t, err)
+	require.Equal(t, []string{f.id}, sent(), "a background response's reader is reported before the next round")
+	require.Equal(t, []string{f.id}, noticed())
 	background.Close()
+	require.Empty(t, noticed())
 
 	r := f.open(0)
 	require.Equal(t, []string{f.id}, noticed())

@@ -28,6 +28,7 @@ type Reader struct {
 	wake     wait.Signal
 	// cursor is the next sequence number to return. It is written under follower.mu.
 	cursor       int
+	started      bool
 	finished     bool
 	failingSince time.Time
 }
@@ -38,6 +39,10 @@ func (r *Reader) Close() { r.hub.detach(r) }
 // Next returns the next events, in order, and io.EOF after the terminal one. It
 // returns none if idle fires first; idle may be nil.
 func (r *Reader) Next(ctx context.Context, idle <-chan time.Time) ([]events.Event, error) {
+	if !r.started {
+		r.started = true
+		r.hub.noteReading(r.follower)
+	}
 	for !r.finished {
 		list, behind, err := r.fromRing()
 		var retry <-chan time.Time
