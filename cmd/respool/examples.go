@@ -58,6 +58,15 @@ var examples = map[string][]example{
 	"keys create": {{"The key is printed this once, and only its hash is stored", "respool keys create --tenant acme"}},
 	"keys list":   {{"A fleet's keys", "respool keys list --database-url postgres://respool@db/respool"}},
 	"keys revoke": {{"By an id from the list", "respool keys revoke rsp_k3yid123"}},
+	"tenants": {
+		{"Give one tenant three times the share of another", "respool tenants set acme --weight 3"},
+		{"See the settings", "respool tenants list"},
+	},
+	"tenants list": {{"A fleet's tenants", "respool tenants list --database-url postgres://respool@db/respool"}},
+	"tenants set": {
+		{"A short queue, and no priority tier", "respool tenants set trial --max-queue 20 --no-priority"},
+		{"Go back to the API's limit", "respool tenants set trial --max-queue 0"},
+	},
 	"status": {
 		{"Of the serve on this machine", "respool status"},
 		{"Of a fleet, for a script", "respool status --database-url postgres://respool@db/respool --json"},

@@ -73,6 +73,26 @@ func TestAskIgnoresVariablesMeantForOthers(t *testing.T) {
 	require.Equal(t, []string{"one, two", "three", "-"}, flags.Ask.Words)
 }
 
+func TestTenantsSetChangesOnlyWhatItsFlagsName(t *testing.T) {
+	t.Setenv("RESPOOL_MAX_QUEUE", "7")
+	parse := func(flags string) setTenantCommand {
+		var parsed cli
+		_, err := newParser(&parsed).Parse(strings.Fields("tenants set acme " + flags))
+		require.NoError(t, err)
+		return parsed.Tenants.Set
+	}
+	require.Equal(t, setTenantCommand{Name: "acme", Weight: new(3)}, parse("--weight 3"))
+	require.Equal(t, setTenantCommand{Name: "acme", Priority: new(false)}, parse("--no-priority"))
+	require.Equal(t, setTenantCommand{Name: "acme", MaxQueue: new(0), Priority: new(true)}, parse("--priority --max-queue 0"))
+	for flags, complaint := range map[string]string{
+		"": "nothing to set", "--weight 0": "between 1 and 1000", "--weight 1001": "between 1 and 1000",
+		"--max-queue=-1": "--max-queue must be", "--max-queue 3000000000": "--max-queue must be",
+	} {
+		command := parse(flags)
+		require.ErrorContains(t, command.check(), complaint)
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	root := newParser(&cli{}).Model.Node
 	for typed, want := range map[string]string{
@@ -81,6 +101,10 @@ func TestCompletion(t *testing.T) {
 		"keys ":                     "create list revoke",
 		"keys --data-dir list r":    "revoke",
 		"keys create --te":          "--tenant",
+		"tenants ":                  "list set",
+		"tenants set acme --w":      "--weight",
+		"tenants set acme --p":      "--priority",
+		"tenants set acme --no":     "--no-priority",
 		"--log-level debug ta":      "tail",
 		"tail --s":                  "--starting-after",
 		"serve --per-gpu --engine-": "--engine-key --engine-timeout",

@@ -28,6 +28,7 @@ type cli struct {
 
 	Migrate migrateCommand `cmd:"" group:"Operate:" help:"Bring the database's schema up to date."`
 	Keys    keysCommand    `cmd:"" group:"Operate:" help:"Manage API keys."`
+	Tenants tenantsCommand `cmd:"" group:"Operate:" help:"Manage tenants' weights, queue limits and priority."`
 	Status  statusCommand  `cmd:"" group:"Operate:" help:"Show the workers, partitions and queues."`
 
 	CheckEngine checkEngineCommand `cmd:"" group:"Operate:" help:"Check what holds on your engine and model. Exits 1 if respool would claim something false."`

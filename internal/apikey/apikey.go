@@ -35,11 +35,20 @@ func hash(key string) []byte {
 	return sum[:]
 }
 
+// TenantName returns a name without the spaces around it, or says why it cannot be a tenant's.
+func TenantName(name string) (string, error) {
+	name = strings.TrimSpace(name)
+	if !tenantName.MatchString(name) {
+		return "", fmt.Errorf("the tenant %q should be 1 to 64 letters, digits, spaces and . _ @ + -", name)
+	}
+	return name, nil
+}
+
 // Create makes a key for a tenant. Only its hash is stored, so it cannot be shown again.
 func Create(ctx context.Context, s *store.Store, tenant string) (string, error) {
-	tenant = strings.TrimSpace(tenant)
-	if !tenantName.MatchString(tenant) {
-		return "", fmt.Errorf("the tenant %q should be 1 to 64 letters, digits, spaces and . _ @ + -", tenant)
+	tenant, err := TenantName(tenant)
+	if err != nil {
+		return "", err
 	}
 	// The id is how the key starts, so that an operator can match the two.
 	id := "rsp_" + strings.ToLower(rand.Text()[:8])

@@ -22,6 +22,8 @@ type Status struct {
 	Workers    []store.Worker  `json:"workers"`
 	Partitions []store.Holding `json:"partitions"`
 	Queues     []store.Queue   `json:"queues"`
+	// TenantQueues divides Queues by tenant.
+	TenantQueues []store.TenantQueue `json:"tenant_queues"`
 	// LagSeconds is the longest that any worker's frame has waited for a commit.
 	LagSeconds float64 `json:"projector_lag_seconds"`
 }
@@ -42,6 +44,10 @@ func ReadStatus(ctx context.Context, s *store.Store) (status Status, err error) 
 		}
 	}
 	status.Queues, err = s.Queues(ctx)
+	if err != nil {
+		return status, err
+	}
+	status.TenantQueues, err = s.TenantQueues(ctx)
 	return status, err
 }
 
@@ -50,7 +56,10 @@ func (s Status) Write(w io.Writer) error {
 	for _, section := range []struct {
 		rows  [][]string
 		empty string
-	}{{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.partitionRows(), ""}, {s.queueRows(), "The queues are empty."}} {
+	}{
+		{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.partitionRows(), ""},
+		{s.queueRows(), "The queues are empty."}, {s.tenantQueueRows(), ""},
+	} {
 		if len(section.rows) > 1 {
 			if err := terminal.Table(w, section.rows); err != nil {
 				return err
@@ -124,16 +133,20 @@ func (s Status) partitionRows() [][]string {
 	return rows
 }
 
+var queueHeadings = []string{"MODEL", "QUEUE", "WAITING", "RUNNING", "LONGEST WAIT"}
+
 func (s Status) queueRows() [][]string {
-	rows := [][]string{{"MODEL", "QUEUE", "WAITING", "RUNNING", "LONGEST WAIT"}}
+	rows := [][]string{queueHeadings}
 	for _, queue := range s.Queues {
-		lane := "interactive"
-		if queue.Background {
-			lane = "background"
-		}
-		rows = append(rows, []string{
-			queue.Model, lane, strconv.Itoa(queue.Waiting), strconv.Itoa(queue.Running), fmt.Sprintf("%.0fs", queue.OldestSeconds),
-		})
+		rows = append(rows, queueRow(queue))
 	}
 	return rows
+}
+
+func queueRow(queue store.Queue) []string {
+	lane := "interactive"
+	if queue.Background {
+		lane = "background"
+	}
+	return []string{queue.Model, lane, strconv.Itoa(queue.Waiting), strconv.Itoa(queue.Running), fmt.Sprintf("%.0fs", queue.OldestSeconds)}
 }

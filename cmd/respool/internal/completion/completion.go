@@ -110,6 +110,9 @@ func (p *place) offer(current string) (reply Reply) {
 	case !p.literal && strings.HasPrefix(current, "-"):
 		for _, flag := range p.flags() {
 			reply.Choices = append(reply.Choices, Choice{"--" + flag.Name, summary(flag.Help)})
+			if flag.Tag.Negatable != "" {
+				reply.Choices = append(reply.Choices, Choice{"--no-" + flag.Name, summary(flag.Help)})
+			}
 		}
 	case p.arguments < len(p.command.Positional):
 		reply.Choices = values(p.command.Positional[p.arguments])

@@ -1,0 +1,70 @@
+package report
+
+import (
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+
+	"respool/internal/apikey"
+	"respool/internal/terminal"
+	"respool/store"
+)
+
+// Tenants prints those that have settings or keys. While no key exists, the default tenant is among them.
+func Tenants(w io.Writer, settings []store.Tenant, keys []store.Key) error {
+	byName := map[string]store.Tenant{}
+	if len(keys) == 0 {
+		byName[apikey.DefaultTenant] = store.DefaultTenant(apikey.DefaultTenant)
+	}
+	for _, key := range keys {
+		byName[key.Tenant] = store.DefaultTenant(key.Tenant)
+	}
+	for _, tenant := range settings {
+		byName[tenant.Name] = tenant
+	}
+	var tenants []store.Tenant
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		tenants = append(tenants, byName[name])
+	}
+	return tenantTable(w, tenants, keys)
+}
+
+// Tenant prints one tenant.
+func Tenant(w io.Writer, tenant store.Tenant, keys []store.Key) error {
+	return tenantTable(w, []store.Tenant{tenant}, keys)
+}
+
+func tenantTable(w io.Writer, tenants []store.Tenant, keys []store.Key) error {
+	validKeys := map[string]int{}
+	for _, key := range keys {
+		if key.RevokedAt == nil {
+			validKeys[key.Tenant]++
+		}
+	}
+	rows := [][]string{{"TENANT", "WEIGHT", "MAX QUEUE", "PRIORITY", "KEYS"}}
+	for _, tenant := range tenants {
+		maxQueue := "-"
+		if tenant.MaxQueue > 0 {
+			maxQueue = strconv.Itoa(tenant.MaxQueue)
+		}
+		priority := "no"
+		if tenant.AllowPriority {
+			priority = "yes"
+		}
+		rows = append(rows, []string{tenant.Name, strconv.Itoa(tenant.Weight), maxQueue, priority, strconv.Itoa(validKeys[tenant.Name])})
+	}
+	return terminal.Table(w, rows)
+}
+
+// tenantQueueRows divides the queues by tenant. It returns none if they all belong to the default tenant.
+func (s Status) tenantQueueRows() [][]string {
+	if !slices.ContainsFunc(s.TenantQueues, func(q store.TenantQueue) bool { return q.Tenant != apikey.DefaultTenant }) {
+		return nil
+	}
+	rows := [][]string{append([]string{"TENANT"}, queueHeadings...)}
+	for _, queue := range s.TenantQueues {
+		rows = append(rows, append([]string{queue.Tenant}, queueRow(queue.Queue)...))
+	}
+	return rows
+}
