@@ -27,9 +27,11 @@ type PromptRequest struct {
 type Announcement struct {
 	Worker string `json:"worker"`
 	// Models are those of its healthy engines, each once.
-	Models  []Model       `json:"models"`
-	Engines []EngineState `json:"engines"`
-	GPUs    []GPU         `json:"gpus,omitzero"`
+	Models []Model `json:"models"`
+	// Variants are the models of further engines that serve a name in Models, and may have other features.
+	Variants []Model       `json:"variants,omitzero"`
+	Engines  []EngineState `json:"engines"`
+	GPUs     []GPU         `json:"gpus,omitzero"`
 	// LagSeconds is how long its oldest frame has waited for a commit.
 	LagSeconds float64 `json:"lag_seconds"`
 	// TakesOrders says that it gets its jobs from the dispatcher. A worker of the first release pulls them from the job stream.

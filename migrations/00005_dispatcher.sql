@@ -22,3 +22,13 @@ CREATE TABLE tenants (
     max_queue      integer CHECK (max_queue > 0),
     allow_priority boolean NOT NULL DEFAULT true
 );
+
+-- Engines of different kinds may serve one name, and the table models has only the one that was announced last.
+CREATE TABLE model_variants (
+    worker  text NOT NULL REFERENCES workers ON DELETE CASCADE,
+    -- The SHA-256 of model, which may be too long for an index.
+    digest  bytea NOT NULL,
+    model   bytea NOT NULL,
+    seen_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (worker, digest)
+);

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"respool/events"
 )
@@ -42,15 +43,31 @@ func (s *Store) RememberWorker(ctx context.Context, a *events.Announcement) erro
 		names = append(names, model.Name)
 		bodies = append(bodies, events.Encode(model))
 	}
+	variants := slices.Clone(bodies)
+	for _, model := range a.Variants {
+		variants = append(variants, events.Encode(model))
+	}
+	// An engine that is down announces no models, so its variants are kept for a while.
+	allEnginesUp := !slices.ContainsFunc(a.Engines, func(e events.EngineState) bool { return len(e.Models) == 0 })
+	// The steps on model_variants join worker, so that the worker's row is locked first, as it is when the worker leaves.
 	return s.exec(ctx, `
 		WITH worker AS (
 			INSERT INTO workers (name, announcement) VALUES ($3, $4)
 			ON CONFLICT (name) DO UPDATE SET announcement = excluded.announcement, seen_at = now()
+			RETURNING name
+		), variants AS (
+			INSERT INTO model_variants (worker, digest, model)
+			SELECT DISTINCT worker.name, sha256(model), model FROM worker, unnest($5::bytea[]) AS model
+			ON CONFLICT (worker, digest) DO UPDATE SET seen_at = now()
+		), replaced_variants AS (
+			DELETE FROM model_variants v USING worker
+			WHERE v.worker = worker.name AND v.model <> ALL(coalesce($5, '{}')) AND ($6 OR v.seen_at < now() - interval '10 minutes')
 		), forgotten AS (
 			DELETE FROM workers WHERE name IN (
 				SELECT name FROM workers WHERE name <> $3 AND seen_at < now() - interval '10 minutes' FOR UPDATE SKIP LOCKED
 			)
 		)
 		INSERT INTO models (name, model) SELECT * FROM unnest($1::text[], $2::bytea[]) ORDER BY 1
-		ON CONFLICT (name) DO UPDATE SET model = excluded.model, seen_at = now()`, names, bodies, a.Worker, events.Encode(a))
+		ON CONFLICT (name) DO UPDATE SET model = excluded.model, seen_at = now()`,
+		names, bodies, a.Worker, events.Encode(a), variants, allEnginesUp)
 }

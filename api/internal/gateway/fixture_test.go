@@ -58,7 +58,18 @@ func (f fixture) stranger() fixture {
 
 func (f fixture) announce(m events.Model) {
 	f.t.Helper()
-	require.NoError(f.t, f.Store.RememberWorker(f.t.Context(), &events.Announcement{Worker: "w", Models: []events.Model{m}}))
+	f.remember(events.Announcement{Worker: "w", Models: []events.Model{m}})
+}
+
+func (f fixture) remember(a events.Announcement) {
+	f.t.Helper()
+	require.NoError(f.t, f.Store.RememberWorker(f.t.Context(), &a))
+}
+
+func (f fixture) setTenant(change store.TenantChange) {
+	f.t.Helper()
+	_, err := f.Store.SetTenant(f.t.Context(), f.tenant, change)
+	require.NoError(f.t, err)
 }
 
 // tryPrepare prepares a Responses request with these JSON fields. The model is "m" unless they name another.
