@@ -60,15 +60,13 @@ func (a *API) create(d *dialect.Dialect, storeByDefault bool) handler {
 		}
 		c := creation{api: a, r: r, dialect: d, call: call, keys: keys}
 		defer c.release()
-		for choice := range call.Choices {
-			accepted, err := c.findOrAccept(choice)
-			if err != nil {
-				return err
-			}
-			c.accepted = append(c.accepted, accepted)
-			c.feed.add(accepted.Reader)
+		err = c.acceptAll()
+		for _, accepted := range c.accepted {
 			w.Header().Add(dialect.IDHeader, accepted.ID)
 			span.SetAttributes(tracing.Response(accepted.ID))
+		}
+		if err != nil {
+			return err
 		}
 		return c.reply(w)
 	}
@@ -84,6 +82,8 @@ type creation struct {
 	keys []*store.IdempotencyKey
 	// prepared is nil until the first choice that is not a repeat.
 	prepared *gateway.Prepared
+	// endAdmission is nil unless the call has reserved places in its queue.
+	endAdmission func()
 	// accepted has the responses so far, by choice, and feed reads their logs.
 	accepted []*gateway.Accepted
 	feed     feed
@@ -91,6 +91,24 @@ type creation struct {
 
 // resumable reports whether the client gets a stream whose rest it can ask for if the connection breaks.
 func (c *creation) resumable() bool { return c.call.Stream && c.dialect.Resumable }
+
+// acceptAll finds or accepts a response for each choice, and stops at the first that fails.
+func (c *creation) acceptAll() error {
+	defer func() {
+		if c.endAdmission != nil {
+			c.endAdmission()
+		}
+	}()
+	for choice := range c.call.Choices {
+		accepted, err := c.findOrAccept(choice)
+		if err != nil {
+			return err
+		}
+		c.accepted = append(c.accepted, accepted)
+		c.feed.add(accepted.Reader)
+	}
+	return nil
+}
 
 // findOrAccept returns the response that the choice's idempotency key has made already, or else accepts a new one.
 func (c *creation) findOrAccept(choice int) (*gateway.Accepted, error) {
@@ -123,7 +141,8 @@ func (c *creation) accept(choice int) (*gateway.Accepted, error) {
 		}
 		c.prepared = prepared
 		// All the remaining choices are admitted together, so that the queue's limit cannot refuse half a call.
-		if err := c.api.gateway.Admit(c.r.Context(), &prepared.Prompt.Request, c.call.Choices-choice); err != nil {
+		c.endAdmission, err = c.api.gateway.Admit(c.r.Context(), prepared, c.call.Choices-choice)
+		if err != nil {
 			return nil, err
 		}
 	}

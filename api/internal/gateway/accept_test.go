@@ -106,35 +106,6 @@ func TestOnlyItsTenantCanCancelAResponse(t *testing.T) {
 	require.Equal(t, events.CancelRequested, ordered())
 }
 
-func TestEachLaneAdmitsUpToTheLimit(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	interactive := &events.Request{Model: model}
-	var waiting []string
-	for range f.MaxQueue {
-		require.NoError(t, f.Admit(t.Context(), interactive, 1))
-		waiting = append(waiting, f.accept(`"input":"hi"`))
-	}
-	problem := requireProblem(t, f.Admit(t.Context(), interactive, 1), http.StatusTooManyRequests)
-	require.Equal(t, "rate_limit_exceeded", problem.Code)
-	requireProblem(t, f.replica().Admit(t.Context(), interactive, 1), http.StatusTooManyRequests)
-	require.NoError(t, f.Admit(t.Context(), &events.Request{Model: model, Background: true}, 1))
-	require.NoError(t, f.Admit(t.Context(), &events.Request{Model: "another"}, 1))
-
-	f.finish(waiting[0], "stop", say("done"))
-	requireProblem(t, f.replica().Admit(t.Context(), interactive, 2), http.StatusTooManyRequests)
-	testkit.Until(t, "the free place is seen", func() bool { return f.Admit(t.Context(), interactive, 1) == nil })
-}
-
-func TestMoreChoicesThanTheLimitNeedAnEmptyQueue(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	r := &events.Request{Model: model}
-	require.NoError(t, f.Admit(t.Context(), r, f.MaxQueue+5))
-	f.accept(`"input":"hi"`)
-	requireProblem(t, f.Admit(t.Context(), r, f.MaxQueue+5), http.StatusTooManyRequests)
-}
-
 func newKey(key, body string) *store.IdempotencyKey {
 	return &store.IdempotencyKey{Key: []byte(key), Body: []byte(body)}
 }

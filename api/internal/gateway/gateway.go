@@ -29,11 +29,11 @@ type Gateway struct {
 	Hub   *replay.Hub
 	// ResumeGrace is how long a resumable foreground stream may go without a reader.
 	ResumeGrace time.Duration
-	// MaxQueue is how many responses may wait in one lane.
+	// MaxQueue is how many responses may wait in each queue of a tenant that has no limit of its own.
 	MaxQueue int
 
 	catalog       catalog
-	queue         queue
+	queues        queues
 	encryptionKey secret
 	saltKey       secret
 	tenants       atomic.Pointer[cachedTenants]

@@ -1,73 +1,129 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"respool/events"
-	"respool/internal/bus"
-	"respool/store"
 )
 
-const (
-	// depthAge is how long a count of the queues is used while they have room.
-	depthAge = time.Second
-	// fullAge is how long a count is used once it shows a queue to be full.
-	fullAge = 100 * time.Millisecond
-)
+// forgetAfter is how long the depth of a queue is kept after its last use.
+const forgetAfter = time.Minute
 
-// A queue estimates each lane's depth: the last count, and all that this
-// process has admitted since. Other replicas' admissions show at the next count.
-type queue struct {
-	mu        sync.Mutex
-	counted   map[bus.Lane]int
-	admitted  map[bus.Lane]int
-	countedAt time.Time
+// A queueKey names one of a tenant's queues.
+type queueKey struct {
+	tenant, model string
+	background    bool
 }
 
-// Admit makes room for count responses in their lane, or refuses with a 429.
-func (g *Gateway) Admit(ctx context.Context, r *events.Request, count int) error {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	lane := bus.Lane{Model: r.Model, Background: r.Background}
+// queues has the depths of the queues that are in use.
+type queues struct {
+	// mu guards every queue's depth too. It is never locked during a query.
+	mu       sync.Mutex
+	byKey    map[queueKey]*queue
+	prunedAt time.Time
+}
+
+type queue struct {
+	depth
+	key    queueKey
+	usedAt time.Time
+	counts singleflight.Group
+}
+
+// use returns a queue, and forgets those that have been idle.
+func (qs *queues) use(key queueKey, now time.Time) *queue {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if qs.byKey == nil {
+		qs.byKey = map[queueKey]*queue{}
+	}
+	if now.Sub(qs.prunedAt) > forgetAfter {
+		maps.DeleteFunc(qs.byKey, func(_ queueKey, q *queue) bool { return now.Sub(q.usedAt) > forgetAfter })
+		qs.prunedAt = now
+	}
+	q := qs.byKey[key]
+	if q == nil {
+		q = &queue{key: key}
+		qs.byKey[key] = q
+	}
+	q.usedAt = now
+	return q
+}
+
+// Admit reserves places for count responses in their tenant's queue, or refuses with a 429.
+// The caller must call done once it has stored them, or has failed to.
+func (g *Gateway) Admit(ctx context.Context, p *Prepared, count int) (done func(), err error) {
+	r := &p.Prompt.Request
+	limit := cmp.Or(p.settings.MaxQueue, g.MaxQueue)
 	// A call with more choices than the limit needs the whole queue, so it is admitted when that is empty.
-	needed := min(count, g.MaxQueue)
-	q := &g.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	isFull := func() bool { return q.counted[lane]+q.admitted[lane]+needed > g.MaxQueue }
-	age := time.Since(q.countedAt)
-	// Responses admitted since the count may have started already, so only a recent count can justify a refusal.
-	tooOldToRefuse := age > fullAge || q.admitted[lane] > 0
-	if age > depthAge || isFull() && tooOldToRefuse {
-		if err := q.recount(ctx, g.Store); err != nil {
+	maxDepth := limit - min(count, limit)
+	arrived := time.Now()
+	q := g.queues.use(queueKey{tenant: p.tenant, model: r.Model, background: r.Background}, arrived)
+	if err := g.updateDepth(ctx, q, maxDepth, arrived); err != nil {
+		return nil, fmt.Errorf("count the queue: %w", err)
+	}
+
+	g.queues.mu.Lock()
+	defer g.queues.mu.Unlock()
+	if q.estimate() > maxDepth {
+		return nil, &events.Problem{
+			Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded",
+			Message: fmt.Sprintf("The queue for model %q is full, with %d responses waiting.", r.Model, q.estimate()),
+		}
+	}
+	q.reserved += count
+	return func() {
+		g.queues.mu.Lock()
+		defer g.queues.mu.Unlock()
+		q.reserved -= count
+		q.stored += count
+	}, nil
+}
+
+// updateDepth returns when the queue's depth is recent enough to decide on a call that arrived at this time.
+func (g *Gateway) updateDepth(ctx context.Context, q *queue, maxDepth int, arrived time.Time) error {
+	// This loops at most three times, because only the first count that it joins can have begun before the call arrived.
+	for {
+		g.queues.mu.Lock()
+		need := q.needOfCount(maxDepth, arrived)
+		g.queues.mu.Unlock()
+		if need == noCount {
+			return nil
+		}
+		result := q.counts.DoChan("", func() (any, error) { return nil, g.recount(ctx, q) })
+		if need == countMeanwhile {
+			return nil // if that count fails, the next call starts another
+		}
+		if err := (<-result).Err; err != nil {
 			return err
 		}
 	}
-	if isFull() {
-		return &events.Problem{
-			Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded",
-			Message: fmt.Sprintf("The queue for model %q is full, with %d responses waiting.", r.Model, q.counted[lane]),
-		}
-	}
-	q.admitted[lane] += count
-	return nil
 }
 
-// recount reads every lane's depth from the store. The caller has locked q.mu.
-func (q *queue) recount(ctx context.Context, s *store.Store) error {
-	rows, err := s.Queues(ctx)
+// recount reads a queue's depth from the store.
+func (g *Gateway) recount(ctx context.Context, q *queue) error {
+	// Other calls use this query, so it must outlive the one that began it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+	defer cancel()
+	g.queues.mu.Lock()
+	began, storedBefore := time.Now(), q.stored
+	g.queues.mu.Unlock()
+
+	waiting, err := g.Store.CountWaiting(ctx, q.key.tenant, q.key.model, q.key.background)
 	if err != nil {
-		return fmt.Errorf("count the queue: %w", err)
+		return err
 	}
-	q.counted = map[bus.Lane]int{}
-	for _, row := range rows {
-		q.counted[bus.Lane{Model: row.Model, Background: row.Background}] = row.Waiting
-	}
-	q.admitted = map[bus.Lane]int{}
-	q.countedAt = time.Now()
+	g.queues.mu.Lock()
+	defer g.queues.mu.Unlock()
+	q.counted, q.countedAt = waiting, began
+	q.stored -= storedBefore
 	return nil
 }

@@ -58,7 +58,7 @@ type APIRole struct {
 	Heartbeat   time.Duration `default:"5s" help:"How long a stream may stay silent."`
 	StoreAll    bool          `help:"Keep Chat Completions and Messages calls that do not set store."`
 	WholeCalls  bool          `help:"Show a tool call only once it is whole, unless a request sets whole_calls to false."`
-	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, may wait for each model."`
+	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
 }
 
