@@ -118,6 +118,10 @@ func (g generation) textIsReliable(ctx context.Context, prompt *events.Prompt) b
 		return false
 	}
 	// The text is inspected with its trailing whitespace, since a model may not write that again.
+	// A lone space is the exception: nearly every word that can follow begins with one.
+	if trimmed, space := withoutTrailingSpace(resume); space.Text == " " {
+		prompt = withResume(prompt, trimmed)
+	}
 	inspected := g.inspectPrefill(ctx, prompt)
 	fitsContext := g.model.Context == 0 || inspected.promptTokens+1 < g.model.Context
 	if !inspected.survives || !fitsContext || !hasBudgetLeft(prompt, inspected.tokens) {
