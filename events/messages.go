@@ -28,7 +28,7 @@ type Announcement struct {
 	Worker string `json:"worker"`
 	// Models are those of its healthy engines, each once.
 	Models []Model `json:"models"`
-	// Variants are the models of further engines that serve a name in Models, and may have other features.
+	// Variants has each engine's own models, whose features Models merges. It is empty if no two engines serve the same name.
 	Variants []Model       `json:"variants,omitzero"`
 	Engines  []EngineState `json:"engines"`
 	GPUs     []GPU         `json:"gpus,omitzero"`

@@ -92,7 +92,7 @@ func (s *Store) sightings(ctx context.Context) (map[string][]sighting, error) {
 			a.Models = make([]events.Model, 1)
 			err = events.Decode(variant, &a.Models[0])
 		}
-		for _, model := range a.Models {
+		for _, model := range variantsOf(&a) {
 			byName[model.Name] = append(byName[model.Name], sighting{model: model, seenAt: seenAt})
 		}
 		return err

@@ -30,6 +30,14 @@ func (s *Store) Workers(ctx context.Context) ([]Worker, error) {
 	return workers, err
 }
 
+// variantsOf returns the models of each of a worker's engines.
+func variantsOf(a *events.Announcement) []events.Model {
+	if len(a.Variants) > 0 {
+		return a.Variants
+	}
+	return a.Models
+}
+
 // RememberWorker records a worker and its models, or that it has left.
 func (s *Store) RememberWorker(ctx context.Context, a *events.Announcement) error {
 	if a.Leaving {
@@ -43,8 +51,8 @@ func (s *Store) RememberWorker(ctx context.Context, a *events.Announcement) erro
 		names = append(names, model.Name)
 		bodies = append(bodies, events.Encode(model))
 	}
-	variants := slices.Clone(bodies)
-	for _, model := range a.Variants {
+	var variants [][]byte
+	for _, model := range variantsOf(a) {
 		variants = append(variants, events.Encode(model))
 	}
 	// An engine that is down announces no models, so its variants are kept for a while.

@@ -69,8 +69,12 @@ func (w *Worker) describe() (a events.Announcement, allProbed bool) {
 			state.Kind = model.Engine
 			state.Models = append(state.Models, model.Name)
 			a.Models = withModel(a.Models, model)
+			a.Variants = append(a.Variants, model)
 		}
 		a.Engines = append(a.Engines, state)
+	}
+	if len(a.Variants) == len(a.Models) {
+		a.Variants = nil
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -95,12 +95,15 @@ func TestAnEnginesFeaturesOutlastAShortOutageButNotItsReplacement(t *testing.T) 
 	f := newFixture(t)
 	up, down := events.EngineState{Models: []string{"pool"}}, events.EngineState{}
 	announce := func(second events.EngineState, variants ...events.Model) {
-		f.remember(events.Announcement{
-			Worker: "a", Models: []events.Model{incapable}, Variants: variants, Engines: []events.EngineState{up, second},
-		})
+		a := events.Announcement{Worker: "a", Models: []events.Model{incapable}, Engines: []events.EngineState{up, second}}
+		if len(variants) > 0 {
+			a.Models, a.Variants = []events.Model{{Name: "pool"}}, append(variants, incapable)
+		}
+		f.remember(a)
 	}
 	announce(up, capable)
 	require.True(t, f.poolCallsTools())
+	f.replica().refusal(`"model":"pool","top_logprobs":1,`+withTools, http.StatusBadRequest)
 	announce(down)
 	require.True(t, f.poolCallsTools())
 	testkit.Exec(t, f.databaseURL, `UPDATE model_variants SET seen_at = seen_at - interval '1 minute'`)
