@@ -40,7 +40,7 @@ type Config struct {
 	// WholeCalls is the default of the request field whole_calls.
 	WholeCalls bool
 	// MaxQueue is how many interactive responses, and how many background ones,
-	// may wait for each model.
+	// a tenant may have waiting for each model, unless it has a limit of its own.
 	MaxQueue int
 	// AnyHost lets requests for any Host through even though no key exists.
 	AnyHost bool

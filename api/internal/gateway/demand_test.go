@@ -30,7 +30,8 @@ func (f fixture) startProjector() {
 
 func (f fixture) storedDemand(id string) (demand schedule.Demand) {
 	f.t.Helper()
-	require.NoError(f.t, events.Decode(testkit.Query[[]byte](f.t, f.databaseURL, `SELECT demand FROM live WHERE response_id = $1`, id), &demand))
+	stored := testkit.Query[[]byte](f.t, f.databaseURL, `SELECT demand FROM live WHERE response_id = $1`, id)
+	require.NoError(f.t, events.Decode(stored, &demand))
 	return demand
 }
 
