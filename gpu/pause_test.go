@@ -58,7 +58,6 @@ func TestPausesChangeNoResponse(t *testing.T) {
 	t.Parallel()
 	const ids, text = events.ContinueIDs, events.ContinueText
 	repetitive := slices.Repeat([]string{" la"}, 12)
-	spaceLast := []string{"one ", "two ", "three ", "four ", "five ", "six."}
 	asksForJSON := events.Request{Format: events.Format{Type: events.FormatJSONObject}}
 	for name, c := range map[string]struct {
 		reciter *reciter
@@ -67,17 +66,16 @@ func TestPausesChangeNoResponse(t *testing.T) {
 		// way is empty if every pause must be refused.
 		way string
 	}{
-		"ids":                         {reciter: &reciter{trims: true}, way: ids},
-		"ids under a budget":          {reciter: &reciter{}, request: events.Request{MaxOutputTokens: new(5)}, way: ids},
-		"text":                        {reciter: &reciter{noIDs: true}, way: text},
-		"text under a budget":         {reciter: &reciter{noIDs: true}, request: events.Request{MaxOutputTokens: new(5)}, way: text},
-		"text that is trimmed":        {reciter: &reciter{noIDs: true, trims: true}, way: text},
-		"text that cannot be seen":    {reciter: &reciter{noIDs: true, noTokenizer: true, trims: true}, way: text},
-		"a space that cannot be seen": {reciter: &reciter{noIDs: true, noTokenizer: true, trims: true, tokens: spaceLast}, way: text},
-		"repetitive text":             {reciter: &reciter{noIDs: true, tokens: repetitive}, way: text},
-		"a template that drops text":  {reciter: &reciter{noIDs: true, restarts: true}},
-		"the first fold version":      {reciter: &reciter{}, version: fold.Version},
-		"a grammar":                   {reciter: &reciter{tokens: []string{"{", "}"}}, request: asksForJSON},
+		"ids":                        {reciter: &reciter{trims: true}, way: ids},
+		"ids under a budget":         {reciter: &reciter{}, request: events.Request{MaxOutputTokens: new(5)}, way: ids},
+		"text":                       {reciter: &reciter{noIDs: true}, way: text},
+		"text under a budget":        {reciter: &reciter{noIDs: true}, request: events.Request{MaxOutputTokens: new(5)}, way: text},
+		"text that is trimmed":       {reciter: &reciter{noIDs: true, trims: true}, way: text},
+		"text that cannot be seen":   {reciter: &reciter{noIDs: true, noTokenizer: true, trims: true}, way: text},
+		"repetitive text":            {reciter: &reciter{noIDs: true, tokens: repetitive}, way: text},
+		"a template that drops text": {reciter: &reciter{noIDs: true, restarts: true}},
+		"the first fold version":     {reciter: &reciter{}, version: fold.Version},
+		"a grammar":                  {reciter: &reciter{tokens: []string{"{", "}"}}, request: asksForJSON},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if c.reciter.tokens == nil {
@@ -98,4 +96,14 @@ func TestPausesChangeNoResponse(t *testing.T) {
 			require.Equal(t, []string{c.way}, slices.Compact(ways))
 		})
 	}
+}
+
+// Tokenisers make a token of the space before a number.
+func TestATextThatEndsInASpaceIsPausedAlthoughItsPromptCannotBeSeen(t *testing.T) {
+	t.Parallel()
+	r := &reciter{noIDs: true, noTokenizer: true, trims: true, varies: true, tokens: []string{"Count", " ", "1", " ", "2", "."}}
+	got, ways := respondWithPauses(t, r, fold.Newest, events.Request{})
+	require.Equal(t, events.Completed, got.Status)
+	require.Equal(t, "Count 1 2.", got.Output[0].Text())
+	require.Len(t, ways, len(r.tokens))
 }
