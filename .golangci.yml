@@ -4,6 +4,7 @@ run:
     - browser
     - clients
     - engines
+    - memory
 linters:
   default: standard
   enable:

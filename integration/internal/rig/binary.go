@@ -24,11 +24,21 @@ type Binary string
 // Build compiles the respool whose source is in sourceDir, with the race detector if the tests have it.
 // The build inherits GOFLAGS, so it reuses the dependencies that were compiled for the tests.
 func Build(sourceDir, output string) (Binary, error) {
-	args := []string{"build", "-C", sourceDir, "-o", output}
 	if hasRaceDetector() {
-		args = append(args, "-race")
+		return build(sourceDir, output, os.Environ(), "-race")
 	}
-	printed, err := exec.Command("go", append(args, "respool/cmd/respool")...).CombinedOutput()
+	return build(sourceDir, output, os.Environ())
+}
+
+// buildAsReleased compiles respool with none of the flags that the tests were compiled with.
+func buildAsReleased(sourceDir, output string) (Binary, error) {
+	return build(sourceDir, output, append(os.Environ(), "GOFLAGS=-buildvcs=false"))
+}
+
+func build(sourceDir, output string, env []string, flags ...string) (Binary, error) {
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-C", sourceDir, "-o", output}, flags, []string{"respool/cmd/respool"})...)
+	cmd.Env = env
+	printed, err := cmd.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build respool in %s: %w\n%s", sourceDir, err, printed)
 	}

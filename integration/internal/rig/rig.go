@@ -21,10 +21,15 @@ var current Binary
 func Current() Binary { return current }
 
 // Main builds the binary, runs a package's tests and cleans up. It is for TestMain.
-func Main(m *testing.M) {
+func Main(m *testing.M) { mainWith(m, Build) }
+
+// MainWithoutRace is Main for tests that measure the binary's memory, which the race detector would multiply.
+func MainWithoutRace(m *testing.M) { mainWith(m, buildAsReleased) }
+
+func mainWith(m *testing.M, build func(sourceDir, output string) (Binary, error)) {
 	dir, err := os.MkdirTemp("", "respool-binary-")
 	if err == nil {
-		current, err = Build(".", filepath.Join(dir, "respool"))
+		current, err = build(".", filepath.Join(dir, "respool"))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
