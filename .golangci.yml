@@ -33,6 +33,7 @@ linters:
           files:
             - "${base-path}/events/**"
             - "${base-path}/migrations/**"
+            - "${base-path}/internal/budget/**"
             - "${base-path}/internal/sse/**"
             - "${base-path}/internal/terminal/**"
             - "${base-path}/internal/tracing/**"
@@ -80,6 +81,7 @@ linters:
             - "!$test"
           allow:
             - respool/events
+            - respool/internal/budget
             - respool/internal/eventjson
             - respool/internal/foldversion
             - respool/internal/schedule
@@ -158,6 +160,7 @@ linters:
             - "!$test"
           allow:
             - respool/events
+            - respool/internal/budget
             - respool/internal/bus
             - respool/internal/eventjson
             - respool/internal/wait
@@ -190,6 +193,7 @@ linters:
             - respool/api
             - respool/audit
             - respool/events
+            - respool/internal/budget
             - respool/internal/apikey
             - respool/internal/bus
             - respool/internal/chatstream

@@ -3,6 +3,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,12 @@ import (
 	"respool/api/internal/console"
 	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
+	"respool/api/internal/memory"
 	"respool/api/internal/messages"
 	"respool/api/internal/responses"
 	"respool/events"
 	"respool/internal/apikey"
+	"respool/internal/budget"
 	"respool/internal/bus"
 	"respool/replay"
 	"respool/store"
@@ -42,6 +45,8 @@ type Config struct {
 	// MaxQueue is how many interactive responses, and how many background ones,
 	// a tenant may have waiting for each model, unless it has a limit of its own.
 	MaxQueue int
+	// MemoryBudget is about how many bytes the bodies, histories and replies of requests may take at once. Zero is 384 MiB.
+	MemoryBudget int
 	// AnyHost lets requests for any Host through even though no key exists.
 	AnyHost bool
 }
@@ -51,6 +56,7 @@ type API struct {
 	Config
 	gateway *gateway.Gateway
 	keys    *apikey.Keyring
+	memory  *memory.Budget
 	router  chi.Router
 
 	responses, chat, messages *dialect.Dialect
@@ -64,6 +70,7 @@ type API struct {
 func New(config Config) *API {
 	a := &API{Config: config, responses: responses.Dialect(), chat: chat.Dialect(), messages: messages.Dialect()}
 	a.keys = apikey.NewKeyring(config.Store)
+	a.memory = memory.NewBudget(cmp.Or(config.MemoryBudget, memory.DefaultBudget))
 	a.draining, a.drain = context.WithCancel(context.Background())
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
@@ -156,7 +163,15 @@ func noRoute(status int) handler {
 func (a *API) handle(h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		err := h(w, r)
-		if err == nil || r.Context().Err() != nil {
+		if err == nil {
+			return
+		}
+		if errors.Is(err, budget.ErrBusy) {
+			a.refuseAsBusy(w, r)
+			return
+		}
+		// A body that times out ends the context too, and its client is still there to be told.
+		if _, isProblem := errors.AsType[*events.Problem](err); !isProblem && r.Context().Err() != nil {
 			return
 		}
 		problem := a.problemOf(r, err)

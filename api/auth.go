@@ -9,6 +9,7 @@ import (
 
 	"respool/events"
 	"respool/internal/apikey"
+	"respool/internal/budget"
 )
 
 type tenantKey struct{}
@@ -16,6 +17,7 @@ type tenantKey struct{}
 // tenantOf returns a request's tenant. It panics outside a handler that authenticate wraps.
 func tenantOf(r *http.Request) string { return r.Context().Value(tenantKey{}).(string) }
 
+// authenticate finds a request's tenant, and opens the account of its memory.
 func (a *API) authenticate(next http.Handler) http.Handler {
 	return a.handle(func(w http.ResponseWriter, r *http.Request) error {
 		keys, err := a.keys.Keys(r.Context())
@@ -31,7 +33,10 @@ func (a *API) authenticate(next http.Handler) http.Handler {
 		if err != nil {
 			return err
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), tenantKey{}, tenant)))
+		account := a.memory.Open(r.Context(), w, tenant)
+		defer account.Close()
+		ctx := budget.WithClaim(context.WithValue(r.Context(), tenantKey{}, tenant), &account.Work)
+		next.ServeHTTP(account, r.WithContext(ctx))
 		return nil
 	})
 }

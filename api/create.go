@@ -9,6 +9,7 @@ import (
 
 	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
+	"respool/api/internal/memory"
 	"respool/api/internal/request"
 	"respool/events"
 	"respool/internal/tracing"
@@ -156,6 +157,12 @@ func (c *creation) reply(w http.ResponseWriter) error {
 	if isRepeat {
 		w.Header().Set("Idempotent-Replayed", "true")
 	}
+	if c.call.Request.Background && !c.call.Stream {
+		return c.replyAtOnce(w)
+	}
+	c.dropPrompt()
+	c.feed.account = memory.Of(w)
+	c.feed.account.EndWork()
 	d := delivery{dialect: c.dialect, view: c.dialect.NewView(c.call), feed: &c.feed}
 	switch {
 	case c.resumable() && !first.CancelOnDisconnect:
@@ -164,13 +171,28 @@ func (c *creation) reply(w http.ResponseWriter) error {
 		return d.serveSSE(ctx, dialect.NewStream(w), c.api.Heartbeat)
 	case c.call.Stream:
 		return d.serveSSE(c.r.Context(), dialect.NewStream(w), c.api.Heartbeat)
-	case !c.call.Request.Background:
-		return d.serveJSON(c.r.Context(), w)
-	case isRepeat:
-		return c.api.writeResponse(w, c.r, first.ID)
 	}
-	dialect.WriteJSON(w, http.StatusOK, first.Initial)
+	return d.serveJSON(c.r.Context(), w)
+}
+
+// replyAtOnce answers a background call with its response as it stands.
+func (c *creation) replyAtOnce(w http.ResponseWriter) error {
+	id, initial := c.accepted[0].ID, c.accepted[0].Initial
+	c.dropPrompt()
+	if initial == nil {
+		return c.api.writeResponse(w, c.r, id)
+	}
+	dialect.WriteJSON(w, http.StatusOK, initial)
 	return nil
+}
+
+// dropPrompt lets the prompt's memory be collected, since the reply may go on for minutes.
+func (c *creation) dropPrompt() {
+	c.call = c.call.ForViews()
+	c.prepared, c.endAdmission = nil, nil
+	for _, accepted := range c.accepted {
+		accepted.Initial = nil
+	}
 }
 
 // release closes the readers, and cancels the unfinished responses that only this client could read.

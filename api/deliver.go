@@ -16,6 +16,8 @@ const (
 	// openingEvents is how many events start every log: response.created and
 	// response.in_progress. They do not show that the engine took the request.
 	openingEvents = 2
+	// flushAbove keeps a stream from copying a whole page of events before it sends any.
+	flushAbove = 128 << 10
 )
 
 // A delivery renders one call's logs through a view, and sends the result to the client.
@@ -35,6 +37,7 @@ func (d *delivery) serveJSON(ctx context.Context, w http.ResponseWriter) error {
 			return err
 		}
 	}
+	stop() // returns the memory of the choices' last events, which the reply may need
 	dialect.WriteJSON(w, http.StatusOK, d.view.Reply())
 	return nil
 }
@@ -67,12 +70,11 @@ func (d *delivery) sendEvents(ctx context.Context, stream *dialect.Stream, heart
 	defer idle.Stop()
 	for {
 		u := d.feed.next(ctx, idle.C)
-		out := stream.Buffer()
-		if err := d.render(u, out); err != nil || d.feed.allEnded() {
-			return err
+		if len(u.events) == 0 && u.err == nil {
+			d.view.Heartbeat(stream.Buffer())
 		}
-		if len(u.events) == 0 {
-			d.view.Heartbeat(out)
+		if err := d.renderInParts(u, stream); err != nil || d.feed.allEnded() {
+			return err
 		}
 		if err := stream.Flush(); err != nil {
 			return err
@@ -102,6 +104,21 @@ func (d *delivery) bufferOpening(ctx context.Context, stream *dialect.Stream) er
 func (d *delivery) render(u update, out *dialect.Frames) error {
 	for _, event := range u.events {
 		if err := d.view.Add(out, u.choice, event); err != nil {
+			return err
+		}
+	}
+	return u.err
+}
+
+// renderInParts is render for a stream, which it flushes whenever flushAbove bytes are waiting.
+func (d *delivery) renderInParts(u update, stream *dialect.Stream) error {
+	for _, event := range u.events {
+		if len(stream.Frames) > flushAbove {
+			if err := stream.Flush(); err != nil {
+				return err
+			}
+		}
+		if err := d.view.Add(stream.Buffer(), u.choice, event); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"respool/api/internal/chat"
 	"respool/api/internal/dialect"
 	"respool/api/internal/gateway"
+	"respool/api/internal/memory"
 	"respool/api/internal/request"
 	"respool/api/internal/responses"
 	"respool/events"
@@ -47,7 +48,7 @@ type testDelivery struct {
 func newTestDelivery(t *testing.T, d *dialect.Dialect, call *request.Call) *testDelivery {
 	b := testkit.Bus(t, testkit.Name())
 	hub := replay.NewHub(nil, b, slog.New(slog.DiscardHandler))
-	td := &testDelivery{delivery: delivery{dialect: d, view: d.NewView(call), feed: &feed{}}}
+	td := &testDelivery{delivery: delivery{dialect: d, view: d.NewView(call), feed: &feed{account: memory.Of(nil)}}}
 	var folds []*fold.Fold
 	// A second reader of each log shows when a publication has arrived.
 	var observers []*replay.Reader

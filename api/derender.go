@@ -9,6 +9,7 @@ import (
 
 	"respool/api/internal/derender"
 	"respool/api/internal/dialect"
+	"respool/api/internal/memory"
 	"respool/api/internal/request"
 	"respool/events"
 )
@@ -127,6 +128,7 @@ func (a *API) serveDerendering(w http.ResponseWriter, r *http.Request, d Derende
 		dialect.WriteJSON(w, reply.Status, reply.Body)
 		return nil
 	}
+	memory.Of(w).BeginReply(len(reply.Body))
 	stream := dialect.NewStream(w)
 	stream.Frames = reply.Body
 	stream.End()

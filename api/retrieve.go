@@ -12,6 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"respool/api/internal/dialect"
+	"respool/api/internal/memory"
 	"respool/api/internal/request"
 	"respool/api/internal/responses"
 	"respool/events"
@@ -88,6 +89,7 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 		message := fmt.Sprintf("'starting_after' is %d, but the response ended with event %d.", from-1, head.Events-1)
 		return events.Invalid("starting_after", message)
 	}
+	memory.Of(w).EndWork()
 	stream := dialect.NewStream(w)
 	view := responses.Resumed()
 	if from >= head.Events {
@@ -103,7 +105,7 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 	}
 	ctx, cancel := a.untilDrain(r.Context())
 	defer cancel()
-	d := delivery{dialect: a.responses, view: view, feed: &feed{}}
+	d := delivery{dialect: a.responses, view: view, feed: &feed{account: memory.Of(w)}}
 	d.feed.add(reader)
 	return d.serveSSE(ctx, stream, a.Heartbeat)
 }

@@ -104,7 +104,7 @@ func (x *examination) checkLog() (condition, *store.Projection) {
 		return otherVersion, nil
 	}
 	x.log = joinLog(x.record.Log, &x.found)
-	x.deltas = numbered(x.log.deltas)
+	x.deltas = x.log.deltas
 	fromEvents := project(x.log.events)
 
 	facts := logFacts{salvaged: x.endsInSalvage()}
@@ -178,7 +178,7 @@ func (x *examination) foldDeltas(createdAt int64) *trace {
 	if len(x.deltas) > 0 && x.deltas[0].Delta.Kind == events.KindClock {
 		createdAt = x.deltas[0].Time
 	}
-	t, err := newTrace(x.record, createdAt, x.deltas)
+	t, err := newTrace(x.record, createdAt, x.log)
 	if err != nil {
 		x.addMismatch(Finding{Code: codeDamagedLog, Field: "log.deltas", Message: fmt.Sprintf("The deltas cannot be folded: %v.", err)})
 		return nil

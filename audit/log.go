@@ -11,20 +11,30 @@ import (
 
 // A storedLog is a record's log rows, joined.
 type storedLog struct {
-	deltas []events.Delta
+	deltas []Delta
 	events []events.Event
 	// deltasWhole and eventsWhole say that every row was readable and in its place.
 	deltasWhole, eventsWhole bool
 }
 
+// joinLog takes the deltas and events out of the rows, so that a long log is in memory only once.
 func joinLog(rows []store.LogRow, found *findings) *storedLog {
-	log := &storedLog{deltasWhole: len(rows) > 0, eventsWhole: len(rows) > 0}
+	deltaCount, eventCount := 0, 0
+	for _, row := range rows {
+		deltaCount += len(row.Deltas)
+		eventCount += len(row.Events)
+	}
+	log := &storedLog{
+		deltas: make([]Delta, 0, deltaCount), events: make([]events.Event, 0, eventCount),
+		deltasWhole: len(rows) > 0, eventsWhole: len(rows) > 0,
+	}
 	if len(rows) == 0 {
 		found.add(Finding{Code: codeDamagedLog, Field: "log", Message: "The response has no log."})
 	}
 	// These are where the next row should start. After a row that cannot be decoded, that is unknown.
 	nextDelta, nextSequence := 0, 0
-	for _, row := range rows {
+	for i, row := range rows {
+		rows[i].Deltas, rows[i].Events = nil, nil
 		check := rowCheck{sequence: row.FirstSequence, found: found}
 		check.number(&log.deltasWhole, "log.first_delta", row.FirstDelta, nextDelta)
 		check.number(&log.eventsWhole, "log.first_sequence", row.FirstSequence, nextSequence)
@@ -33,7 +43,7 @@ func joinLog(rows []store.LogRow, found *findings) *storedLog {
 			check.undecodable(&log.deltasWhole, "log.deltas", row.DeltasDamage)
 			nextDelta = unknown
 		} else {
-			log.deltas = append(log.deltas, row.Deltas...)
+			log.deltas = appendNumbered(log.deltas, row.Deltas)
 			nextDelta = row.FirstDelta + len(row.Deltas)
 		}
 

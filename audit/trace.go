@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -43,7 +44,8 @@ type Attempt struct {
 type trace struct {
 	fold   *fold.Fold
 	deltas []Delta
-	events []events.Event
+	// An event that equals its counterpart in stored shares that one's memory.
+	events, stored []events.Event
 	// madeBy has the index of each event's delta, and itemBy that of the delta that gave each item its status.
 	madeBy   []int
 	itemBy   map[int]int
@@ -61,16 +63,15 @@ func (t *trace) ended() bool { return t.end != notEnded }
 // keyDeltas are the indexes of the current attempt's latest deltas of each sort that can decide its verdict.
 type keyDeltas struct{ fault, finish, usage, output *int }
 
-func numbered(deltas []events.Delta) []Delta {
-	list := make([]Delta, len(deltas))
-	for i, d := range deltas {
-		list[i] = Delta{Index: i, Kind: d.Kind.String(), Delta: d}
+func appendNumbered(list []Delta, deltas []events.Delta) []Delta {
+	for _, d := range deltas {
+		list = append(list, Delta{Index: len(list), Kind: d.Kind.String(), Delta: d})
 	}
 	return list
 }
 
 // newTrace folds the deltas up to the one that ends the response.
-func newTrace(record *store.Record, createdAt int64, deltas []Delta) (t *trace, err error) {
+func newTrace(record *store.Record, createdAt int64, log *storedLog) (t *trace, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			t, err = nil, fmt.Errorf("the fold panicked: %v", cause)
@@ -80,9 +81,12 @@ func newTrace(record *store.Record, createdAt int64, deltas []Delta) (t *trace, 
 	if err != nil {
 		return nil, err
 	}
-	t = &trace{fold: f, deltas: deltas, itemBy: map[int]int{}, end: notEnded}
-	for i := 0; i < len(deltas) && !t.ended(); i++ {
-		t.step(&deltas[i])
+	t = &trace{
+		fold: f, deltas: log.deltas, stored: log.events, itemBy: map[int]int{}, end: notEnded,
+		events: make([]events.Event, 0, len(log.events)), madeBy: make([]int, 0, len(log.events)),
+	}
+	for i := 0; i < len(t.deltas) && !t.ended(); i++ {
+		t.step(&t.deltas[i])
 	}
 	return t, nil
 }
@@ -125,6 +129,9 @@ func (t *trace) step(d *Delta) {
 	}
 	changes := t.fold.Take()
 	for _, event := range changes.Events {
+		if at := len(t.events); at < len(t.stored) && bytes.Equal(event.Data, t.stored[at].Data) {
+			event.Data = t.stored[at].Data
+		}
 		t.events = append(t.events, event)
 		t.madeBy = append(t.madeBy, decisive)
 	}

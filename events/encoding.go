@@ -14,19 +14,19 @@ var errTruncated = errors.New("truncated message")
 
 // JSON encodes v on one line, without HTML escapes. It is for values that contain
 // only checked data, for which encoding cannot fail.
-func JSON(v any) []byte {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
+func JSON(v any) []byte { return appendJSON(nil, v) }
+
+// Encode returns the versioned JSON form in which documents are stored and sent.
+func Encode(v any) []byte { return appendJSON([]byte{encodingVersion}, v) }
+
+func appendJSON(start []byte, v any) []byte {
+	buf := bytes.NewBuffer(start)
+	encoder := json.NewEncoder(buf)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(v); err != nil {
 		panic(fmt.Sprintf("events: encode %T: %v", v, err))
 	}
 	return buf.Bytes()[:buf.Len()-1]
-}
-
-// Encode returns the versioned JSON form in which documents are stored and sent.
-func Encode(v any) []byte {
-	return append([]byte{encodingVersion}, JSON(v)...)
 }
 
 // Decode reverses Encode.

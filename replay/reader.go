@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/budget"
 	"respool/internal/wait"
 )
 
@@ -90,15 +91,14 @@ func (r *Reader) fromRing() (list []events.Event, behind bool, err error) {
 	return nil, false, nil
 }
 
-// fromStore reads a page of events. It returns no events and no error if the store failed and is worth trying again.
+// fromStore reads a page of events. It returns no events and no error if
+// the store failed or no memory was free, and it is worth trying again.
 func (r *Reader) fromStore(ctx context.Context) ([]events.Event, error) {
-	f, h := r.follower, r.hub
-	// Readers at the same cursor share one query, which must outlive any one of them.
-	page, err, _ := h.pages.Do(fmt.Sprint(f.id, "/", r.cursor), func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
-		defer cancel()
-		return h.store.Events(ctx, f.id, r.cursor)
-	})
+	f := r.follower
+	list, err := r.readPage(ctx)
+	if errors.Is(err, budget.ErrBusy) {
+		return nil, nil
+	}
 	if err != nil {
 		if r.failingSince.IsZero() {
 			r.failingSince = time.Now()
@@ -109,7 +109,6 @@ func (r *Reader) fromStore(ctx context.Context) ([]events.Event, error) {
 		return nil, err
 	}
 	r.failingSince = time.Time{}
-	list := page.([]events.Event)
 	if len(list) == 0 {
 		return nil, ErrGone
 	}
@@ -117,4 +116,25 @@ func (r *Reader) fromStore(ctx context.Context) ([]events.Event, error) {
 	defer f.mu.Unlock()
 	r.cursor += len(list)
 	return list, nil
+}
+
+// readPage reads the events at the cursor. Only a large page is charged to the budget.Claim of ctx.
+func (r *Reader) readPage(ctx context.Context) ([]events.Event, error) {
+	h, id := r.hub, r.follower.id
+	// Readers at the same cursor share one query, which must outlive any one of them. It has an empty claim, so it refuses a large page.
+	page, err, _ := h.pages.Do(fmt.Sprint(id, "/", r.cursor), func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
+		defer cancel()
+		return h.store.Events(budget.WithClaim(ctx, new(budget.Claim)), id, r.cursor)
+	})
+	if !errors.Is(err, budget.ErrBusy) {
+		return page.([]events.Event), err
+	}
+	ctx, cancel := context.WithTimeout(ctx, budget.MaxWait+queryTimeout)
+	defer cancel()
+	list, err := h.store.Events(ctx, id, r.cursor)
+	if claim := budget.ClaimOf(ctx); err != nil && claim != nil {
+		claim.Release()
+	}
+	return list, err
 }

@@ -25,15 +25,23 @@ func packItems(items []events.Item) (ids, bodies [][]byte) {
 	return ids, bodies
 }
 
-func (s *Store) items(ctx context.Context, sql string, args ...any) ([]events.Item, error) {
+// items selects the column item with a query that is given from its FROM on.
+func (s *Store) items(ctx context.Context, from string, args ...any) ([]events.Item, error) {
 	var (
-		items  = []events.Item{}
+		items  []events.Item
 		packed []byte
-		budget = historyBudget(maxHistoryBytes)
 	)
-	err := s.each(ctx, sql, args, []any{&packed}, func() error {
-		items = append(items, events.Item{})
-		return budget.decode(packed, &items[len(items)-1])
+	err := metered(ctx, itemCost, func(m *meter) error {
+		items = []events.Item{}
+		return s.each(ctx, `SELECT `+m.column("item")+` `+from, args, []any{&packed}, func() error {
+			taken, err := m.takeHistory(packed)
+			if !taken {
+				items = nil
+				return err
+			}
+			items = append(items, events.Item{})
+			return codec.UnpackDocument(packed, &items[len(items)-1])
+		})
 	})
 	return items, err
 }
@@ -69,7 +77,7 @@ func (s *Store) Items(ctx context.Context, conversation string, r ItemRange) ([]
 		order += " DESC"
 	}
 	return s.items(ctx, `
-		SELECT item FROM conversation_items WHERE conversation_id = $1 AND position >= $2 AND position < $3 ORDER BY `+order+` LIMIT $4`,
+		FROM conversation_items WHERE conversation_id = $1 AND position >= $2 AND position < $3 ORDER BY `+order+` LIMIT $4`,
 		conversation, r.From, min(r.To, math.MaxInt32), r.Limit)
 }
 
@@ -85,13 +93,13 @@ func (s *Store) Position(ctx context.Context, conversation, itemID string) (posi
 
 // ItemsByID returns the conversation's items that have these ids, in no order.
 func (s *Store) ItemsByID(ctx context.Context, conversation string, itemIDs []string) ([]events.Item, error) {
-	return s.items(ctx, `SELECT item FROM conversation_items WHERE conversation_id = $1 AND item_id = ANY($2)`, conversation, asBytes(itemIDs))
+	return s.items(ctx, `FROM conversation_items WHERE conversation_id = $1 AND item_id = ANY($2)`, conversation, asBytes(itemIDs))
 }
 
 // FindItems returns, for each id, the item from the newest of the tenant's conversations that has one.
 func (s *Store) FindItems(ctx context.Context, tenant string, itemIDs []string) ([]events.Item, error) {
 	return s.items(ctx, `
-		SELECT item FROM unnest($2::bytea[]) AS wanted, LATERAL (
+		FROM unnest($2::bytea[]) AS wanted, LATERAL (
 			SELECT item FROM conversation_items JOIN conversations ON id = conversation_id
 			WHERE item_id = wanted AND tenant = $1 ORDER BY conversation_id DESC LIMIT 1
 		) found`, tenant, asBytes(itemIDs))

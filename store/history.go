@@ -30,26 +30,9 @@ type Turn struct {
 
 const turnFields = `id, previous_id, status, input, response, conversation_id, conversation_length`
 
-// A historyBudget is how many more bytes of history may be read.
-type historyBudget int
-
-// decode unpacks a document, and charges its unpacked size to the budget.
-func (b *historyBudget) decode(column []byte, v any) error {
-	data, err := codec.Unpack(column)
-	if err != nil {
-		return err
-	}
-	*b -= historyBudget(len(data))
-	if *b < 0 {
-		return ErrHistoryTooLarge
-	}
-	return events.Decode(data, v)
-}
-
 // Turns returns the turns of the tenant's responses that have these ids, in no order.
 func (s *Store) Turns(ctx context.Context, tenant string, ids []string) ([]Turn, error) {
-	return s.turns(ctx, `
-		SELECT `+turnFields+` FROM responses WHERE id = ANY($2) AND `+visible, tenant, ids)
+	return s.turns(ctx, "", `FROM responses WHERE id = ANY($2) AND `+visible, tenant, ids)
 }
 
 // Chain returns a response and its ancestors, oldest first, up to limit of them.
@@ -61,21 +44,21 @@ func (s *Store) Chain(ctx context.Context, tenant, id string, limit int) ([]Turn
 			UNION ALL
 			SELECT r.id, r.previous_id, r.status, r.input, r.response, r.conversation_id, r.conversation_length, depth + 1
 			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $3 AND `+visible+`
-		)
-		SELECT `+turnFields+` FROM chain ORDER BY depth DESC`, tenant, id, limit)
+		)`, `FROM chain ORDER BY depth DESC`, tenant, id, limit)
 }
 
 // TurnsWithAliases returns the newest responses whose input has items with these
 // client-chosen ids.
 func (s *Store) TurnsWithAliases(ctx context.Context, tenant string, itemIDs []string) ([]Turn, error) {
-	return s.turns(ctx, `
-		SELECT `+turnFields+` FROM responses WHERE id IN (
+	return s.turns(ctx, "", `
+		FROM responses WHERE id IN (
 			SELECT max(response_id) FROM item_aliases JOIN responses ON id = response_id
 			WHERE item_id = ANY($2) AND `+visible+` GROUP BY item_id
 		) ORDER BY id`, tenant, asBytes(itemIDs))
 }
 
-func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, error) {
+// turns runs a query that is given without its select list: with comes before that, and from after it.
+func (s *Store) turns(ctx context.Context, with, from string, args ...any) ([]Turn, error) {
 	var (
 		turns                  []Turn
 		id                     string
@@ -83,26 +66,50 @@ func (s *Store) turns(ctx context.Context, sql string, args ...any) ([]Turn, err
 		length                 pgtype.Int4
 		status                 events.Status
 		input, final           []byte
-		budget                 = historyBudget(maxHistoryBytes)
 	)
-	err := s.each(ctx, sql, args, []any{&id, &previous, &status, &input, &final, &conversation, &length}, func() error {
-		turn := Turn{
-			ID: id, PreviousID: previous.String, Status: status,
-			Conversation: conversation.String, ConversationLength: int(length.Int32),
-		}
-		var response struct {
-			Output []events.Item `json:"output"`
-		}
-		err := budget.decode(input, &turn.Input)
-		if err == nil && final != nil {
-			err = budget.decode(final, &response)
-		}
-		if err != nil {
-			return fmt.Errorf("read %s: %w", id, err)
-		}
-		turn.Output = response.Output
-		turns = append(turns, turn)
-		return nil
+	targets := []any{&id, &previous, &status, &input, &final, &conversation, &length}
+	err := metered(ctx, itemCost, func(m *meter) error {
+		turns = nil
+		sql := with + `
+			SELECT id, previous_id, status, ` + m.column("input") + `, ` + m.column("response") + `, conversation_id, conversation_length ` + from
+		return s.each(ctx, sql, args, targets, func() error {
+			taken, err := m.takeHistory(input, final)
+			if !taken {
+				turns = nil
+				return err
+			}
+			turn := Turn{
+				ID: id, PreviousID: previous.String, Status: status,
+				Conversation: conversation.String, ConversationLength: int(length.Int32),
+			}
+			if err := turn.unpackItems(input, final); err != nil {
+				return fmt.Errorf("read %s: %w", id, err)
+			}
+			turns = append(turns, turn)
+			return nil
+		})
 	})
 	return turns, err
+}
+
+// unpackItems fills in a turn's input, and its output if the response has ended.
+func (t *Turn) unpackItems(input, final []byte) error {
+	if err := codec.UnpackDocument(input, &t.Input); err != nil || final == nil {
+		return err
+	}
+	var response struct {
+		Output []events.Item `json:"output"`
+	}
+	err := codec.UnpackDocument(final, &response)
+	t.Output = response.Output
+	return err
+}
+
+// takeHistory is take, and refuses a result that passes maxHistoryBytes.
+func (m *meter) takeHistory(columns ...[]byte) (bool, error) {
+	taken := m.take(columns...)
+	if m.bytes > maxHistoryBytes {
+		return false, ErrHistoryTooLarge
+	}
+	return taken, nil
 }

@@ -21,25 +21,31 @@ const maxPageBytes = 16 << 20
 
 // List returns up to limit responses, each as Response would, and reports whether more follow.
 func (s *Store) List(ctx context.Context, f Filter, order Order, limit int) (page []*events.Response, more bool, err error) {
-	var (
-		row       responseRow
-		pageBytes int
-	)
+	var row responseRow
 	where, args := f.where()
-	// It reads one row more than the limit, to learn whether more follow.
-	sql := fmt.Sprintf(`SELECT %s FROM responses WHERE %s ORDER BY id %s LIMIT %d`, responseColumns, where, order, limit+1)
-	err = s.each(ctx, sql, args, row.targets(), func() error {
-		if len(page) == limit || pageBytes > maxPageBytes {
-			more = true
+	err = metered(ctx, responseCost, func(m *meter) error {
+		page = nil
+		listed := 0
+		// It reads one row more than the limit, to learn whether more follow.
+		sql := fmt.Sprintf(`SELECT %s FROM responses WHERE %s ORDER BY id %s LIMIT %d`, responseColumns(m), where, order, limit+1)
+		return s.each(ctx, sql, args, row.targets(), func() error {
+			if listed == limit || m.bytes > maxPageBytes {
+				// A second reading need not fetch the rows beyond this one.
+				more, limit = true, listed
+				return nil
+			}
+			listed++
+			if !m.take(row.columns()...) {
+				page = nil
+				return nil
+			}
+			response, err := row.decode()
+			if err != nil {
+				response = row.placeholder()
+			}
+			page = append(page, response)
 			return nil
-		}
-		response, size, err := row.decode()
-		if err != nil {
-			response = row.placeholder()
-		}
-		page = append(page, response)
-		pageBytes += size
-		return nil
+		})
 	})
 	return page, more, err
 }

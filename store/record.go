@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"respool/events"
+	"respool/internal/budget"
 	"respool/store/internal/codec"
 	"respool/store/internal/query"
 )
@@ -63,6 +64,9 @@ type LogRow struct {
 // Records returns the responses that a filter selects, newest first. It is one
 // statement, so a commit, a seal or an erasure shows wholly or not at all.
 func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
+	if err := s.claimRecords(ctx, f); err != nil {
+		return nil, err
+	}
 	var (
 		all                                   []*Record
 		row                                   Record
@@ -107,6 +111,33 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 		return nil
 	})
 	return all, err
+}
+
+// claimRecords waits until the budget.Claim of ctx, if it has one, has the memory to audit the records that a filter selects.
+func (s *Store) claimRecords(ctx context.Context, f Filter) error {
+	// These are about how many bytes an audit takes for each delta, and for each unpacked byte.
+	const deltaCost, byteCost = 400, 3
+	claim := budget.ClaimOf(ctx)
+	if claim == nil {
+		return nil
+	}
+	var (
+		size, deltas, count, firstDelta int
+		packedDeltas, packedEvents      []byte
+	)
+	where, args := f.where()
+	err := s.each(ctx, `
+		SELECT l.* FROM (SELECT id FROM responses WHERE `+where+`) r, LATERAL (
+			SELECT first_delta, event_count, `+codec.SummarySQL("deltas")+`, `+codec.SummarySQL("events")+` FROM log WHERE response_id = id
+		) l`, args, []any{&firstDelta, &count, &packedDeltas, &packedEvents}, func() error {
+		size += codec.UnpackedSize(packedDeltas) + codec.EventsSize(packedEvents, count)
+		deltas = max(deltas, firstDelta+count)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return claim.Resize(ctx, claim.Size()+size*byteCost+deltas*deltaCost)
 }
 
 // Restore replaces the projection of a response whose log has ended, and which

@@ -23,8 +23,7 @@ func (s *Store) Response(ctx context.Context, tenant, id string) (*events.Respon
 	if err != nil {
 		return nil, err
 	}
-	response, _, err := row.decode()
-	return response, err
+	return row.decode()
 }
 
 // ResponseJSON is Response, encoded. A response that has ended comes as it is stored,
@@ -39,7 +38,7 @@ func (s *Store) ResponseJSON(ctx context.Context, tenant, id string) ([]byte, er
 		err := codec.UnpackDocument(row.final, &stored)
 		return stored, err
 	}
-	response, _, err := row.decodeUnfinished()
+	response, err := row.decodeUnfinished()
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +46,26 @@ func (s *Store) ResponseJSON(ctx context.Context, tenant, id string) ([]byte, er
 }
 
 func (s *Store) visibleRow(ctx context.Context, tenant, id string) (*responseRow, error) {
+	return s.oneRow(ctx, `id = $2 AND `+visible, tenant, id)
+}
+
+func (s *Store) oneRow(ctx context.Context, where string, args ...any) (*responseRow, error) {
 	var row responseRow
-	err := s.pool.QueryRow(ctx, `SELECT `+responseColumns+` FROM responses WHERE id = $2 AND `+visible, tenant, id).Scan(row.targets()...)
+	err := metered(ctx, responseCost, func(m *meter) error {
+		err := s.pool.QueryRow(ctx, `SELECT `+responseColumns(m)+` FROM responses WHERE `+where, args...).Scan(row.targets()...)
+		if err == nil && !m.take(row.columns()...) {
+			row = responseRow{}
+		}
+		return err
+	})
 	return &row, notFound(err)
 }
 
 // responseColumns selects a responseRow.
-const responseColumns = `id, status, created_at, response, CASE WHEN response IS NULL THEN request END,
-	ARRAY(SELECT item FROM response_items WHERE response IS NULL AND response_id = id ORDER BY output_index)`
+func responseColumns(m *meter) string {
+	return `id, status, created_at, ` + m.column("response") + `, CASE WHEN response IS NULL THEN ` + m.column("request") + ` END,
+		ARRAY(SELECT ` + m.column("item") + ` FROM response_items WHERE response IS NULL AND response_id = id ORDER BY output_index)`
+}
 
 // A responseRow is what it takes to show a response.
 type responseRow struct {
@@ -70,47 +81,42 @@ func (r *responseRow) targets() []any {
 	return []any{&r.id, &r.status, &r.createdAt, &r.final, &r.request, &r.items}
 }
 
-// decode returns the response, and about how many bytes of JSON it came from.
-func (r *responseRow) decode() (response *events.Response, size int, err error) {
+// columns returns those that may be large.
+func (r *responseRow) columns() [][]byte { return append([][]byte{r.final, r.request}, r.items...) }
+
+func (r *responseRow) decode() (*events.Response, error) {
 	if r.final == nil {
 		return r.decodeUnfinished()
 	}
-	data, err := codec.Unpack(r.final)
-	if err != nil {
-		return nil, len(data), err
+	var response events.Response
+	if err := codec.UnpackDocument(r.final, &response); err != nil {
+		return nil, err
 	}
-	response = new(events.Response)
-	if err := events.Decode(data, response); err != nil {
-		return nil, len(data), err
-	}
-	return response, len(data), nil
+	return &response, nil
 }
 
-func (r *responseRow) decodeUnfinished() (*events.Response, int, error) {
-	size := len(r.request)
+func (r *responseRow) decodeUnfinished() (*events.Response, error) {
 	var request events.Request
 	if err := codec.UnpackDocument(r.request, &request); err != nil {
-		return nil, size, err
+		return nil, err
 	}
 	response := events.NewResponse(r.id, r.createdAt.Unix(), &request)
 	response.Status = r.status
 	response.Output = make([]events.Item, len(r.items))
 	for i, item := range r.items {
-		size += len(item)
 		if err := json.Unmarshal(item, &response.Output[i]); err != nil {
-			return nil, size, err
+			return nil, err
 		}
 	}
-	return &response, size, nil
+	return &response, nil
 }
 
 // Ending returns a response that has ended, even if it was hidden when it ended, as with
 // store:false. It checks no tenant: it is for a request that was already reading the response.
 func (s *Store) Ending(ctx context.Context, id string) (*events.Response, error) {
-	var final []byte
-	if err := s.pool.QueryRow(ctx, `SELECT response FROM responses WHERE id = $1 AND response IS NOT NULL`, id).Scan(&final); err != nil {
-		return nil, notFound(err)
+	row, err := s.oneRow(ctx, `id = $1 AND response IS NOT NULL`, id)
+	if err != nil {
+		return nil, err
 	}
-	var response events.Response
-	return &response, codec.UnpackDocument(final, &response)
+	return row.decode()
 }

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -13,7 +14,8 @@ type Frames []byte
 
 // Add appends an event, whose data is one line. An empty name is left out.
 func (f *Frames) Add(name string, data []byte) {
-	out := *f
+	const framing = len("event: \ndata: \n\n")
+	out := slices.Grow(*f, framing+len(name)+len(data))
 	if name != "" {
 		out = append(out, "event: "...)
 		out = append(out, name...)

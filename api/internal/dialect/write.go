@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"respool/api/internal/memory"
 	"respool/events"
 )
 
@@ -28,6 +29,7 @@ func Encode(v any) []byte {
 // WriteJSON sends a value, encoded by Encode, as the whole reply.
 func WriteJSON(w http.ResponseWriter, status int, v any) {
 	body := Encode(v)
+	memory.Of(w).BeginReply(len(body))
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

@@ -4,15 +4,11 @@ package request
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"respool/api/internal/memory"
 	"respool/events"
 )
 
@@ -24,10 +20,13 @@ const (
 	maxValues = 1_000_000
 )
 
+const overLimit = "The request body is larger than %d MiB."
+
 // ReadBody reads a request's body, decompresses it, and passes it through UTF8. MaxBody limits
 // its size both as sent and as expanded. It returns nil only if the client sent no bytes.
+//
+// It claims the memory for the work on the body from the account of w. The error is budget.ErrBusy if there is none.
 func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	const overLimit = "The request body is larger than %d MiB."
 	if r.ContentLength > MaxBody {
 		return nil, tooLarge(overLimit)
 	}
@@ -39,22 +38,22 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.ContentLength == 0 {
 		return nil, nil
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge(overLimit)
-	}
-	if err != nil {
-		return nil, badJSON("The request body did not arrive whole.")
-	}
-	if len(body) == 0 {
-		return nil, nil
+	account := memory.Of(w)
+	body, err := upload(account, r)
+	if err != nil || len(body) == 0 {
+		return nil, err
 	}
 	if coding != "" {
-		body, err = expand(coding, body)
+		body, err = expandInSteps(r.Context(), &account.Work, coding, body)
 		if err != nil {
 			return nil, err
 		}
 	}
+	// The client has sent its body, so this waits rather than have it sent again.
+	if err := account.Work.Await(r.Context(), costOf(body)); err != nil {
+		return nil, err
+	}
+	account.Upload.Release()
 	return UTF8(body)
 }
 
@@ -63,8 +62,7 @@ func UTF8(body []byte) ([]byte, error) {
 	if !utf8.Valid(body) {
 		return nil, badJSON("The request body is not UTF-8.")
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
-	return text, err
+	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
 }
 
 // tooLarge returns a 413. The format has a place for the limit, in MiB.

@@ -45,6 +45,15 @@ func (call *Call) Settle(prompt *events.Prompt) error {
 	return call.ReadHistory(prompt)
 }
 
+// ForViews returns a copy with only what it takes to show the reply, and none of the prompt.
+func (call *Call) ForViews() *Call {
+	r := &call.Request
+	return &Call{
+		Request: events.Request{Logprobs: r.Logprobs, WarmUp: r.WarmUp, Stop: r.Stop},
+		Stream:  call.Stream, Choices: call.Choices, IncludeUsage: call.IncludeUsage, HideReasoning: call.HideReasoning,
+	}
+}
+
 // WarmUp makes the call fill the engine's cache with its prompt, and return no output.
 // Engines refuse a budget of zero, so the engine generates one token, which the fold drops.
 func (call *Call) WarmUp() {

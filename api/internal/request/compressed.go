@@ -2,6 +2,7 @@ package request
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"respool/events"
+	"respool/internal/budget"
 )
 
 // acceptedCodings names the decoders, as the header Accept-Encoding does.
@@ -61,17 +63,33 @@ func contentCoding(header http.Header) (string, error) {
 	return codings[0], nil
 }
 
-// expand decompresses a body. It stops as soon as the result passes MaxBody.
-func expand(coding string, compressed []byte) ([]byte, error) {
+// expandInSteps decompresses a body. Its size is unknown until then, so it claims memory for a small
+// result first, and starts again with more if that is too little. No decoder is kept while it waits.
+func expandInSteps(ctx context.Context, work *budget.Claim, coding string, compressed []byte) ([]byte, error) {
+	for _, size := range sizeSteps {
+		if err := work.Resize(ctx, costPerByte*size); err != nil {
+			return nil, err
+		}
+		body, err := expand(coding, compressed, size)
+		if err != nil || len(body) <= size {
+			return body, err
+		}
+		work.Release()
+	}
+	return nil, tooLarge("The request body expands to more than %d MiB.")
+}
+
+// expand decompresses a body. It stops one byte after limit.
+func expand(coding string, compressed []byte, limit int) ([]byte, error) {
 	decoder, err := decoders[coding](bytes.NewReader(compressed))
 	if err != nil {
 		return nil, cannotExpand(coding, err)
 	}
 	defer decoder.Close()
-	body, err := io.ReadAll(io.LimitReader(decoder, MaxBody+1))
+	body, err := io.ReadAll(io.LimitReader(decoder, int64(limit)+1))
 	switch {
-	case len(body) > MaxBody:
-		return nil, tooLarge("The request body expands to more than %d MiB.")
+	case len(body) > limit:
+		return body, nil
 	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return nil, tooLarge("The request body's zstd frame needs a window of more than %d MiB.")
 	case err != nil:

@@ -56,6 +56,9 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	life, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	tuneGC(life)
+	if config.API != nil {
+		limitMemory(life, uint64(config.API.APIMemory)<<20*5/6)
+	}
 	go trimHeap(life)
 	host, _ := os.Hostname() // only a label
 	name := host + "-" + strings.ToLower(rand.Text()[:8])
@@ -148,7 +151,7 @@ func (p *process) start(ctx context.Context) error {
 	if role := p.API; role != nil {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
-			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth,
+			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth, MemoryBudget: role.APIMemory << 20,
 		})
 		p.spawn(p.api.Run)
 	}

@@ -59,6 +59,7 @@ type APIRole struct {
 	StoreAll    bool          `help:"Keep Chat Completions and Messages calls that do not set store."`
 	WholeCalls  bool          `help:"Show a tool call only once it is whole, unless a request sets whole_calls to false."`
 	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
+	APIMemory   int           `name:"api-memory" default:"384" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
 }
 
@@ -127,6 +128,7 @@ func (c *Config) check() error {
 	if a := c.API; a != nil {
 		demand(a.ResumeGrace >= 0, "--resume-grace must not be negative")
 		demand(a.MaxQueue > 0, "--max-queue must be positive")
+		demand(a.APIMemory >= 24 && a.APIMemory <= 1<<20, "--api-memory must be between 24 and 1048576 MiB")
 		demand(a.Heartbeat > 0, "--heartbeat must be positive")
 	}
 	if p := c.Projector; p != nil {

@@ -30,8 +30,7 @@ const (
 // once the live heap nears it. So GOGC is set again after each collection: high while
 // the live heap is small, and falling towards 100 as it grows.
 //
-// A user's GOGC turns this off. A user's GOMEMLIMIT is never changed, and the runtime
-// collects at whichever of the two goals is lower.
+// A user's GOGC turns this off. With a memory limit too, the runtime collects at whichever of the two goals is lower.
 func tuneGC(ctx context.Context) {
 	if os.Getenv("GOGC") == "" {
 		adjustGCPercent(ctx)
@@ -61,6 +60,23 @@ type gcMarker [64 << 10]byte
 func gcPercentFor(live uint64) int {
 	return 100 + int(100*heapSlack/max(live, minHeap))
 }
+
+// limitMemory gives the runtime a soft limit of at least floor bytes, until ctx ends. A user's GOMEMLIMIT turns this off.
+//
+// Without a limit, the garbage of large requests doubles the memory that their budget allows. A fixed
+// limit would make the collector run without pause once the live heap nears it, so it is set again after each collection.
+func limitMemory(ctx context.Context, floor uint64) {
+	if ctx.Err() != nil || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	// The limit covers the stacks too.
+	live := readMetric("/gc/heap/live:bytes") + readMetric("/memory/classes/heap/stacks:bytes")
+	debug.SetMemoryLimit(int64(memoryLimitFor(live, floor)))
+	runtime.SetFinalizer(new(gcMarker), func(*gcMarker) { limitMemory(ctx, floor) })
+}
+
+// memoryLimitFor leaves room for garbage of heapSlack and a quarter of the live heap.
+func memoryLimitFor(live, floor uint64) uint64 { return max(floor, live+live/4+heapSlack) }
 
 // trimHeap returns free memory to the system when the process falls quiet after a load,
 // which Go alone takes minutes to do. It runs until ctx ends.

@@ -1,0 +1,44 @@
+// Package memory keeps the API's requests within a budget of bytes.
+//
+// A request passes through three stages, and each has a pool of its own: its body is uploaded,
+// it is worked on, and its reply is sent. A request that has memory of one stage waits only for
+// that stage or a later one, so the pools cannot deadlock. No client sets the pace of the work.
+package memory
+
+import (
+	"net/http"
+
+	"respool/events"
+	"respool/internal/budget"
+)
+
+// DefaultBudget is the budget of an API that is given none, in bytes.
+const DefaultBudget = 384 << 20
+
+// Claims of up to these sizes are not counted. They are of the order of a connection's own buffers.
+const (
+	FreeUpload = 256 << 10
+	freeWork   = 256 << 10
+	freeReply  = 512 << 10
+)
+
+// A Budget is the memory of one API.
+type Budget struct{ uploads, work, replies *budget.Pool }
+
+// NewBudget divides a number of bytes among the stages.
+func NewBudget(bytes int) *Budget {
+	part := bytes / 24
+	return &Budget{
+		uploads: budget.NewPool(FreeUpload, 1*part, 4*part),
+		work:    budget.NewPool(freeWork, 4*part, 8*part),
+		replies: budget.NewPool(freeReply, 3*part, 4*part),
+	}
+}
+
+// Busy returns what to tell a client of budget.ErrBusy.
+func Busy() *events.Problem {
+	return &events.Problem{
+		Status: http.StatusTooManyRequests, Code: "memory_budget_exceeded",
+		Message: "Other large requests are using this server's memory budget. Try again shortly.",
+	}
+}
