@@ -3,6 +3,7 @@ run:
   build-tags:
     - browser
     - clients
+    - pgbouncer
     - engines
     - memory
 linters:
@@ -34,6 +35,7 @@ linters:
             - "${base-path}/events/**"
             - "${base-path}/migrations/**"
             - "${base-path}/internal/budget/**"
+            - "${base-path}/internal/outage/**"
             - "${base-path}/internal/sse/**"
             - "${base-path}/internal/terminal/**"
             - "${base-path}/internal/tracing/**"
@@ -84,6 +86,7 @@ linters:
             - respool/internal/budget
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/outage
             - respool/internal/schedule
             - respool/internal/wait
             - respool/migrations
@@ -97,6 +100,7 @@ linters:
             - "!$test"
           allow:
             - respool/events
+            - respool/internal/outage
             - respool/internal/schedule
             - respool/internal/wait
           deny:
@@ -199,6 +203,7 @@ linters:
             - respool/internal/chatstream
             - respool/internal/eventjson
             - respool/internal/foldversion
+            - respool/internal/outage
             - respool/internal/prefix
             - respool/internal/schedule
             - respool/internal/sse

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -49,6 +50,8 @@ type Config struct {
 	MemoryBudget int
 	// AnyHost lets requests for any Host through even though no key exists.
 	AnyHost bool
+	// NoImageURLs refuses images that an engine would have to fetch.
+	NoImageURLs bool
 }
 
 // An API is an http.Handler. Its streams need Run beside it.
@@ -74,7 +77,7 @@ func New(config Config) *API {
 	a.draining, a.drain = context.WithCancel(context.Background())
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
-		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue,
+		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
 	}
 	a.router = a.routes()
 	return a
@@ -113,7 +116,13 @@ func (a *API) routes() chi.Router {
 
 // Run does the periodic work of the API's streams until ctx ends: it polls for
 // events that NATS has lost, and tells the projectors which responses have readers.
-func (a *API) Run(ctx context.Context) error { return a.gateway.Hub.Run(ctx) }
+// It also cancels the responses that were stored although their clients got an error.
+func (a *API) Run(ctx context.Context) error {
+	var settling sync.WaitGroup
+	defer settling.Wait()
+	settling.Go(func() { a.gateway.Settle(ctx, a.Log) })
+	return a.gateway.Hub.Run(ctx)
+}
 
 // Drain breaks off every stream that its client can resume elsewhere.
 func (a *API) Drain() { a.drain() }
@@ -174,13 +183,7 @@ func (a *API) handle(h handler) http.HandlerFunc {
 		if _, isProblem := errors.AsType[*events.Problem](err); !isProblem && r.Context().Err() != nil {
 			return
 		}
-		problem := a.problemOf(r, err)
-		if problem.ResponseID != "" {
-			w.Header().Set("X-Should-Retry", "false") // respool has made its own attempts at this response
-		} else if problem.Status == http.StatusServiceUnavailable || problem.Status == http.StatusTooManyRequests {
-			w.Header().Set("Retry-After", "1")
-		}
-		dialect.WriteJSON(w, problem.Status, a.dialectOf(r).Wrap(problem))
+		a.writeProblem(w, r, err)
 	}
 }
 
@@ -193,24 +196,6 @@ func (a *API) dialectOf(r *http.Request) *dialect.Dialect {
 		return a.chat
 	}
 	return a.responses
-}
-
-// problemOf returns what to tell the client of an error. An internal error is logged, and its details are not sent.
-func (a *API) problemOf(r *http.Request, err error) *events.Problem {
-	if problem, ok := errors.AsType[*events.Problem](err); ok {
-		return problem
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return &events.Problem{
-			Status: http.StatusNotFound, Code: "not_found", Param: "response_id",
-			Message: fmt.Sprintf("Response %.200q was not found.", chi.URLParam(r, "id")),
-		}
-	}
-	a.Log.Error("could not serve a request", "route", chi.RouteContext(r.Context()).RoutePattern(), "error", err)
-	return &events.Problem{
-		Status: http.StatusServiceUnavailable, Code: events.CodeServerError,
-		Message: "respool cannot reach its database or its queue. Try again shortly.",
-	}
 }
 
 // withQueryTimeout bounds the queries of a request, so that an outage is a quick 503.

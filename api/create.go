@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"net/http"
 	"strings"
@@ -124,6 +125,9 @@ func (c *creation) findOrAccept(choice int) (*gateway.Accepted, error) {
 	// A concurrent request with the same key may have won, and so taken the key,
 	// the conversation's lock or the last place in the queue.
 	earlier, err = c.find(choice)
+	if _, inDoubt := errors.AsType[*gateway.InDoubt](acceptErr); inDoubt && err != nil {
+		return nil, acceptErr // only this error names the response
+	}
 	if earlier != nil || err != nil {
 		return earlier, err
 	}

@@ -83,6 +83,8 @@ const (
 	CancelDeleted    = "deleted"
 	CancelClientGone = "client_gone"
 	CancelNoReader   = "no_reader"
+	// CancelUnconfirmed is for a response that was stored although its client got an error.
+	CancelUnconfirmed = "unconfirmed"
 )
 
 // A CountRequest asks a worker how many tokens a prompt has. The prompt is in

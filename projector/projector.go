@@ -42,7 +42,7 @@ type Config struct {
 	QueueTimeout time.Duration
 	// Retention is how long an ended response is kept; zero is for ever.
 	Retention time.Duration
-	// Replicas is for the job stream, if a worker of the first release needs it created.
+	// Replicas is for the job stream, if a worker of the first release needs it created. Zero chooses by the cluster.
 	Replicas int
 	// Alone says that the only workers are this process's own, so that runs
 	// left by an earlier one are dead without waiting for their lease.

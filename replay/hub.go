@@ -114,6 +114,7 @@ func (h *Hub) detach(r *Reader) {
 func (h *Hub) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	defer loops.Wait()
+	loops.Go(func() { h.storePresenceWhileBusIsDown(ctx) })
 	loops.Go(func() {
 		for wait.For(ctx, wait.UntilNextTick(events.NoticeEvery)) {
 			h.notify()

@@ -133,6 +133,8 @@ type Concern struct {
 	GraceMS   int64
 	// Overdue says that it has waited for a worker for too long.
 	Overdue bool
+	// HasReader says that NoteReaders has named it lately.
+	HasReader bool
 }
 
 // Concerns lists the partitions' responses, except those that are only waiting for a worker. Of those
@@ -145,10 +147,11 @@ func (s *Store) Concerns(ctx context.Context, partitions []int, queueTimeout tim
 // filter by partition, so that the rows of other projectors cannot make the scan long. The subquery hides the limit from
 // the planner. A plan made while the table is small would otherwise fetch every match and sort them.
 const concernsSQL = `
-	SELECT response_id, partition, running, coalesce(cancel, ''), grace_ms, NOT running AND waiting_since < now() - $2::interval
+	SELECT response_id, partition, running, coalesce(cancel, ''), grace_ms, NOT running AND waiting_since < now() - $2::interval,
+		coalesce(read_until > now(), false)
 	FROM live WHERE partition = ANY($1) AND (running OR cancel IS NOT NULL OR grace_ms > 0)
 	UNION ALL
-	SELECT response_id, partition, false, '', 0, true FROM (
+	SELECT response_id, partition, false, '', 0, true, false FROM (
 		SELECT response_id, partition, cancel, grace_ms FROM live
 		WHERE NOT running AND waiting_since < now() - $2::interval ORDER BY waiting_since LIMIT (SELECT 1024)
 	) overdue WHERE partition = ANY($1) AND cancel IS NULL AND grace_ms <= 0`

@@ -2,16 +2,20 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 
+	"respool/internal/wait"
 	"respool/migrations"
+	"respool/store/internal/pool"
 )
 
 const versionTable = "respool_migrations"
@@ -21,15 +25,10 @@ var ErrNewerSchema = errors.New("the database's schema is newer than this respoo
 
 // Migrate brings the schema up to date. Several processes may call it at once.
 func (s *Store) Migrate(ctx context.Context) error {
-	config := s.pool.Config().ConnConfig
-	config.RuntimeParams["statement_timeout"] = "0"
-	db := stdlib.OpenDB(*config)
+	db := stdlib.OpenDB(*s.pool.ConnConfig())
 	defer db.Close()
 
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
-	if err != nil {
-		return err
-	}
+	locker := migrationLocker{s.pool.NewLock(lock.DefaultLockID, false)}
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, migrations.FS,
 		goose.WithSessionLocker(locker), goose.WithTableName(versionTable))
 	if err == nil {
@@ -38,6 +37,36 @@ func (s *Store) Migrate(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("migrate the database: %w", err)
 	}
+	return nil
+}
+
+// A migrationLocker takes the advisory lock that goose's own locker would, but in a way that works through a pooler.
+type migrationLocker struct{ lock *pool.Lock }
+
+// migrationLockWait is how long to wait for another process's migration.
+const migrationLockWait = 5 * time.Minute
+
+// SessionLock also lifts the timeout of statements on the connection that will migrate.
+func (m migrationLocker) SessionLock(ctx context.Context, conn *sql.Conn) error {
+	err := conn.Raw(func(driver any) error { return pool.LiftTimeout(ctx, driver.(*stdlib.Conn).Conn()) })
+	if err != nil {
+		return err
+	}
+	deadline := time.Now().Add(migrationLockWait)
+	for {
+		err := m.lock.Try(ctx)
+		if !errors.Is(err, pool.ErrLocked) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("another process has been migrating it for %s", migrationLockWait)
+		}
+		wait.For(ctx, 250*time.Millisecond)
+	}
+}
+
+func (m migrationLocker) SessionUnlock(context.Context, *sql.Conn) error {
+	m.lock.Release()
 	return nil
 }
 

@@ -7,12 +7,12 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/singleflight"
 
+	"respool/store/internal/pool"
 	"respool/store/internal/query"
 )
 
@@ -21,64 +21,37 @@ var ErrNotFound = errors.New("no such response")
 
 // A Store is a pool of connections to one database.
 type Store struct {
-	pool    *pgxpool.Pool
+	pool    *pool.Pool
 	accepts acceptQueue
+
+	writeProbes singleflight.Group
+	// loseLock closes lockLost.
+	lockLost chan struct{}
+	loseLock func()
 
 	acceptSQL *query.Template[acceptSteps]
 	commitSQL *query.Template[commitSteps]
 }
 
-// sessionDefaults apply unless the connection string sets them.
-var sessionDefaults = map[string]string{
-	"application_name":                    "respool",
-	"statement_timeout":                   "30s",
-	"idle_in_transaction_session_timeout": "10s",
-	// Clients see an event as soon as its commit returns, so that must be durable, whatever the server's default.
-	"synchronous_commit": "on",
-	// The busy tables swing between empty and large faster than they are
-	// analysed, and a plan cached while one was empty would scan it whole.
-	"enable_seqscan": "off",
-	// Planning a commit afresh costs more than running it.
-	"plan_cache_mode": "force_generic_plan",
-	"jit":             "off",
-}
-
 // Open connects to Postgres.
 func Open(ctx context.Context, url string) (*Store, error) {
-	config, err := pgxpool.ParseConfig(url)
+	connections, err := pool.Open(ctx, url)
 	if err != nil {
-		return nil, fmt.Errorf("read the database URL: %w", err)
-	}
-	if !strings.Contains(url, "pool_max_conns") {
-		config.MaxConns = 12
-	}
-	for name, value := range sessionDefaults {
-		if _, set := config.ConnConfig.RuntimeParams[name]; !set {
-			config.ConnConfig.RuntimeParams[name] = value
-		}
-	}
-	pool, err := pgxpool.NewWithConfig(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("connect to Postgres: %w", err)
-	}
-	if err := pool.Ping(ctx); err != nil {
-		pool.Close()
-		return nil, fmt.Errorf("connect to Postgres: %w", err)
+		return nil, err
 	}
 	s := &Store{
-		pool:      pool,
+		pool:      connections,
+		lockLost:  make(chan struct{}),
 		acceptSQL: query.MustParse[acceptSteps]("accept.sql", acceptSource),
 		commitSQL: query.MustParse[commitSteps]("commit.sql", commitSource),
 	}
+	s.loseLock = sync.OnceFunc(func() { close(s.lockLost) })
 	s.accepts.commit = s.acceptBatch
 	return s, nil
 }
 
 // Close waits for queries in flight and closes the pool.
 func (s *Store) Close() { s.pool.Close() }
-
-// Ping reports whether Postgres answers.
-func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
 
 // An sqlError has one of Postgres's error codes.
 type sqlError interface {

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"respool/events"
+	"respool/internal/outage"
 )
 
 // A Bus is one connection to NATS.
@@ -41,6 +42,8 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("respool"),
 		nats.MaxReconnects(-1),
+		// Credentials are refused for a while when they are rotated, or when an authorisation service is down.
+		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250 * time.Millisecond),
 		// The default jitter with TLS is a second, in which a worker would be taken for dead.
 		nats.ReconnectJitter(100*time.Millisecond, 100*time.Millisecond),
@@ -71,6 +74,9 @@ func (b *Bus) Close() { b.conn.Close() }
 
 // Connected reports whether the connection is believed to be up.
 func (b *Bus) Connected() bool { return b.conn.IsConnected() }
+
+// Closed reports whether the connection will never be made again. The client library gives up after an error that it does not know.
+func (b *Bus) Closed() bool { return b.conn.IsClosed() }
 
 // Ping makes a round trip to the server.
 func (b *Bus) Ping() error {
@@ -120,7 +126,14 @@ func (b *Bus) send(subject, reply string, data []byte) {
 func (b *Bus) request(ctx context.Context, subject string, question any, timeout time.Duration) (*nats.Msg, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return b.conn.RequestWithContext(ctx, subject, events.Encode(question))
+	reply, err := b.conn.RequestWithContext(ctx, subject, events.Encode(question))
+	switch {
+	case err != nil && !b.Connected():
+		return nil, fmt.Errorf("%w: %w", outage.NoNATS, err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("%w: %w", outage.NoAnswer, err)
+	}
+	return reply, err
 }
 
 // subjectToken stands for the name of a model or a worker in a subject, where

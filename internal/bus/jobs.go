@@ -41,24 +41,44 @@ type Queue struct {
 	Bytes   uint64
 }
 
-// EnsureQueue creates the job stream if it is missing.
+// EnsureQueue creates the job stream if it is missing. With replicas of zero, it has as many as the cluster can give it, up to three.
 func (b *Bus) EnsureQueue(ctx context.Context, replicas int) (Queue, error) {
 	stream, err := b.js.Stream(ctx, b.jobStream())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = b.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: b.jobStream(), Subjects: []string{b.namespace + ".job.>"}, Replicas: replicas,
-			Retention: jetstream.WorkQueuePolicy, Storage: jetstream.MemoryStorage,
-			// Each job has its own subject, so publishing one that is still queued changes nothing.
-			MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
-			// Clears out the jobs of models that are gone. A job still wanted is published again.
-			MaxAge: 24 * time.Hour,
-		})
+		stream, err = b.createQueue(ctx, replicas)
 	}
 	if err != nil {
 		return Queue{}, fmt.Errorf("find or create the JetStream stream %s: %w", b.jobStream(), err)
 	}
 	info := stream.CachedInfo()
 	return Queue{info.Created, info.State.Bytes}, nil
+}
+
+// maxQueueBytes is room for about 50,000 jobs. Some accounts require a limit. A job that does not fit is published again.
+const maxQueueBytes = 16 << 20
+
+// createQueue creates the best stream that NATS allows: with the most replicas, and then in memory.
+func (b *Bus) createQueue(ctx context.Context, replicas int) (stream jetstream.Stream, err error) {
+	counts := []int{max(replicas, 1)}
+	if replicas == 0 && b.conn.ConnectedClusterName() != "" {
+		counts = []int{3, 1} // two replicas need both of their nodes
+	}
+	for _, count := range counts {
+		for _, storage := range []jetstream.StorageType{jetstream.MemoryStorage, jetstream.FileStorage} {
+			stream, err = b.js.CreateStream(ctx, jetstream.StreamConfig{
+				Name: b.jobStream(), Subjects: []string{b.namespace + ".job.>"}, Replicas: count,
+				Retention: jetstream.WorkQueuePolicy, Storage: storage, MaxBytes: maxQueueBytes,
+				// Each job has its own subject, so publishing one that is still queued changes nothing.
+				MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true,
+				// Clears out the jobs of models that are gone. A job still wanted is published again.
+				MaxAge: 24 * time.Hour,
+			})
+			if _, refused := errors.AsType[*jetstream.APIError](err); !refused {
+				return stream, err
+			}
+		}
+	}
+	return nil, err
 }
 
 // Dispatch queues a job. It waits for no acknowledgement: the projector

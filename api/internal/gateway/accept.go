@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"time"
 
 	"respool/events"
 	"respool/internal/foldversion"
+	"respool/internal/outage"
 	"respool/internal/schedule"
 	"respool/projector/fold"
 	"respool/replay"
@@ -41,7 +41,7 @@ type Accepted struct {
 // that the client gets a stream whose rest it can ask for. key may be nil.
 func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *store.IdempotencyKey) (*Accepted, error) {
 	if !g.Bus.Connected() {
-		return nil, errors.New("NATS is not connected")
+		return nil, outage.NoNATS
 	}
 	// The write goes on if the client leaves, so that the caller learns its outcome and can cancel the response.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
@@ -84,7 +84,9 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 		return nil, conversationLocked(r.Conversation, "was changed by another request just now")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("store the request: %w", err)
+		if err := g.resolve(ctx, row, err); err != nil {
+			return nil, err
+		}
 	}
 	// The reader subscribes before the job is queued, so that it misses no publication.
 	reader := g.Hub.Begin(id, row.Created, !r.Background)

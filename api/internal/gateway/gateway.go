@@ -31,8 +31,11 @@ type Gateway struct {
 	ResumeGrace time.Duration
 	// MaxQueue is how many responses may wait in each queue of a tenant that has no limit of its own.
 	MaxQueue int
+	// NoImageURLs refuses images that an engine would have to fetch.
+	NoImageURLs bool
 
 	catalog       catalog
+	doubts        doubts
 	queues        queues
 	encryptionKey secret
 	saltKey       secret

@@ -67,6 +67,9 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 		// on the turn that is still running. So report the lock (409), and not a 400.
 		return nil, cmp.Or(p.checkUnlocked(), err)
 	}
+	if err := g.checkImages(&p.Prompt); err != nil {
+		return nil, err
+	}
 	if problem := model.Refusal(&p.Prompt); problem != nil {
 		return nil, problem
 	}

@@ -89,6 +89,9 @@ func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 		if !concern.Running {
 			seen.worker = l.clock // no worker is expected to speak
 		}
+		if concern.HasReader {
+			seen.reader = l.clock
+		}
 		kept[concern.ID] = seen
 		if delta, due := w.controlFor(concern, seen); due {
 			controls = append(controls, control{id: concern.ID, delta: delta})

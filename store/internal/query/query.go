@@ -13,7 +13,8 @@ import (
 	"text/template"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"respool/store/internal/pool"
 )
 
 // Args are the values of a statement's @names.
@@ -91,17 +92,22 @@ func (t *Template[Steps]) assemble(steps Steps, args Args) (*Statement, error) {
 }
 
 // Run runs the statement with these steps. If that returns a row, Run scans it into targets.
-func (t *Template[Steps]) Run(ctx context.Context, pool *pgxpool.Pool, steps Steps, args Args, targets ...any) error {
+func (t *Template[Steps]) Run(ctx context.Context, connections *pool.Pool, steps Steps, args Args, targets ...any) error {
 	statement, err := t.Statement(steps, args)
 	if err != nil {
 		return err
 	}
-	conn, err := pool.Acquire(ctx)
+	conn, err := connections.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	return statement.run(ctx, conn.Conn(), args, targets)
+	if pool.KeepsSession(conn.Conn()) {
+		return pool.FromDriver(statement.run(ctx, conn.Conn(), args, targets))
+	}
+	values := Column(statement.Names, func(name string) any { return args[name] })
+	_, err = pgx.ForEachRow(connections.QueryOn(ctx, conn.Conn(), statement.SQL, values...), targets, func() error { return nil })
+	return err
 }
 
 var argumentBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 64<<10)) }}

@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -144,7 +145,7 @@ func (p *process) start(ctx context.Context) error {
 			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
 			Lease: role.projectorLease(), WorkerTimeout: role.workerTimeout(),
 			QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
-			Replicas: role.NATSReplicas, Alone: p.NATSURL == "", Webhooks: webhooks,
+			Replicas: *cmp.Or(role.NATSReplicas, new(0)), Alone: p.NATSURL == "", Webhooks: webhooks,
 		})
 		p.spawn(p.projector.Run)
 	}
@@ -152,6 +153,7 @@ func (p *process) start(ctx context.Context) error {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
 			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth, MemoryBudget: role.APIMemory << 20,
+			NoImageURLs: role.NoImageURLs,
 		})
 		p.spawn(p.api.Run)
 	}

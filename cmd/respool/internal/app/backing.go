@@ -3,6 +3,7 @@ package app
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"respool/internal/bus"
 	"respool/store"
@@ -38,6 +39,13 @@ func (p *process) openStore(ctx context.Context) (err error) {
 	if err := p.store.CheckSchema(ctx); errors.Is(err, store.ErrNewerSchema) {
 		p.log.Warn(err.Error())
 	}
+	synchronous, err := p.store.CommitsSynchronously(ctx)
+	if err != nil {
+		return fmt.Errorf("apply the database's settings: %w", err)
+	}
+	if !synchronous {
+		p.log.Warn("the database URL weakens synchronous_commit, so a crash or a failover of Postgres can lose events that clients have seen")
+	}
 	if p.Projector == nil {
 		return nil
 	}
@@ -48,10 +56,19 @@ func (p *process) openStore(ctx context.Context) (err error) {
 		claim = p.store.LockExclusive
 	}
 	release, err := claim(ctx)
-	if err == nil {
-		p.onStop(release)
+	if err != nil {
+		return err
 	}
-	return err
+	p.onStop(release)
+	p.spawn(func(ctx context.Context) error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-p.store.LockLost():
+			return store.ErrShared
+		}
+	})
+	return nil
 }
 
 // openBus connects to NATS, or embeds one.

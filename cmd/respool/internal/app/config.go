@@ -60,6 +60,7 @@ type APIRole struct {
 	WholeCalls  bool          `help:"Show a tool call only once it is whole, unless a request sets whole_calls to false."`
 	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
 	APIMemory   int           `name:"api-memory" default:"384" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
+	NoImageURLs bool          `name:"no-image-urls" help:"Refuse images given as http(s) URLs, which the engine would fetch from its own network."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
 }
 
@@ -70,7 +71,7 @@ type ProjectorRole struct {
 	Lease          *time.Duration `placeholder:"DURATION" help:"Sets both --projector-lease and --worker-timeout."`
 	QueueTimeout   time.Duration  `default:"24h" help:"How long a response may wait for a worker before it fails."`
 	Retention      Span           `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
-	NATSReplicas   int            `name:"nats-replicas" default:"1" help:"Replicas of the job stream, which only workers of the first release need."`
+	NATSReplicas   *int           `name:"nats-replicas" placeholder:"N" help:"Replicas of the job stream, which only workers of the first release need (3 in a cluster, else 1)."`
 	WebhookURL     []string       `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
 	WebhookSecret  []string       `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
 }
@@ -137,7 +138,7 @@ func (c *Config) check() error {
 		demand(unsetOrASecond(p.WorkerTimeout), "--worker-timeout must be at least 1s, since workers are heard from only every 400ms")
 		demand(unsetOrASecond(p.ProjectorLease), "--projector-lease must be at least 1s")
 		demand(p.QueueTimeout > 0, "--queue-timeout must be positive")
-		demand(p.NATSReplicas >= 1 && p.NATSReplicas <= 5, "--nats-replicas must be between 1 and 5")
+		demand(p.NATSReplicas == nil || (*p.NATSReplicas >= 1 && *p.NATSReplicas <= 5), "--nats-replicas must be between 1 and 5")
 	}
 	if w := c.Worker; w != nil {
 		demand(w.EngineTimeout > 0, "--engine-timeout must be positive")

@@ -14,6 +14,8 @@ import (
 	"github.com/go-chi/chi/v5"
 	"github.com/go-chi/chi/v5/middleware"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"respool/internal/outage"
 )
 
 // listen refuses to put an API that anyone may use on a network, unless told to.
@@ -57,7 +59,7 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.URL.Path == "/healthz":
-				fmt.Fprintln(w, "ok")
+				p.serveLiveness(w)
 			case r.URL.Path == "/readyz":
 				p.serveReadiness(w, r)
 			case r.URL.Path == "/metrics":
@@ -93,6 +95,15 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 	return <-served
 }
 
+// serveLiveness fails only if a restart would help. An outage of Postgres or NATS is for readiness to report.
+func (p *process) serveLiveness(w http.ResponseWriter) {
+	if p.bus.Closed() {
+		http.Error(w, "the connection to NATS is closed for good", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
 func (p *process) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	if err := p.readiness(r.Context()); err != nil {
 		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
@@ -103,21 +114,43 @@ func (p *process) serveReadiness(w http.ResponseWriter, r *http.Request) {
 
 // readiness returns nil if the process can serve, and otherwise what it lacks.
 func (p *process) readiness(ctx context.Context) error {
+	if p.stopping.Load() {
+		return errors.New("stopping")
+	}
+	if err := p.bus.Ping(); err != nil {
+		return errors.New("no connection to NATS")
+	}
+	if err := p.checkWrites(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	switch {
-	case p.stopping.Load():
-		return errors.New("stopping")
-	case !p.bus.Connected():
-		return errors.New("no connection to NATS")
-	case p.store != nil && p.store.Ping(ctx) != nil:
-		return errors.New("no connection to Postgres")
 	case p.projector != nil && !p.projector.Ready():
 		return errors.New("the job queue is not set up")
 	case p.worker != nil && !p.hasModels(ctx):
 		return errors.New("waiting for the engine")
 	}
 	return nil
+}
+
+func (p *process) checkWrites(ctx context.Context) error {
+	if p.store == nil {
+		return nil
+	}
+	err := p.store.CheckWrites(ctx)
+	if err == nil {
+		return nil
+	}
+	switch cause := p.store.CauseOf(err); cause {
+	case outage.NoPostgres:
+		return errors.New("no connection to Postgres")
+	case outage.None:
+		p.log.Warn("Postgres refused a write", "error", err)
+		return errors.New("a write to Postgres was refused; see the log")
+	default:
+		return cause
+	}
 }
 
 // hasModels is also true of a serve whose outside engine is away but has been

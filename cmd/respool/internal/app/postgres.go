@@ -11,17 +11,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"respool/internal/provision/localpg"
 	"respool/store"
 )
-
-// connectTimeout stands in for a missing connect_timeout. The driver's own is
-// two minutes, with nothing on the screen.
-const connectTimeout = 15 * time.Second
 
 // unescapedPassword matches a URL whose password has a bare @ or /. Part of that
 // password would be taken for the host, and be looked up and printed.
@@ -50,11 +45,6 @@ func connectStore(ctx context.Context, url string) (*store.Store, error) {
 			return nil, fmt.Errorf("%s; %s", err.Error()[at+len("`: "):], form)
 		}
 		return nil, errors.New(form)
-	}
-	if config.ConnectTimeout == 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
 	}
 	opened, err := store.Open(ctx, url)
 	if err != nil {
