@@ -25,6 +25,7 @@ type Engine struct {
 
 	kind   string
 	script func(*Call)
+	server *httptest.Server
 
 	mu    sync.Mutex
 	calls []*Call
@@ -33,14 +34,17 @@ type Engine struct {
 // NewEngine serves until the test ends. Kind is its owned_by, and script plays each request.
 func NewEngine(t testing.TB, kind string, script func(*Call)) *Engine {
 	e := &Engine{kind: kind, script: script}
-	server := httptest.NewServer(e)
+	e.server = httptest.NewServer(e)
 	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
+		e.DropAll()
+		e.server.Close()
 	})
-	e.URL = server.URL
+	e.URL = e.server.URL
 	return e
 }
+
+// DropAll breaks every connection, as the death of an engine's process does. A script may call it.
+func (e *Engine) DropAll() { e.server.CloseClientConnections() }
 
 // Calls returns the generation requests so far.
 func (e *Engine) Calls() []*Call {
@@ -140,6 +144,14 @@ func (c *Call) Finish(reason string, tokens int) {
 
 // Refuse answers with an HTTP error.
 func (c *Call) Refuse(status int, body string) { http.Error(c.w, body, status) }
+
+// TurnAway answers as an engine that has no room. An empty retryAfter leaves that header out.
+func (c *Call) TurnAway(status int, retryAfter string) {
+	if retryAfter != "" {
+		c.w.Header().Set("Retry-After", retryAfter)
+	}
+	c.Refuse(status, `{"error":{"message":"Too many requests."}}`)
+}
 
 // Drop breaks the connection, and does not return.
 func (c *Call) Drop() { panic(http.ErrAbortHandler) }
