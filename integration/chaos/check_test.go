@@ -2,10 +2,11 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -25,7 +26,9 @@ type record struct {
 	// a second writer's, or those beyond a gap.
 	Rows int
 
-	prompt   string
+	prompt prompt
+	// attempts has how each attempt closed.
+	attempts []events.Delta
 	events   []events.Event
 	resource *events.Response
 }
@@ -44,7 +47,9 @@ func readRecords(t testing.TB, url string) []record {
 		turns, err := s.Turns(t.Context(), apikey.DefaultTenant, []string{r.ID})
 		require.NoError(t, err)
 		require.Len(t, turns, 1)
-		r.prompt = turns[0].Input[0].Text()
+		r.prompt, err = parsePrompt(turns[0].Input[0].Text())
+		require.NoError(t, err)
+		r.attempts = readAttempts(t, s, r.ID)
 		r.events, err = s.Events(t.Context(), r.ID, 0) // every log here is within one page
 		require.NoError(t, err)
 		r.resource, err = s.Response(t.Context(), apikey.DefaultTenant, r.ID)
@@ -53,22 +58,63 @@ func readRecords(t testing.TB, url string) []record {
 	return records
 }
 
+func readAttempts(t testing.TB, s *store.Store, id string) (closes []events.Delta) {
+	stored, err := s.Records(t.Context(), store.Filter{IDs: []string{id}})
+	require.NoError(t, err)
+	require.Len(t, stored, 1)
+	for _, row := range stored[0].Log {
+		for _, delta := range row.Deltas {
+			if delta.Kind == events.KindClose || delta.Kind == events.KindLost {
+				closes = append(closes, delta)
+			}
+		}
+	}
+	return closes
+}
+
+// describeAttempts is for the report of a wrong ending.
+func (r *record) describeAttempts() (lines []string) {
+	for _, attempt := range r.attempts {
+		lines = append(lines, cmp.Or(attempt.Reason, attempt.Text, "lost"))
+	}
+	return lines
+}
+
 // The ways in which a response can break a promise.
 var (
 	errLost     = errors.New("a client was given a response that is not stored")
 	errLog      = errors.New("the log is not whole")
 	errSighting = errors.New("a client saw something else than is stored")
-	errText     = errors.New("the text is not the engine's")
-	errEnding   = errors.New("nothing that happened accounts for the ending")
+	errText     = errors.New("the output is not the engine's")
+	errEnding   = errors.New("the status is not the one that its prompt calls for")
 )
 
 // A tally counts responses that passed the check.
 type tally struct {
-	// Whole ones have all of the engine's text, and the others an exact prefix.
-	Whole, Failed, Cancelled int
+	// Whole ones have all of the engine's output, and Crashers are the requests that crash engines, which have failed.
+	Whole, Crashers int
+	// Calls is how many of the whole ones have a tool call.
+	Calls int
 	// Unclaimed ones are those whose POST got no reply.
-	Unclaimed int
-	Events    int
+	Unclaimed      int
+	Events, Pauses int
+}
+
+func (sum *tally) add(r *record) {
+	if r.prompt.task == crash {
+		sum.Crashers++
+	} else {
+		sum.Whole++
+	}
+	if r.prompt.task == callTool {
+		sum.Calls++
+	}
+	for _, attempt := range r.attempts {
+		if attempt.Reason == events.ReleasedPaused {
+			sum.Pauses++
+		}
+	}
+	sum.Events += len(r.events)
 }
 
 func check(records []record, sightings []sighting) (tally, error) {
@@ -87,17 +133,11 @@ func check(records []record, sightings []sighting) (tally, error) {
 		if err == nil && claimed {
 			err = r.checkSighting(s)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", r.ID, err))
-		case r.resource.Status == events.Failed:
-			sum.Failed++
-		case r.resource.Status == events.Cancelled:
-			sum.Cancelled++
-		default:
-			sum.Whole++
+			continue
 		}
-		sum.Events += len(r.events)
+		sum.add(&r)
 		if !claimed {
 			sum.Unclaimed++
 		}
@@ -109,37 +149,24 @@ func check(records []record, sightings []sighting) (tally, error) {
 }
 
 func (r *record) check() error {
-	ending, err := testkit.CheckLog(r.events)
+	last, err := testkit.CheckLog(r.events)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: %w", errLog, err)
 	case r.Rows != len(r.events):
 		return fmt.Errorf("%w: it reads as %d events, and its rows contain %d", errLog, len(r.events), r.Rows)
-	case !bytes.Equal(events.JSON(ending), events.JSON(r.resource)):
+	case !bytes.Equal(events.JSON(last), events.JSON(r.resource)):
 		return fmt.Errorf("%w: the stored response is not its terminal event's", errEnding)
 	}
-	p, err := parsePrompt(r.prompt)
-	if err != nil {
-		return err
-	}
-	tokens, status := p.tokens(), events.Completed
-	budget := ending.MaxOutputTokens
-	if budget != nil && *budget < len(tokens) {
-		tokens, status = tokens[:*budget], events.Incomplete
-	}
-	script, text := strings.Join(tokens, ""), ""
-	if len(ending.Output) > 0 {
-		text = ending.Output[0].Text()
-	}
-	// Faults may use up a response's tries, or keep a foreground stream's reader away.
-	excused := ending.Status == events.Failed && r.Rule == fold.RuleLost || ending.Status == events.Cancelled && !ending.Background
+	got, want := endingOf(last), r.prompt.ending(last.MaxOutputTokens)
 	switch {
-	case len(ending.Output) > 1 || !strings.HasPrefix(script, text) || ending.Status == status && text != script:
-		return fmt.Errorf("%w: %q, not %q", errText, testkit.Outline(ending.Output), script)
-	case ending.Status != status && !excused:
-		return fmt.Errorf("%w: %s by the rule %q, with the error %v", errEnding, ending.Status, r.Rule, ending.Error)
-	case ending.Status == status && (ending.Usage == nil || ending.Usage.OutputTokens != len(tokens)):
-		return fmt.Errorf("%w: its usage is %+v for %d tokens", errText, ending.Usage, len(tokens))
+	case got.status != want.status:
+		return fmt.Errorf("%w: %q is %s by the rule %q, with the error %v, after the attempts %v",
+			errEnding, r.prompt, got.status, r.Rule, last.Error, r.describeAttempts())
+	case !slices.Equal(got.output, want.output):
+		return fmt.Errorf("%w: %q, not %q", errText, got.output, want.output)
+	case got.tokens != want.tokens:
+		return fmt.Errorf("%w: its usage has %d output tokens for %d", errText, got.tokens, want.tokens)
 	}
 	return nil
 }

@@ -34,6 +34,13 @@ type request struct {
 	Background bool   `json:"background"`
 	Stream     bool   `json:"stream"`
 	MaxTokens  int    `json:"max_output_tokens,omitzero"`
+	Tier       string `json:"service_tier,omitzero"`
+	Tools      []tool `json:"tools,omitzero"`
+}
+
+type tool struct {
+	Type string `json:"type"`
+	Name string `json:"name"`
 }
 
 // A sighting is all that one client was told of its response.
@@ -158,7 +165,7 @@ func (c *client) readStream(body io.Reader) error {
 // streamed background ones and stored foreground streams.
 func newClient(apis []string, key uint64) *client {
 	random := rand.New(rand.NewPCG(*seed, key))
-	p, mode := prompt{key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
+	p, mode := prompt{task: recite, key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
 	if random.IntN(20) == 0 {
 		p.length += 60 // long enough to be continued from its text, and not generated again
 	}
@@ -167,8 +174,17 @@ func newClient(apis []string, key uint64) *client {
 		http:    &http.Client{Transport: &http.Transport{DialContext: dialWithReadTimeout, DisableKeepAlives: true}},
 		apis:    apis, random: random, hangUpAt: random.IntN(4 * p.length),
 	}
-	if random.IntN(4) == 0 {
-		c.request.Input, c.request.MaxTokens = prompt{p.key, 2 * p.length}.String(), p.length
+	switch random.IntN(4) {
+	case 0:
+		c.request.Input, c.request.MaxTokens = prompt{recite, p.key, 2 * p.length}.String(), p.length
+	case 1:
+		c.request.Input, c.request.Tools = prompt{callTool, p.key, p.length}.String(), []tool{{Type: "function", Name: toolName}}
+	}
+	switch random.IntN(8) {
+	case 0:
+		c.request.Tier = events.TierPriority
+	case 1:
+		c.request.Tier = events.TierFlex
 	}
 	return c
 }

@@ -1,8 +1,6 @@
 package chaos
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"sync"
@@ -13,88 +11,121 @@ import (
 	"respool/internal/testkit"
 )
 
-const tokenEvery = 60 * time.Millisecond
+const (
+	tokenEvery = 60 * time.Millisecond
+	// reloadTime is how long an engine that a request has crashed may go on to fail its probes.
+	reloadTime = 200 * time.Millisecond
+)
 
-// A prompt determines the scripted engine's whole answer.
-type prompt struct {
-	key    uint64
-	length int
-}
-
-const promptFormat = "Recite %d in %d tokens."
-
-func (p prompt) String() string { return fmt.Sprintf(promptFormat, p.key, p.length) }
-
-func parsePrompt(text string) (p prompt, err error) {
-	_, err = fmt.Sscanf(text, promptFormat, &p.key, &p.length)
-	return p, err
-}
-
-// tokens all differ, so that one which is repeated, lost or another response's shows.
-func (p prompt) tokens() []string {
-	endings := []string{" ", " ", "\n", "é", "潮", "🌊", `"`, `\`, "<", "\x00"}
-	random := rand.New(rand.NewPCG(p.key, 0))
-	tokens := make([]string, p.length)
-	for i := range tokens {
-		tokens[i] = fmt.Sprintf("%d:%x%s", i, random.Uint32(), endings[random.IntN(len(endings))])
-	}
-	return tokens
-}
-
-// An engine recites prompts, and continues from a trailing assistant message as
+// An engine answers prompts, and continues from a trailing assistant message as
 // llama-server does.
 type engine struct {
 	*testkit.Engine
 	// stalling silences a generation until its caller hangs up, and dropping breaks it off.
 	stalling, dropping atomic.Bool
-	// These count generations.
-	begun, continued, stalled, dropped atomic.Int64
-	// asked has the prompts that any engine of the fleet has been sent.
+	// refusal is the latest one, or nil.
+	refusal atomic.Pointer[refusal]
+	// These count calls.
+	begun, continued, stalled, dropped, refused, crashed atomic.Int64
+	// asked has the prompts that any engine of the fleet has begun to answer.
 	asked *sync.Map
 }
 
+// A refusal is a spell in which an engine passes its probes, and serves no new call.
+// It outlasts its end until it has met a call, so that it never passes unnoticed.
+type refusal struct {
+	reply         func(*testkit.Call)
+	ended, metOne atomic.Bool
+}
+
+func (r *refusal) isOn() bool { return r != nil && !(r.ended.Load() && r.metOne.Load()) }
+
 func newEngine(t testing.TB, asked *sync.Map) *engine {
 	e := &engine{asked: asked}
-	e.Engine = testkit.NewEngine(t, "llamacpp", e.recite)
+	e.Engine = testkit.NewEngine(t, "llamacpp", e.serve)
 	return e
 }
 
-func (e *engine) recite(call *testkit.Call) {
+func (e *engine) serve(call *testkit.Call) {
 	p, err := parsePrompt(call.Last("user"))
-	rest, prefill := p.tokens(), call.Last("assistant")
+	refusal := e.refusal.Load()
+	switch {
+	case err != nil:
+		call.Refuse(http.StatusBadRequest, "the prompt is not from the script")
+	case refusal.isOn():
+		refusal.metOne.Store(true)
+		e.refused.Add(1)
+		refusal.reply(call)
+	case p.task == crash:
+		e.crash(p.key%2 == 0)
+	default:
+		e.generate(call, p)
+	}
+}
+
+// crash breaks every connection. An engine that does not reload passes its next probe, which hides the crash.
+func (e *engine) crash(reloads bool) {
+	e.crashed.Add(1)
+	if reloads {
+		e.Loading.Store(true)
+		time.AfterFunc(reloadTime, func() { e.Loading.Store(false) })
+	}
+	e.DropAll()
+}
+
+func (e *engine) generate(call *testkit.Call, p prompt) {
+	text, arguments := p.answer()
+	prefill := call.Last("assistant")
 	_, askedBefore := e.asked.LoadOrStore(p, true)
-	if prefill != "" || askedBefore {
+	if askedBefore {
 		e.continued.Add(1)
 	}
-	for len(rest) > 0 && strings.HasPrefix(prefill, rest[0]) {
-		prefill, rest = prefill[len(rest[0]):], rest[1:]
+	for len(text) > 0 && strings.HasPrefix(prefill, text[0]) {
+		prefill, text = prefill[len(text[0]):], text[1:]
 	}
-	if err != nil || prefill != "" {
-		call.Refuse(http.StatusBadRequest, "the prompt or the prefill is not from the script")
+	if prefill != "" {
+		call.Refuse(http.StatusBadRequest, "the prefill is not from the script")
 		return
 	}
 	reason := "stop"
 	limit := call.Request.MaxTokens
-	if limit > 0 && limit < len(rest) {
-		rest, reason = rest[:limit], "length"
+	if limit > 0 && limit < len(text) {
+		text, reason = text[:limit], "length"
 	}
+
 	e.begun.Add(1)
-	for _, token := range rest {
-		select {
-		case <-call.Gone:
-			return
-		case <-time.After(tokenEvery):
-		}
-		switch {
-		case e.dropping.Load():
-			e.dropped.Add(1)
-			call.Drop()
-		case e.stalling.Load():
-			e.stalled.Add(1)
-			<-call.Gone
+	for _, token := range text {
+		if !e.awaitToken(call) {
 			return
 		}
 		call.Say(token)
 	}
-	call.Finish(reason, len(rest))
+	name := toolName
+	for _, fragment := range arguments {
+		if !e.awaitToken(call) {
+			return
+		}
+		call.ToolCall(0, name, fragment)
+		name, reason = "", "tool_calls"
+	}
+	call.Finish(reason, len(text)+len(arguments))
+}
+
+// awaitToken takes the time of one token. It reports false if the generation goes no further.
+func (e *engine) awaitToken(call *testkit.Call) bool {
+	select {
+	case <-call.Gone:
+		return false
+	case <-time.After(tokenEvery):
+	}
+	switch {
+	case e.dropping.Load():
+		e.dropped.Add(1)
+		call.Drop()
+	case e.stalling.Load():
+		e.stalled.Add(1)
+		<-call.Gone
+		return false
+	}
+	return true
 }

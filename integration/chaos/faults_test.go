@@ -3,16 +3,20 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"respool/events"
+	"respool/internal/testkit"
 )
 
 // A kind is one way to break a fleet.
 type kind struct {
 	name string
-	// on is the roles of which one process is the target, or else the one server that is.
+	// on is the roles of which one process is the target, or else the one other thing that is.
 	on []string
 	// It lasts between these shares of the lease.
 	shortest, longest float64
@@ -22,7 +26,11 @@ type kind struct {
 const (
 	onPostgres = "Postgres"
 	onNATS     = "NATS"
+	onLoad     = "the load"
 )
+
+// sickness starts the name of each fault in which an engine passes its probes and fails its calls.
+const sickness = "sick engine"
 
 var kinds = []kind{
 	{"kill -9", []string{api}, 0, 1, kill},
@@ -47,6 +55,13 @@ var kinds = []kind{
 	{"replies to clients lost", []string{api}, 0.5, 1, deafen(func(m *member) []*proxy { return m.fromClients })},
 	{"engine stall", []string{worker}, 0.3, 1, stallEngine},
 	{"engine drop", []string{worker}, 0.3, 2, dropEngine},
+	{sickness + ", 500", []string{worker}, 0.5, 2, refuse(withStatus(http.StatusInternalServerError))},
+	{sickness + ", 404", []string{worker}, 0.5, 2, refuse(withStatus(http.StatusNotFound))},
+	{sickness + ", hang-up", []string{worker}, 0.5, 2, refuse((*testkit.Call).Drop)},
+	{"busy engine, 429", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusTooManyRequests))},
+	{"busy engine, 503", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusServiceUnavailable))},
+	{"requests that crash engines", []string{onLoad}, 0, 0, addCrashers},
+	{"backlog of flex work", []string{onLoad}, 0, 0, addBacklog},
 }
 
 func kill(_ *fleet, m *member, _ *rand.Rand) func() {
@@ -130,10 +145,45 @@ func dropEngine(_ *fleet, m *member, _ *rand.Rand) func() {
 	}
 }
 
+// refuse makes an engine answer every new call in one way. Its running generations go on.
+func refuse(reply func(*testkit.Call)) func(*fleet, *member, *rand.Rand) func() {
+	return func(_ *fleet, m *member, _ *rand.Rand) func() {
+		spell := &refusal{reply: reply}
+		m.engine.refusal.Store(spell)
+		return func() { spell.ended.Store(true) }
+	}
+}
+
+func withStatus(status int) func(*testkit.Call) {
+	return func(call *testkit.Call) { call.Refuse(status, http.StatusText(status)) }
+}
+
+// asBusy sends Retry-After with every third call.
+func asBusy(status int) func(*testkit.Call) {
+	return func(call *testkit.Call) {
+		retryAfter := ""
+		if call.Number%3 == 0 {
+			retryAfter = "1"
+		}
+		call.TurnAway(status, retryAfter)
+	}
+}
+
+func addCrashers(f *fleet, _ *member, random *rand.Rand) func() {
+	f.load.add(2, func(r *request) { r.Input = prompt{task: crash, key: random.Uint64()}.String() })
+	return func() {}
+}
+
+// addBacklog adds more than there are slots, so that the steady load has to pause some of it.
+func addBacklog(f *fleet, _ *member, _ *rand.Rand) func() {
+	f.load.add(2*replicas*slotsPerEngine(), func(r *request) { r.Tier = events.TierFlex })
+	return func() {}
+}
+
 // A fault is a kind with its target and length.
 type fault struct {
 	kind
-	// target is nil for a fault of Postgres or NATS.
+	// target is nil for a fault of Postgres, of NATS or of the load.
 	target *member
 	victim string
 	length time.Duration
@@ -143,14 +193,24 @@ func (f fault) String() string {
 	return fmt.Sprintf("%s: %s (%s)", f.victim, f.name, f.length.Round(time.Millisecond))
 }
 
+// excludes reports whether two faults may not strike together. While one engine is sick the other worker is
+// left alone, so that a capable engine always exists, and no response has an excuse to fail.
+func (f fault) excludes(other fault) bool {
+	onWorkers := strings.HasPrefix(f.victim, worker) && strings.HasPrefix(other.victim, worker)
+	hasSickness := strings.HasPrefix(f.name, sickness) || strings.HasPrefix(other.name, sickness)
+	return f.victim == other.victim || onWorkers && hasSickness
+}
+
 // schedule deals faults from shuffled decks of all the kinds, in rounds of up
-// to three that strike together, each at a different victim.
+// to four that strike together, each at a different victim.
 func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
-	var deck []int
-	roundSize := 0
+	const largestRound = 4
+	// sizes has how many faults each round may take. A deck's first round is firstOpen.
+	var deck, sizes []int
+	firstOpen := 0
 	for range count {
 		if len(deck) == 0 {
-			deck = random.Perm(len(kinds))
+			deck, firstOpen = random.Perm(len(kinds)), len(rounds)
 		}
 		k := kinds[deck[0]]
 		deck = deck[1:]
@@ -161,14 +221,14 @@ func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
 			next.target = members[random.IntN(len(members))]
 			next.victim = next.target.name
 		}
-		sameVictim := func(other fault) bool { return other.victim == next.victim }
-		last := len(rounds) - 1
-		if last < 0 || len(rounds[last]) == roundSize || slices.ContainsFunc(rounds[last], sameVictim) {
-			rounds = append(rounds, nil)
-			last++
-			roundSize = 1 + random.IntN(3)
+		at := firstOpen
+		for at < len(rounds) && (len(rounds[at]) == sizes[at] || slices.ContainsFunc(rounds[at], next.excludes)) {
+			at++
 		}
-		rounds[last] = append(rounds[last], next)
+		if at == len(rounds) {
+			rounds, sizes = append(rounds, nil), append(sizes, 1+random.IntN(largestRound))
+		}
+		rounds[at] = append(rounds[at], next)
 	}
 	return rounds
 }

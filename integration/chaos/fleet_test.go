@@ -38,6 +38,8 @@ type fleet struct {
 	postgres *postgres
 	nodes    []*node
 	members  []*member
+	// load is the one to which faults add clients.
+	load *load
 }
 
 // startFleet starts every process. flags has the further flags of each role.

@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,49 +14,73 @@ import (
 // maxClients bounds the backlog that an outage can build.
 const maxClients = 128
 
-// A load is clients that arrive at a steady rate.
+// slotsPerEngine lets one engine just carry the steady load, whose responses take about 1.5 s.
+func slotsPerEngine() int { return 2 * *rate }
+
+// A load is clients that arrive at a steady rate, and those that faults add.
 type load struct {
+	fleet *fleet
+	// One client that fails ends the rest, so that a stuck fleet is reported once.
+	ctx   context.Context
+	abort context.CancelFunc
 	// enough takes the count of clients at which no more arrive.
 	enough  chan int
 	running sync.WaitGroup
-	clients []*client
+	// steady belongs to the goroutine that starts those clients, and added to the test's.
+	steady, added []*client
 }
 
 func startLoad(f *fleet) *load {
-	l := &load{enough: make(chan int, 1)}
-	// One client that fails ends the rest, so that a stuck fleet is reported once.
-	ctx, abort := context.WithCancel(f.t.Context())
+	l := &load{fleet: f, enough: make(chan int, 1)}
+	l.ctx, l.abort = context.WithCancel(f.t.Context())
 	f.t.Cleanup(l.running.Wait)
-	places := make(chan struct{}, maxClients)
-	l.running.Go(func() {
-		limit := math.MaxInt
-		for len(l.clients) < limit && wait.For(ctx, time.Second/time.Duration(*rate)) {
-			select {
-			case limit = <-l.enough:
-				continue
-			case places <- struct{}{}:
-			}
-			c := newClient(f.apis(), uint64(len(l.clients)))
-			l.clients = append(l.clients, c)
-			l.running.Go(func() {
-				defer func() { <-places }()
-				clientCtx, cancel := context.WithTimeout(ctx, testkit.WaitTimeout+10**lease)
-				defer cancel()
-				err := c.run(clientCtx)
-				if err != nil && ctx.Err() == nil {
-					f.t.Error(err)
-					abort()
-				}
-			})
-		}
-	})
-	f.t.Cleanup(abort)
+	f.t.Cleanup(l.abort)
+	l.running.Go(l.arriveSteadily)
 	return l
+}
+
+func (l *load) arriveSteadily() {
+	places := make(chan struct{}, maxClients)
+	limit := math.MaxInt
+	for len(l.steady) < limit && wait.For(l.ctx, time.Second/time.Duration(*rate)) {
+		select {
+		case limit = <-l.enough:
+			continue
+		case places <- struct{}{}:
+		}
+		c := newClient(l.fleet.apis(), uint64(len(l.steady)))
+		l.steady = append(l.steady, c)
+		l.running.Go(func() {
+			l.run(c)
+			<-places
+		})
+	}
+}
+
+// add starts further clients at once. Each draws a request as the steady ones do, which change then edits.
+func (l *load) add(count int, change func(*request)) {
+	const firstKey = 1 << 32 // beyond those of the steady clients
+	for range count {
+		c := newClient(l.fleet.apis(), firstKey+uint64(len(l.added)))
+		change(&c.request)
+		l.added = append(l.added, c)
+		l.running.Go(func() { l.run(c) })
+	}
+}
+
+func (l *load) run(c *client) {
+	ctx, cancel := context.WithTimeout(l.ctx, testkit.WaitTimeout+10**lease)
+	defer cancel()
+	err := c.run(ctx)
+	if err != nil && l.ctx.Err() == nil {
+		l.fleet.t.Error(err)
+		l.abort()
+	}
 }
 
 // finish lets clients arrive until there have been this many, and waits for them all.
 func (l *load) finish(atLeast int) []*client {
-	l.enough <- atLeast
+	l.enough <- atLeast - len(l.added)
 	l.running.Wait()
-	return l.clients
+	return slices.Concat(l.steady, l.added)
 }

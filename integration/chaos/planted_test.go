@@ -22,6 +22,9 @@ func observe(t *testing.T, script func(*testkit.Call), p prompt) (url string, se
 	server := fleet.Start("serve", "--engine", testkit.NewEngine(t, "llamacpp", script).URL)
 	c := newClient([]string{strings.TrimPrefix(server.URL, "http://")}, 0)
 	c.request = request{Model: testkit.Model, Input: p.String(), Background: true, Stream: true}
+	if p.task == callTool {
+		c.request.Tools = []tool{{Type: "function", Name: toolName}}
+	}
 	require.NoError(t, c.run(t.Context()))
 	server.Stop() // so that nothing is sealed under a planted row
 	return fleet.DatabaseURL, c.sighting
@@ -39,8 +42,8 @@ func rewrite(r *record, s *sighting, from, to string) {
 
 func TestCheckerCatchesPlantedFaults(t *testing.T) {
 	t.Parallel()
-	p := prompt{key: 7, length: 6}
-	url, seen := observe(t, (&engine{asked: new(sync.Map)}).recite, p)
+	p := prompt{task: recite, key: 7, length: 6}
+	url, seen := observe(t, (&engine{asked: new(sync.Map)}).serve, p)
 	sum, err := check(readRecords(t, url), []sighting{seen})
 	require.NoError(t, err)
 	require.Equal(t, tally{Whole: 1, Events: len(seen.events)}, sum)
@@ -69,8 +72,10 @@ func TestCheckerCatchesPlantedFaults(t *testing.T) {
 			s.polled.Status = events.Failed
 		}},
 		{"a response is not stored", errLost, func(r *record, s *sighting) { s.id = r.ID + "0" }},
-		{"the text is another prompt's", errText, func(r *record, _ *sighting) { r.prompt = prompt{p.key + 1, p.length}.String() }},
-		{"a prefix passes for the whole", errText, func(r *record, _ *sighting) { r.prompt = prompt{p.key, p.length + 1}.String() }},
+		{"the text is another prompt's", errText, func(r *record, _ *sighting) { r.prompt.key++ }},
+		{"a prefix passes for the whole", errText, func(r *record, _ *sighting) { r.prompt.length++ }},
+		{"a tool call is missing", errText, func(r *record, _ *sighting) { r.prompt.task = callTool }},
+		{"a request that crashes engines has completed", errEnding, func(r *record, _ *sighting) { r.prompt.task = crash }},
 		{"a token is counted twice", errText, func(r *record, s *sighting) {
 			rewrite(r, s, fmt.Sprint(`"output_tokens":`, p.length), fmt.Sprint(`"output_tokens":`, p.length+1))
 		}},
@@ -94,7 +99,7 @@ func TestCheckerCatchesPlantedFaults(t *testing.T) {
 // These faults are planted in the engine, so respool stores them in logs that are whole.
 func TestCheckerJudgesFailovers(t *testing.T) {
 	t.Parallel()
-	p := prompt{key: 7, length: 6}
+	p := prompt{task: recite, key: 7, length: 6}
 	tokens := p.tokens()
 	from := func(at int) func(*testkit.Call) {
 		return func(call *testkit.Call) {
@@ -107,11 +112,10 @@ func TestCheckerJudgesFailovers(t *testing.T) {
 		want   error
 		rule   fold.Rule
 	}{
-		"a repeated token":            {from(2), errText, fold.RuleFinished},
-		"a missing token":             {from(4), errText, fold.RuleFinished},
-		"a failure with no excuse":    {func(call *testkit.Call) { call.Refuse(400, "no") }, errEnding, fold.RuleEngineError},
-		"a failure with the prefix":   {(*testkit.Call).Drop, nil, fold.RuleLost},
-		"a failure with another text": {func(call *testkit.Call) { call.Say("x"); call.Drop() }, errText, fold.RuleLost},
+		"a repeated token":          {from(2), errText, fold.RuleFinished},
+		"a missing token":           {from(4), errText, fold.RuleFinished},
+		"a refusal":                 {func(call *testkit.Call) { call.Refuse(400, "no") }, errEnding, fold.RuleEngineError},
+		"a failure with the prefix": {(*testkit.Call).Drop, errEnding, fold.RuleLost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -129,4 +133,17 @@ func TestCheckerJudgesFailovers(t *testing.T) {
 			require.Zero(t, sum.Whole)
 		})
 	}
+}
+
+func TestCheckerJudgesArguments(t *testing.T) {
+	t.Parallel()
+	p := prompt{task: callTool, key: 7, length: 6}
+	text, arguments := p.answer()
+	url, seen := observe(t, func(call *testkit.Call) {
+		call.Say(text...)
+		call.ToolCall(0, toolName, arguments[0]+arguments[2]) // whole JSON, without its second token
+		call.Finish("tool_calls", p.length)
+	}, p)
+	_, err := check(readRecords(t, url), []sighting{seen})
+	require.ErrorIs(t, err, errText)
 }
