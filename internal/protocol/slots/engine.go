@@ -78,7 +78,7 @@ func (e *engine) noteOutcome(now time.Time, run *Run, outcome schedule.Outcome) 
 		}
 	case schedule.Failed, schedule.SetUpFault:
 		if hasOutput {
-			e.health.noteBreak()
+			e.health.noteBreak(now, run, outcome.Reason)
 		} else {
 			e.health.noteFailure(now, run, outcome.Reason)
 		}

@@ -12,6 +12,8 @@ const (
 	maxTrialDelay   = 10 * time.Second
 	// breaksToDistrust is how many streams in a row must break before output alone stops proving an engine.
 	breaksToDistrust = 2
+	// breakRoundsToGoOut is how many rounds of breaks show that an engine breaks every stream.
+	breakRoundsToGoOut = 3
 )
 
 // health is what an engine's latest runs have shown. The zero value is up, and not proven.
@@ -21,6 +23,9 @@ type health struct {
 	failed []string
 	// breaks counts the streams that broke after some output since one last finished.
 	breaks int
+	// breakRounds counts those of them that were first attempts, and began after the last one that it counted.
+	// So one crash under many streams counts once, and so does one response that breaks again and again.
+	breakRounds int
 
 	// isOut lasts until a success. From trialAt on, the engine is on trial.
 	isOut      bool
@@ -29,13 +34,32 @@ type health struct {
 	reason     string
 }
 
-func (h *health) noteOutput() { *h = health{proven: h.breaks < breaksToDistrust, breaks: h.breaks} }
+func (h *health) noteOutput() {
+	if h.breaksEveryStream() {
+		return // only a finish shows that it has recovered
+	}
+	*h = health{proven: h.breaks < breaksToDistrust, breaks: h.breaks, breakRounds: h.breakRounds}
+}
+
+func (h *health) breaksEveryStream() bool { return h.breakRounds >= breakRoundsToGoOut }
 
 func (h *health) noteFinish() { *h = health{proven: true} }
 
-func (h *health) noteBreak() {
+func (h *health) noteBreak(now time.Time, run *Run, reason string) {
 	h.proven = false
 	h.breaks++
+	if run.Job.Attempt > 1 || run.breakRoundsBefore != h.breakRounds {
+		return
+	}
+	h.breakRounds++
+	switch {
+	case !h.breaksEveryStream():
+	case h.isOut:
+		h.noteFailure(now, run, reason)
+	default:
+		h.reason = reason
+		h.takeOut(now, firstTrialDelay)
+	}
 }
 
 func (h *health) noteFailure(now time.Time, run *Run, reason string) {

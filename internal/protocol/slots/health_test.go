@@ -33,6 +33,16 @@ func (f *fixture) play(steps string) {
 			run := f.begin(f.job())
 			f.FirstOutput(run)
 			f.End(f.now, run, failed)
+		case "break-retry":
+			run := f.begin(events.Job{ResponseID: "same", Attempt: 2, Model: "m"})
+			f.FirstOutput(run)
+			f.End(f.now, run, failed)
+		case "break-together":
+			runs := []*Run{f.begin(f.job()), f.begin(f.job()), f.begin(f.job())}
+			for _, run := range runs {
+				f.FirstOutput(run)
+				f.End(f.now, run, failed)
+			}
 		case "unreachable":
 			f.End(f.now, f.begin(f.job()), schedule.Outcome{Kind: schedule.Unreachable, Reason: "HTTP 503"})
 		case "probe-fails":
@@ -70,14 +80,20 @@ func TestHealth(t *testing.T) {
 		out + "500ms fail 1s fail 2s fail 4s fail 8s fail 10s":    onTrial,
 		out + "ok": proven,
 		out + "500ms fail 1s ok " + out + "500ms": onTrial,
-		out + "probe":             isOut,
-		out + "probe-fails probe": up,
-		"ok break":                up,
-		"break output":            {Health: schedule.Up, Slots: 8, Running: 1, Proven: true},
-		"break break output":      {Health: schedule.Up, Slots: 8, Running: 1},
-		"break break break ok":    proven,
-		"ok unreachable":          {Health: schedule.Down, Reason: "HTTP 503"},
-		"ok probe-fails":          {Health: schedule.Down, Reason: "no connection"},
+		out + "probe":                         isOut,
+		out + "probe-fails probe":             up,
+		"ok break":                            up,
+		"break output":                        {Health: schedule.Up, Slots: 8, Running: 1, Proven: true},
+		"break break output":                  {Health: schedule.Up, Slots: 8, Running: 1},
+		"break break break ok":                proven,
+		"break break break":                   isOut,
+		"break break ok break break":          up,
+		"break-together break-together":       up,
+		"break-retry break-retry break-retry": up,
+		"break break break 500ms break 999ms": isOut,
+		"break break break 500ms output":      {Health: schedule.OnTrial, Slots: 2, Running: 1, Reason: "HTTP 500"},
+		"ok unreachable":                      {Health: schedule.Down, Reason: "HTTP 503"},
+		"ok probe-fails":                      {Health: schedule.Down, Reason: "no connection"},
 		"unreachable probe unreachable probe unreachable probe": {Health: schedule.Out, Slots: 1, Reason: "HTTP 503"},
 	} {
 		f := newFixture(t, 8, 0)

@@ -45,8 +45,9 @@ type Run struct {
 
 	meter Meter
 	stage schedule.Stage
-	// engineWasProven and isTrial describe the engine when the run was assigned.
+	// engineWasProven, isTrial and breakRoundsBefore describe the engine when the run was assigned.
 	engineWasProven, isTrial bool
+	breakRoundsBefore        int
 	// request is nil until Begin has allowed one.
 	request *request
 	// hasNews says that the run is listed for the next report.
@@ -147,7 +148,7 @@ func (s *State) accept(now time.Time, assignment schedule.Assignment, meter Mete
 	}
 	run := &Run{
 		Assignment: assignment, Model: e.models[model].Model, EngineID: e.id, meter: meter, stage: schedule.Starting,
-		engineWasProven: e.health.proven, isTrial: status.Health == schedule.OnTrial,
+		engineWasProven: e.health.proven, isTrial: status.Health == schedule.OnTrial, breakRoundsBefore: e.health.breakRounds,
 	}
 	s.runs[schedule.KeyOf(&run.Job)] = run
 	e.running++
