@@ -35,17 +35,26 @@ type Waiting struct {
 	Attempt    int
 }
 
-// WaitingAfter lists the waiting responses, from the one that has waited longest. It goes on after a row of an earlier call, or the zero one.
-func (s *Store) WaitingAfter(ctx context.Context, after Waiting, limit int) ([]Waiting, error) {
-	return collect[Waiting](ctx, s, `
+// In both statements the limit is a subquery. With a bare parameter, a plan that was
+// made while the table was small would fetch and sort every waiting response.
+const (
+	waitingAfterSQL = `
 		SELECT waiting_since, response_id, attempt FROM live WHERE NOT running AND (waiting_since, response_id) > ($1, $2)
-		ORDER BY waiting_since, response_id LIMIT $3`, after.Since, after.ResponseID, limit)
+		ORDER BY waiting_since, response_id LIMIT (SELECT $3::int)`
+	newestWaitingSQL = `
+		SELECT waiting_since, response_id, attempt FROM live WHERE NOT running
+		ORDER BY waiting_since DESC, response_id DESC LIMIT (SELECT $1::int)`
+)
+
+// WaitingAfter lists the waiting responses, from the one that has waited longest.
+// It goes on after a row of an earlier call, or after the zero value.
+func (s *Store) WaitingAfter(ctx context.Context, after Waiting, limit int) ([]Waiting, error) {
+	return collect[Waiting](ctx, s, waitingAfterSQL, after.Since, after.ResponseID, limit)
 }
 
 // NewestWaiting lists the waiting responses, from the one that began to wait last.
 func (s *Store) NewestWaiting(ctx context.Context, limit int) ([]Waiting, error) {
-	return collect[Waiting](ctx, s, `
-		SELECT waiting_since, response_id, attempt FROM live WHERE NOT running ORDER BY waiting_since DESC, response_id DESC LIMIT $1`, limit)
+	return collect[Waiting](ctx, s, newestWaitingSQL, limit)
 }
 
 // Tickets returns those of the responses that have not ended and have no cancel ordered.

@@ -2,6 +2,9 @@ package store
 
 // The statements whose plans are tested.
 const (
-	ConcernsSQL    = concernsSQL
-	RenewLeasesSQL = renewLeasesSQL
+	ConcernsSQL      = concernsSQL
+	WaitingAfterSQL  = waitingAfterSQL
+	NewestWaitingSQL = newestWaitingSQL
+	CountWaitingSQL  = countWaitingSQL
+	RenewLeasesSQL   = renewLeasesSQL
 )

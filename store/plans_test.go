@@ -33,7 +33,7 @@ func (n *planNode) rowsRead(table string) float64 {
 	return rows
 }
 
-func TestTheProjectorsRegularQueriesDoNotReadTheBacklog(t *testing.T) {
+func TestRegularQueriesDoNotReadTheBacklog(t *testing.T) {
 	t.Parallel()
 	// A plan is kept until the table is next analysed, so it may have been made for a table that was empty.
 	for name, sql := range map[string]string{"planned on a new table": `SELECT`, "planned on an emptied table": `VACUUM ANALYZE live`} {
@@ -62,18 +62,27 @@ func testPlans(t *testing.T, beforePlanning string) {
 		requireRowsRead(`sweep('{0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15}', '1 day')`, running)
 		requireRowsRead(`sweep('{3}', '1 minute')`, 1+1024)
 		requireRowsRead(`renew('new', '1 hour', 16, 2)`, running+1000)
+		requireRowsRead(`page('epoch', '', 100)`, 100)
+		requireRowsRead(`newest(100)`, 100)
+		requireRowsRead(`queue('another', 'm', true)`, 0)
 	}
 
 	exec(`SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan; SET jit = off`)
 	exec(`PREPARE sweep AS ` + store.ConcernsSQL)
 	exec(`PREPARE renew AS ` + store.RenewLeasesSQL)
+	exec(`PREPARE page AS ` + store.WaitingAfterSQL)
+	exec(`PREPARE newest AS ` + store.NewestWaitingSQL)
+	exec(`PREPARE queue AS ` + store.CountWaitingSQL)
 	exec(`INSERT INTO projectors (name, expires_at) VALUES ('of the first release', 'infinity')`)
 	exec(beforePlanning)
 	requireRowsRead(`sweep('{3}', '1 minute')`, 0)
 	requireRowsRead(`renew('new', '1 hour', 16, 2)`, 0)
+	requireRowsRead(`page('epoch', '', 100)`, 0)
+	requireRowsRead(`newest(100)`, 0)
+	requireRowsRead(`queue('another', 'm', true)`, 0)
 	exec(fmt.Sprintf(`
-		INSERT INTO live (response_id, partition, model, background, running, grace_ms, waiting_since, prompt)
-		SELECT 'resp_' || n, n %% 16, 'm', true, n <= %d, 0, now() - interval '1 hour' + n * interval '1 ms', ''
+		INSERT INTO live (response_id, partition, model, background, running, grace_ms, waiting_since, prompt, queue_tenant)
+		SELECT 'resp_' || n, n %% 16, 'm', true, n <= %d, 0, now() - interval '1 hour' + n * interval '1 ms', '', 't'
 		FROM generate_series(1, 20000) n`, running))
 	check()
 	exec(`ANALYZE live`)

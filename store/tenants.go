@@ -44,10 +44,11 @@ func (s *Store) SetTenant(ctx context.Context, name string, change TenantChange)
 	return t, err
 }
 
+const countWaitingSQL = `SELECT count(*) FROM live WHERE queue_tenant = $1 AND model = $2 AND background = $3 AND NOT running`
+
 // CountWaiting counts the responses in one of a tenant's queues that no run has taken. It reads no other response.
 func (s *Store) CountWaiting(ctx context.Context, tenant, model string, background bool) (count int, err error) {
-	err = s.pool.QueryRow(ctx, `SELECT count(*) FROM live WHERE queue_tenant = $1 AND model = $2 AND background = $3 AND NOT running`,
-		tenant, model, background).Scan(&count)
+	err = s.pool.QueryRow(ctx, countWaitingSQL, tenant, model, background).Scan(&count)
 	return count, err
 }
 
