@@ -192,3 +192,12 @@ func TestWorkThatIsAlwaysPausedBeforeItsFirstTokenGetsATurn(t *testing.T) {
 	}
 	t.Fatal("it was paused every time")
 }
+
+func TestWhatATenantUsedWhileNobodyWaitedIsNotCountedAgainstIt(t *testing.T) {
+	f := newFleet(t, 1)
+	f.create("alone", tenant("b"))
+	f.finish("alone", 100_000)
+	f.createMany("a", 5, tenant("a"))
+	f.create("b", tenant("b"))
+	require.Equal(t, "a0 b a1 a2 a3 a4", f.drain())
+}

@@ -46,6 +46,8 @@ type pool struct {
 	// floor is the highest usage at which any tenant was given a slot. A tenant
 	// that has been idle starts from there, and so cannot save up a claim.
 	floor float64
+	// peak is the highest usage of any tenant.
+	peak float64
 	// passedOverAt is when a slot first went to a more urgent job, since the pool last made progress. It is zero if none has.
 	passedOverAt time.Time
 }
@@ -88,6 +90,7 @@ type queue struct {
 
 // An account is what one tenant has had of a pool.
 type account struct {
+	pool   *pool
 	tenant string
 	// usage is in tokens, divided by the tenant's weight.
 	usage float64
@@ -105,6 +108,7 @@ func (a *account) setUsage(usage float64) {
 		q.lane.queues.Delete(q)
 	}
 	a.usage = usage
+	a.pool.peak = max(a.pool.peak, usage)
 	for _, q := range a.queues {
 		q.lane.queues.ReplaceOrInsert(q)
 	}
@@ -130,7 +134,7 @@ func (d *Dispatcher) modelNamed(name string) *model {
 
 func (p *pool) accountOf(tenant string) *account {
 	if p.accounts[tenant] == nil {
-		p.accounts[tenant] = &account{tenant: tenant, usage: p.floor}
+		p.accounts[tenant] = &account{pool: p, tenant: tenant, usage: p.floor}
 	}
 	return p.accounts[tenant]
 }
@@ -161,6 +165,10 @@ func (l *lane) queueOf(a *account) *queue {
 
 func (d *Dispatcher) enqueue(j *job) {
 	p := &d.modelNamed(j.Model).pools[j.rank()]
+	if p.waiting == 0 {
+		// What was used while nobody waited was taken from nobody, so all tenants start level.
+		p.floor = p.peak
+	}
 	a := p.accountOf(j.Tenant)
 	if a.usage < p.floor {
 		a.setUsage(p.floor)
