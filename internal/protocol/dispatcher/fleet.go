@@ -24,9 +24,9 @@ type worker struct {
 	lastReport uint64
 	heardAt    time.Time
 	// silent is set from workerTimeout until its next full report. Its engines count as down meanwhile.
-	silent bool
-	engines    []*engine
-	runs       map[schedule.Key]*run
+	silent  bool
+	engines []*engine
+	runs    map[schedule.Key]*run
 }
 
 // An engine is as its worker last reported it, with the runs that it has been given since.
@@ -73,6 +73,8 @@ type run struct {
 	protected bool
 	// pauseOrderedAt and pauseRefusedAt are zero unless that has happened.
 	pauseOrderedAt, pauseRefusedAt time.Time
+	// refusalWait is how long after pauseRefusedAt it may be asked again.
+	refusalWait time.Duration
 }
 
 // room returns how many more runs of a class the engine can take.
@@ -180,7 +182,7 @@ func (d *Dispatcher) updateRun(w *worker, reported *schedule.Run) {
 	r.lastReport, r.stage = w.lastReport, reported.Stage
 	d.chargeRun(r, reported)
 	if reported.CannotPause {
-		r.pauseOrderedAt, r.pauseRefusedAt = time.Time{}, d.now
+		d.noteRefusedPause(r)
 	}
 	if takesSlot {
 		return

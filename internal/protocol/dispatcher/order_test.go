@@ -141,8 +141,10 @@ func TestARunThatCannotBePausedIsLeftAloneForAWhile(t *testing.T) {
 	f.expect("pause f0", "pause f1", "chat1 on a")
 
 	f.create("chat2")
-	f.elapse(500 * time.Millisecond)
-	f.expect()
+	f.elapse(2 * time.Second)
+	f.orders = nil
+	f.elapse(3 * time.Second)
+	f.expect("pause f0", "pause f0", "pause f0")
 	f.unpausable["f0"] = false
 	f.elapse(time.Second)
 	f.expect("pause f0", "chat2 on a")

@@ -11,8 +11,12 @@ import (
 const (
 	// pauseTimeout is how long a pause may go unanswered before it is taken for lost.
 	pauseTimeout = 300 * time.Millisecond
-	// refusalAge is how long a run that could not be paused is left alone.
-	refusalAge = time.Second
+	// maxPausing is how many pauses may be under way. Each costs a look at every run, at every call of Next.
+	maxPausing = 64
+	// A run that could not be paused is left alone for a time that doubles between these
+	// two. It starts short, because the obstacle may be gone with the next token.
+	firstRefusalWait = 50 * time.Millisecond
+	maxRefusalWait   = time.Second
 	// protectedFor is the least time that a run gets when its class was starved. It also gets its first output.
 	protectedFor = time.Second
 )
@@ -20,35 +24,49 @@ const (
 // preempt orders one pause for each waiting job that is more urgent than a run in its way.
 func (d *Dispatcher) preempt() {
 	// promised has the runs whose slots are meant for a job that this call has come to already.
-	var promised []*run
+	promised := map[*run]bool{}
 	for r := range flexRank {
 		for _, m := range d.models {
-			for _, l := range m.pools[r].lanes {
-				promised = d.preemptFor(l, promised)
-			}
+			d.preemptForPool(&m.pools[r], promised)
 		}
 	}
 }
 
-func (d *Dispatcher) preemptFor(l *lane, promised []*run) []*run {
-	foundVictim := true
-	l.queues.Ascend(func(q *queue) bool {
-		q.jobs.Ascend(func(j *job) bool {
-			victim := d.victimFor(j, promised)
-			foundVictim = victim != nil
-			if foundVictim {
-				promised = append(promised, victim)
-				d.pause(victim)
-			}
+func (d *Dispatcher) preemptForPool(p *pool, promised map[*run]bool) {
+	for _, j := range p.awaitingWarm {
+		// The free slot that it passed up may have gone to another job.
+		if d.openEngines(j.queue.lane, false) == nil {
+			d.preemptFor(j, promised)
+		}
+	}
+	for _, l := range p.lanes {
+		foundVictim := true
+		l.queues.Ascend(func(q *queue) bool {
+			q.jobs.Ascend(func(j *job) bool {
+				foundVictim = d.preemptFor(j, promised)
+				return foundVictim
+			})
 			return foundVictim
 		})
-		return foundVictim
-	})
-	return promised
+	}
+}
+
+// preemptFor reports whether a run is being paused for the job.
+func (d *Dispatcher) preemptFor(j *job, promised map[*run]bool) bool {
+	if len(promised) >= maxPausing {
+		return false
+	}
+	victim := d.victimFor(j, promised)
+	if victim == nil {
+		return false
+	}
+	promised[victim] = true
+	d.pause(victim)
+	return true
 }
 
 // victimFor returns the run that should give its slot to a job, or nil if none should.
-func (d *Dispatcher) victimFor(j *job, promised []*run) *run {
+func (d *Dispatcher) victimFor(j *job, promised map[*run]bool) *run {
 	l := j.queue.lane
 	urgency := l.classRank
 	if j.interrupted() && l.classRank == backgroundRank && d.mayHaveReader(j) {
@@ -60,7 +78,7 @@ func (d *Dispatcher) victimFor(j *job, promised []*run) *run {
 			continue
 		}
 		for _, r := range e.runs {
-			if !r.job.lacksTicket && r.job.classRank() > urgency && d.mayPause(r) && !slices.Contains(promised, r) {
+			if !r.job.lacksTicket && r.job.classRank() > urgency && d.mayPause(r) && !promised[r] {
 				victims = append(victims, r)
 			}
 		}
@@ -80,13 +98,30 @@ func (d *Dispatcher) victimFor(j *job, promised []*run) *run {
 
 func (d *Dispatcher) mayPause(r *run) bool {
 	switch {
-	case d.now.Sub(r.pauseRefusedAt) < refusalAge:
+	case d.now.Sub(r.pauseRefusedAt) < r.refusalWait:
+		return false
+	case r.stage == schedule.Starting && r.job.staysInterruptedIfPaused():
+		// It would go before the job that it was paused for, so two such runs would swap for ever.
 		return false
 	case r.protected && (r.stage == schedule.Starting || d.now.Sub(r.placedAt) < protectedFor):
 		return false
 	}
 	class := r.job.Class()
 	return class == schedule.Flex || class == schedule.Background && !d.mayHaveReader(r.job)
+}
+
+// staysInterruptedIfPaused is true, until it makes progress, of a job that has
+// failed, and of one whose projector is of the first release and stores no Retry.
+func (j *job) staysInterruptedIfPaused() bool {
+	return j.interrupted() && (j.Retry.Failures > 0 || j.Retry.Attempt == 0)
+}
+
+func (d *Dispatcher) noteRefusedPause(r *run) {
+	if d.now.Sub(r.pauseRefusedAt) > 2*maxRefusalWait {
+		r.refusalWait = 0 // it has not been asked for a while
+	}
+	r.refusalWait = min(max(2*r.refusalWait, firstRefusalWait), maxRefusalWait)
+	r.pauseOrderedAt, r.pauseRefusedAt = time.Time{}, d.now
 }
 
 func (d *Dispatcher) isPausing(r *run) bool { return d.now.Sub(r.pauseOrderedAt) < pauseTimeout }
