@@ -57,7 +57,7 @@ type offer struct {
 type run struct {
 	job    *job
 	engine *engine
-	// account and pool are nil for a run that another dispatcher placed.
+	// account and pool are nil while the job lacks its ticket.
 	account *account
 	pool    *pool
 
@@ -234,9 +234,22 @@ func (d *Dispatcher) adopt(e *engine, reported *schedule.Run) *run {
 		d.jobs[j.ResponseID] = j
 		d.recheck(j.ResponseID)
 	}
-	r := &run{job: j, engine: e, placedAt: d.now}
+	// It counts as unhurried until its class is known, so that the reserved slots stay free.
+	r := &run{job: j, engine: e, placedAt: d.now, unhurried: true}
+	j.adoptedRun = r
 	r.occupy()
 	return r
+}
+
+// classify counts an adopted run in its class and its tenant's account, once its ticket has been read.
+func (d *Dispatcher) classify(r *run) {
+	classRank := r.job.classRank()
+	r.pool = &d.modelNamed(r.job.Model).pools[classRank]
+	r.account = r.pool.accountOf(r.job.Tenant)
+	if classRank < backgroundRank {
+		r.unhurried = false
+		r.engine.unhurried--
+	}
 }
 
 func (r *run) occupy() {

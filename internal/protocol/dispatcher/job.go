@@ -16,6 +16,8 @@ type job struct {
 	state jobState
 	// lacksTicket is set for a job that was found running, until its ticket has been read. Only its key is known.
 	lacksTicket bool
+	// adoptedRun is the run in which it was found.
+	adoptedRun *run
 	// seenInPass is the latest pass over the store's waiting responses that had this one.
 	seenInPass int
 	// waitUntil is when a postponed job joins its queue, or when a job that waits for a warm engine takes any other.
@@ -96,6 +98,7 @@ func (d *Dispatcher) admit(ticket *schedule.Ticket) {
 		return
 	case known.Attempt == ticket.Attempt && known.lacksTicket:
 		known.Ticket, known.lacksTicket = *ticket, false
+		d.classify(known.adoptedRun)
 		return
 	case known.Attempt == ticket.Attempt && (known.state == placed || !ticket.Running):
 		return

@@ -143,3 +143,13 @@ func BenchmarkDispatch(b *testing.B) {
 		})
 	}
 }
+
+func TestANewDispatcherLeavesReservedSlotsFree(t *testing.T) {
+	f := newFleet(t, 3)
+	f.change("a", func(e *engine) { e.Reserved = 1 })
+	f.createMany("b", 3, background)
+	f.restart()
+	f.expect("b0 on a", "b1 on a")
+	f.finish("b0", 1)
+	f.expect("b2 on a")
+}
