@@ -164,6 +164,7 @@ func (d *Dispatcher) listOffers() {
 			for i := range e.Models {
 				m := d.modelNamed(e.Models[i].Name)
 				m.offers = append(m.offers, offer{engine: e, model: &e.Models[i]})
+				d.noteLacks(m, e.Models[i].Lacks)
 			}
 		}
 	}

@@ -21,6 +21,35 @@ type model struct {
 	name   string
 	pools  [ranks]pool
 	offers []offer
+	// lackLists has each different Lacks with which an engine has offered it.
+	lackLists [][]events.Feature
+}
+
+// rulesOut reports, for each of the lackLists, whether it contains one of the needs.
+func (m *model) rulesOut(needs []events.Feature) []bool {
+	ruledOut := make([]bool, len(m.lackLists))
+	for i, lacks := range m.lackLists {
+		ruledOut[i] = slices.ContainsFunc(needs, func(need events.Feature) bool { return slices.Contains(lacks, need) })
+	}
+	return ruledOut
+}
+
+// noteLacks sorts the waiting jobs into lanes again if no engine has had these Lacks, which may tell a lane's jobs apart.
+func (d *Dispatcher) noteLacks(m *model, lacks []events.Feature) {
+	if slices.ContainsFunc(m.lackLists, func(known []events.Feature) bool { return slices.Equal(known, lacks) }) {
+		return
+	}
+	m.lackLists = append(m.lackLists, lacks)
+	var jobs []*job
+	for r := range ranks {
+		jobs = append(jobs, m.pools[r].jobs()...)
+	}
+	for _, j := range jobs {
+		dequeue(j)
+	}
+	for _, j := range jobs {
+		d.enqueue(j)
+	}
 }
 
 func (m *model) waiting() int { return m.waitingFrom(0) }
@@ -52,6 +81,21 @@ type pool struct {
 	passedOverAt time.Time
 }
 
+// jobs returns all that wait in the pool.
+func (p *pool) jobs() []*job {
+	jobs := slices.Clone(p.awaitingWarm)
+	for _, l := range p.lanes {
+		l.queues.Ascend(func(q *queue) bool {
+			q.jobs.Ascend(func(j *job) bool {
+				jobs = append(jobs, j)
+				return true
+			})
+			return true
+		})
+	}
+	return jobs
+}
+
 // A lane has those of a pool's jobs that the same engines can take. So a job
 // whose engines are full holds up none that could go elsewhere.
 type lane struct {
@@ -74,6 +118,7 @@ type lane struct {
 // A requirement is all of a job that decides which engines can take it.
 type requirement struct {
 	classRank rank
+	// needs are those of a lane's first job. The same engines meet those of the others.
 	needs     []events.Feature
 	origin    schedule.Origin
 	failures  int
@@ -141,10 +186,12 @@ func (p *pool) accountOf(tenant string) *account {
 
 func (p *pool) laneFor(j *job) *lane {
 	wanted := requirement{
-		classRank: j.classRank(), needs: j.Demand.Needs, origin: j.Retry.Origin,
+		classRank: j.classRank(), origin: j.Retry.Origin,
 		failures: j.Retry.Failures, suspected: j.Retry.Suspected, failedOn: j.Retry.FailedOn,
 	}
-	key := fmt.Sprint(wanted)
+	// The key has the effect of the needs and not their names, of which a tenant could send thousands of combinations.
+	key := fmt.Sprint(wanted, p.model.rulesOut(j.Demand.Needs))
+	wanted.needs = j.Demand.Needs
 	if i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.key == key }); i >= 0 {
 		return p.lanes[i]
 	}
