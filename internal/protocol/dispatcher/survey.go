@@ -100,7 +100,9 @@ func (d *Dispatcher) askStore() {
 	}
 	if isDue {
 		// Timers that fire together cost an idle process less.
-		s.dueAt = d.now.Truncate(surveyEvery).Add(surveyEvery)
+		// Truncate drops the monotonic reading, so its result is used only as a distance.
+		sinceTick := d.now.Sub(d.now.Truncate(surveyEvery))
+		s.dueAt = d.now.Add(surveyEvery - sinceTick)
 		q.settings = true
 	}
 	if isDue && d.leading {
