@@ -42,10 +42,12 @@ type execution struct {
 	pausing sync.Mutex
 	// attempt is nil until the run has its prompt.
 	attempt atomic.Pointer[gpu.Attempt]
+	// hasAttempt is closed when attempt is set.
+	hasAttempt chan struct{}
 }
 
 func (w *Worker) newExecution(generating context.Context, delivery *bus.Delivery) *execution {
-	x := &execution{worker: w, delivery: delivery}
+	x := &execution{worker: w, delivery: delivery, hasAttempt: make(chan struct{})}
 	x.ctx, x.cancel = context.WithCancelCause(generating)
 	return x
 }
@@ -93,6 +95,7 @@ func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outc
 	x.pausing.Lock()
 	x.attempt.Store(attempt)
 	x.pausing.Unlock()
+	close(x.hasAttempt)
 	if x.ctx.Err() != nil {
 		return events.CloseReleased, schedule.Outcome{}
 	}
@@ -151,10 +154,17 @@ func (e *engineLoop) survived(ctx context.Context) bool {
 
 // pause hands the run back if it can go on from where it is, and otherwise tells the dispatcher that it cannot.
 func (x *execution) pause() {
+	if x.slot.Job.Attempt > 1 {
+		// Only the prompt says whether there is output to go on from.
+		select {
+		case <-x.hasAttempt:
+		case <-x.ctx.Done():
+			return
+		}
+	}
 	x.pausing.Lock()
 	defer x.pausing.Unlock()
-	// Until the prompt has come, only a first attempt is known to have no output.
-	canPause := x.slot.Job.Attempt == 1
+	canPause := true // a first attempt that has no prompt yet has no output
 	if attempt := x.attempt.Load(); attempt != nil {
 		canPause = attempt.Pause(x.ctx)
 	}

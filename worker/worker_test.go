@@ -152,6 +152,15 @@ func TestAPauseFreesTheSlotOrIsRefused(t *testing.T) {
 	require.Equal(t, "call finish usage done", f.awaitClose("calling"))
 }
 
+func TestAPauseThatComesBeforeAFurtherAttemptsPromptWaitsForIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "llamacpp", func(c *testkit.Call) { c.Await(make(chan struct{})) })
+	job := jobOf("resumed")
+	job.Attempt = 2
+	f.projector.SendOrders("w", &schedule.Orders{Assign: []schedule.Assignment{{Job: job}}, Pause: []schedule.Key{schedule.KeyOf(&job)}})
+	require.Equal(t, "released paused", f.awaitClose("resumed"))
+}
+
 func TestJobsArePulledOnlyForAProjectorOfTheFirstRelease(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "vllm", answer)
