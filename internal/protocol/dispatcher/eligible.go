@@ -54,8 +54,10 @@ func (r *requirement) preferenceFor(e *engine, now time.Time) preference {
 	isFresh := r.failedOn == nil && r.origin == (schedule.Origin{})
 	// One failure on an engine that has served others since was probably chance.
 	isForgiven := e.Proven && r.failures < 2
+	// A stream whose last attempt made progress has all its tries, and its client is waiting.
+	madeProgress := r.origin != (schedule.Origin{}) && r.failures == 0
 	switch {
-	case e.Health == schedule.Down && r.failedOn != nil && now.Sub(e.lastUpAt) < restartTime:
+	case e.Health == schedule.Down && r.failedOn != nil && !madeProgress && now.Sub(e.lastUpAt) < restartTime:
 		return restarting
 	case e.Health == schedule.Down:
 		return unusable

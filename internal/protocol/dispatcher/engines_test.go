@@ -94,6 +94,15 @@ func TestARetryWaitsAWhileForAnEngineThatIsRestarting(t *testing.T) {
 	require.False(t, f.lastAssignment.HasAlternative)
 }
 
+func TestAStreamThatMadeProgressDoesNotWaitForAnEngineThatIsRestarting(t *testing.T) {
+	f := newFleet(t, 1, 1)
+	f.engine("b").silent = true
+	f.change("a", func(e *engine) { e.Proven = false })
+	f.elapse(2 * time.Second)
+	f.create("stream", interrupted(schedule.Retry{FailedOn: []string{"a"}, Origin: schedule.Origin{Kind: "scripted", Source: "m"}}))
+	f.expect("stream on a")
+}
+
 func TestAnEngineThatIsOutGetsNoWorkUntilItsTrial(t *testing.T) {
 	f := newFleet(t, 1, 1)
 	f.change("a", func(e *engine) { e.Health, e.Proven = schedule.Out, false })
