@@ -74,7 +74,7 @@ func (d *Dispatcher) victimFor(j *job, promised map[*run]bool) *run {
 	}
 	var victims []*run
 	for _, e := range d.enginesOf(l) {
-		if e.Health != schedule.Up || e.room(l.classRank) > 0 || !d.mayStart(l, e, false) {
+		if e.unhurried == 0 || e.Health != schedule.Up || e.room(l.classRank) > 0 || !d.mayStart(l, e, false) {
 			continue
 		}
 		for _, r := range e.runs {
