@@ -143,9 +143,9 @@ func TestAResponseThatMayCrashEnginesStartsApartFromOtherRetries(t *testing.T) {
 	f.create("fresh")
 	f.expect("suspect0 on a", "fresh on a")
 
-	f.generate("suspect0", 1)
+	f.generate("suspect0")
 	f.expect("stream on a")
-	f.generate("stream", 1)
+	f.generate("stream")
 	f.expect("suspect1 on a")
 	f.elapse(30 * time.Second) // it hangs
 	f.expect("suspect2 on a")
@@ -156,7 +156,7 @@ func TestNothingStartsBesideAResponseOnItsLastTry(t *testing.T) {
 	f.create("suspect", failedOn(2, "a"))
 	f.create("fresh")
 	f.expect("suspect on a")
-	f.generate("suspect", 1)
+	f.generate("suspect")
 	f.expect("fresh on a")
 }
 

@@ -207,10 +207,10 @@ func (f *fleet) runOf(id string) (*engine, int) {
 	return nil, 0
 }
 
-func (f *fleet) generate(id string, tokens int) {
+func (f *fleet) generate(id string) {
 	e, i := f.runOf(id)
 	e.runs[i].Stage = schedule.Generating
-	e.runs[i].OutputTokens += tokens
+	e.runs[i].OutputTokens++
 	f.report(e)
 	f.step()
 }

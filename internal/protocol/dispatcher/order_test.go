@@ -15,12 +15,12 @@ import (
 
 func TestTheOrderOfService(t *testing.T) {
 	f := newFleet(t, 1)
-	due := func(hours time.Duration) option {
-		return func(t *schedule.Ticket) { t.Demand.Deadline = f.now.Add(hours * time.Hour) }
+	due := func(window time.Duration) option {
+		return func(t *schedule.Ticket) { t.Demand.Deadline = f.now.Add(window) }
 	}
 	f.create("first")
-	f.create("8h", flex, due(8))
-	f.create("2h", flex, due(2))
+	f.create("8h", flex, due(8*time.Hour))
+	f.create("2h", flex, due(2*time.Hour))
 	f.create("paused", background, interrupted(schedule.Retry{Yielded: true}))
 	f.create("background", background)
 	f.create("chat1")
@@ -176,7 +176,7 @@ func TestNothingStarves(t *testing.T) {
 	f.orders = nil
 	f.elapse(5 * time.Second)
 	f.expect() // it is still reading its prompt
-	f.generate("flex", 1)
+	f.generate("flex")
 	f.expect("pause flex", "chat11 on a")
 }
 

@@ -45,7 +45,7 @@ func TestARunThatWouldGoFirstAgainIsPausedOnlyOnceItHasOutput(t *testing.T) {
 			f.create("flex", flex, func(t *schedule.Ticket) { t.Attempt, t.Retry = 2, retry })
 			f.create("chat")
 			f.expect("flex on a")
-			f.generate("flex", 1)
+			f.generate("flex")
 			f.expect("pause flex", "chat on a")
 		})
 	}
