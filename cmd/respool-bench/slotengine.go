@@ -97,7 +97,8 @@ func (c *call) texts() (prompt, answered string) {
 	}
 	var joined strings.Builder
 	for _, m := range messages {
-		joined.WriteString(m.Content)
+		// respool joins adjacent user messages with newlines. Without those, a trace's blocks are the engine's blocks.
+		joined.WriteString(strings.ReplaceAll(m.Content, "\n", ""))
 	}
 	return joined.String(), answered
 }
