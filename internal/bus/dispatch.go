@@ -29,7 +29,9 @@ func (b *Bus) SendRecheck(responseIDs []string) {
 
 // SendReport tells the dispatcher of a worker's engines and runs.
 func (b *Bus) SendReport(report *schedule.Report) {
-	b.send(b.namespace+reportSubject, "", events.Encode(report))
+	for _, message := range report.Messages() {
+		b.send(b.namespace+reportSubject, "", events.Encode(message))
+	}
 }
 
 func (b *Bus) ordersSubject(worker string) string {

@@ -19,7 +19,7 @@ func Embed() (*Embedded, error) {
 		return nil, fmt.Errorf("start the embedded NATS: %w", err)
 	}
 	s.Start()
-	if !s.ReadyForConnections(30*time.Second) {
+	if !s.ReadyForConnections(30 * time.Second) {
 		s.Shutdown()
 		return nil, errors.New("the embedded NATS did not start")
 	}

@@ -18,10 +18,27 @@ type Report struct {
 	Number uint64 `json:"number"`
 	// Full says that Runs has every run that takes a slot, and that the engines have their models.
 	Full bool `json:"full,omitzero"`
+	// More says that further messages with the same number follow. Only the last of them can be Full.
+	More bool `json:"more,omitzero"`
 	// Engines has all of the worker's, in an order that never changes.
 	Engines []Engine `json:"engines"`
 	// Runs has at least those whose stage has changed since the last report.
 	Runs []Run `json:"runs,omitzero"`
+}
+
+// runsPerMessage is about 300 KB of them.
+const runsPerMessage = 2000
+
+// Messages splits a report that has too many runs for one message.
+func (r *Report) Messages() []*Report {
+	var messages []*Report
+	last := *r
+	for len(last.Runs) > runsPerMessage {
+		part := &Report{Worker: r.Worker, Number: r.Number, More: true, Engines: r.Engines, Runs: last.Runs[:runsPerMessage]}
+		messages = append(messages, part)
+		last.Runs = last.Runs[runsPerMessage:]
+	}
+	return append(messages, &last)
 }
 
 // An Engine is the state of one engine of a worker.

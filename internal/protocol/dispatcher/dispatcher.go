@@ -127,8 +127,7 @@ func (d *Dispatcher) Next(now time.Time) Effects {
 	d.noticeSilence()
 	d.releaseSlots(func(kept keptSlot) bool { return d.now.Sub(kept.since) >= keepSlotFor })
 	d.queueDueJobs()
-	for d.placeOne() {
-	}
+	d.placeAll()
 	d.preempt()
 	d.askStore()
 

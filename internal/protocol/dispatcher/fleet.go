@@ -23,6 +23,8 @@ type worker struct {
 	name       string
 	lastReport uint64
 	heardAt    time.Time
+	// awaitsMore says that further messages of that report are to come.
+	awaitsMore bool
 	// silent is set from workerTimeout until its next full report. Its engines count as down meanwhile.
 	silent  bool
 	engines []*engine
@@ -88,10 +90,10 @@ func (e *engine) room(classRank rank) int {
 
 func (d *Dispatcher) takeReport(report *schedule.Report) {
 	w := d.workerOf(report)
-	if w == nil || report.Number <= w.lastReport {
+	if w == nil || report.Number < w.lastReport || report.Number == w.lastReport && !w.awaitsMore {
 		return
 	}
-	w.lastReport, w.heardAt = report.Number, d.now
+	w.lastReport, w.awaitsMore, w.heardAt = report.Number, report.More, d.now
 	d.updateEngines(w, report)
 	for i := range report.Runs {
 		d.updateRun(w, &report.Runs[i])

@@ -87,9 +87,12 @@ func (f *fleet) report(e *engine, more ...schedule.Run) {
 		return
 	}
 	e.reports++
-	f.Receive(f.now, dispatcher.Message{Report: &schedule.Report{
+	report := schedule.Report{
 		Worker: e.ID, Number: e.reports, Full: true, Engines: []schedule.Engine{e.Engine}, Runs: slices.Concat(e.runs, more),
-	}})
+	}
+	for _, message := range report.Messages() {
+		f.Receive(f.now, dispatcher.Message{Report: message})
+	}
 }
 
 func (f *fleet) elapse(d time.Duration) {

@@ -17,28 +17,41 @@ const (
 	leastAwaitingWarm = 8
 )
 
-// placeOne makes one decision, and reports false if there is none to make.
+// placeAll makes decisions until there is none to make. Each one changes whose turn it is.
+func (d *Dispatcher) placeAll() {
+	for decided := true; decided; {
+		decided = d.placeOne()
+	}
+}
+
+// placeOne reports false if it could make no decision.
 func (d *Dispatcher) placeOne() bool {
-	for r := range ranks {
-		for _, m := range d.models {
-			if d.isStarved(&m.pools[r]) && d.placeFrom(&m.pools[r], false) {
-				return true
-			}
-		}
-	}
-	for r := range ranks {
-		for _, m := range d.models {
-			if d.placeFrom(&m.pools[r], false) {
-				return true
-			}
-		}
-	}
-	for _, m := range d.models {
-		if d.placeFrom(&m.pools[interruptedRank], true) {
+	for p, wouldIdle := range d.poolsInTurn {
+		decided := d.placeFrom(p, wouldIdle)
+		if decided {
 			return true
 		}
 	}
 	return false
+}
+
+// poolsInTurn yields the pools in the order in which they are offered a slot. See mayStart for wouldIdle.
+func (d *Dispatcher) poolsInTurn(yield func(p *pool, wouldIdle bool) bool) {
+	for _, starved := range []bool{true, false} {
+		for r := range ranks {
+			for _, m := range d.models {
+				p := &m.pools[r]
+				if d.isStarved(p) == starved && !yield(p, false) {
+					return
+				}
+			}
+		}
+	}
+	for _, m := range d.models {
+		if !yield(&m.pools[interruptedRank], true) {
+			return
+		}
+	}
 }
 
 func (d *Dispatcher) isStarved(p *pool) bool {
@@ -50,7 +63,8 @@ func (d *Dispatcher) placeFrom(p *pool, wouldIdle bool) bool {
 	if p.waiting == 0 {
 		return false
 	}
-	if d.placeAwaitingWarm(p) {
+	decided := d.placeAwaitingWarm(p)
+	if decided {
 		return true
 	}
 	q := d.nextQueue(p, wouldIdle)

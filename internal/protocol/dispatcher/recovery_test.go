@@ -80,6 +80,16 @@ func TestANewDispatcherTakesOverWhatRunsAndWhatWaits(t *testing.T) {
 	require.Equal(t, "chat1 chat2 f0 f1 f2", f.drain())
 }
 
+func TestAReportInSeveralMessagesAccountsForEveryRun(t *testing.T) {
+	f := newFleet(t, 4500)
+	f.createMany("j", 4501)
+	f.orders = nil
+	f.elapse(1200 * time.Millisecond)
+	f.expect()
+	f.finish("j0", 1)
+	f.expect("j4500 on a")
+}
+
 func TestOnlyTheChosenProjectorDispatches(t *testing.T) {
 	f := newFleet(t, 2)
 	f.settings.Dispatcher = "" // every lease has lapsed
