@@ -18,6 +18,7 @@ func TestChaos(t *testing.T) {
 	f.load = startLoad(f)
 	began, random := time.Now(), rand.New(rand.NewPCG(*seed, 1<<63))
 	for _, round := range schedule(f, random, *faults) {
+		f.load.awaitCatchUp()
 		f.awaitWork()
 		t.Logf("%s %v", time.Now().UTC().Format("15:04:05.000"), round)
 		f.strike(round, random)
@@ -32,7 +33,7 @@ func TestChaos(t *testing.T) {
 	for _, c := range clients {
 		resumes += c.resumes
 	}
-	accepted := sum.Whole + sum.Crashers
+	accepted := sum.Whole + sum.Crashers + sum.Abandoned
 	stalled := f.count(func(e *engine) int64 { return e.stalled.Load() })
 	dropped := f.count(func(e *engine) int64 { return e.dropped.Load() })
 	refused := f.count(func(e *engine) int64 { return e.refused.Load() })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -93,6 +94,8 @@ var (
 type tally struct {
 	// Whole ones have all of the engine's output, and Crashers are the requests that crash engines, which have failed.
 	Whole, Crashers int
+	// Abandoned ones are foreground streams whose id no client learned, and which were cancelled for want of a reader.
+	Abandoned int
 	// Calls is how many of the whole ones have a tool call.
 	Calls int
 	// Unclaimed ones are those whose POST got no reply.
@@ -101,13 +104,16 @@ type tally struct {
 }
 
 func (sum *tally) add(r *record) {
-	if r.prompt.task == crash {
+	switch {
+	case r.resource.Status == events.Cancelled:
+		sum.Abandoned++
+	case r.prompt.task == crash:
 		sum.Crashers++
-	} else {
+	case r.prompt.task == callTool:
 		sum.Whole++
-	}
-	if r.prompt.task == callTool {
 		sum.Calls++
+	default:
+		sum.Whole++
 	}
 	for _, attempt := range r.attempts {
 		if attempt.Reason == events.ReleasedPaused {
@@ -129,7 +135,7 @@ func check(records []record, sightings []sighting) (tally, error) {
 	for _, r := range records {
 		s, claimed := seen[r.ID]
 		delete(seen, r.ID)
-		err := r.check()
+		err := r.check(claimed)
 		if err == nil && claimed {
 			err = r.checkSighting(s)
 		}
@@ -148,7 +154,7 @@ func check(records []record, sightings []sighting) (tally, error) {
 	return sum, errors.Join(problems...)
 }
 
-func (r *record) check() error {
+func (r *record) check(claimed bool) error {
 	last, err := testkit.CheckLog(r.events)
 	switch {
 	case err != nil:
@@ -160,6 +166,8 @@ func (r *record) check() error {
 	}
 	got, want := endingOf(last), r.prompt.ending(last.MaxOutputTokens)
 	switch {
+	case got.status == events.Cancelled && !last.Background && !claimed:
+		return r.checkPrefix(last.Output)
 	case got.status != want.status:
 		return fmt.Errorf("%w: %q is %s by the rule %q, with the error %v, after the attempts %v",
 			errEnding, r.prompt, got.status, r.Rule, last.Error, r.describeAttempts())
@@ -167,6 +175,19 @@ func (r *record) check() error {
 		return fmt.Errorf("%w: %q, not %q", errText, got.output, want.output)
 	case got.tokens != want.tokens:
 		return fmt.Errorf("%w: its usage has %d output tokens for %d", errText, got.tokens, want.tokens)
+	}
+	return nil
+}
+
+// checkPrefix requires that an output which was cut short is the start of the engine's.
+func (r *record) checkPrefix(output []events.Item) error {
+	got := ""
+	for _, item := range output {
+		got += item.Text()
+	}
+	want := strings.Join(slices.Concat(r.prompt.answer()), "")
+	if !strings.HasPrefix(want, got) {
+		return fmt.Errorf("%w: %q is not the start of %q", errText, got, want)
 	}
 	return nil
 }

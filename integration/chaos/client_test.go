@@ -85,7 +85,7 @@ func (c *client) run(ctx context.Context) error {
 			return nil
 		}
 		if !wait.For(ctx, retryEvery) {
-			return fmt.Errorf("the client of %q saw %d events and no end: %w", c.id, len(c.events), errors.Join(err, ctx.Err()))
+			return fmt.Errorf("the client of %q, %+v, saw %d events and no end: %w", c.id, c.request, len(c.events), errors.Join(err, ctx.Err()))
 		}
 	}
 }

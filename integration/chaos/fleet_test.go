@@ -116,6 +116,7 @@ func (f *fleet) awaitWork() {
 	for i, m := range workers {
 		testkit.Until(f.t, m.name+" has taken a job", func() bool {
 			require.False(f.t, m.Exited(), "%s exited", m.name)
+			require.False(f.t, f.t.Failed(), "a client has failed, which ends the load")
 			return m.engine.begun.Load() > before[i]
 		})
 	}

@@ -5,14 +5,19 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"respool/internal/testkit"
 	"respool/internal/wait"
 )
 
-// maxClients bounds the backlog that an outage can build.
-const maxClients = 128
+const (
+	// maxClients bounds the backlog that an outage can build.
+	maxClients = 128
+	// overdueAfter is how long a client may wait before the faults and the arrivals stop for its sake.
+	overdueAfter = 20 * time.Second
+)
 
 // slotsPerEngine lets one engine just carry the steady load, whose responses take about 1.5 s.
 func slotsPerEngine() int { return 2 * *rate }
@@ -26,6 +31,8 @@ type load struct {
 	// enough takes the count of clients at which no more arrive.
 	enough  chan int
 	running sync.WaitGroup
+	// overdue counts the clients that have been waiting for overdueAfter.
+	overdue atomic.Int64
 	// steady belongs to the goroutine that starts those clients, and added to the test's.
 	steady, added []*client
 }
@@ -43,6 +50,9 @@ func (l *load) arriveSteadily() {
 	places := make(chan struct{}, maxClients)
 	limit := math.MaxInt
 	for len(l.steady) < limit && wait.For(l.ctx, time.Second/time.Duration(*rate)) {
+		if l.overdue.Load() > 0 {
+			continue
+		}
 		select {
 		case limit = <-l.enough:
 			continue
@@ -71,11 +81,24 @@ func (l *load) add(count int, change func(*request)) {
 func (l *load) run(c *client) {
 	ctx, cancel := context.WithTimeout(l.ctx, testkit.WaitTimeout+10**lease)
 	defer cancel()
+	l.running.Go(func() {
+		if wait.For(ctx, overdueAfter) {
+			l.overdue.Add(1)
+			<-ctx.Done()
+			l.overdue.Add(-1)
+		}
+	})
 	err := c.run(ctx)
 	if err != nil && l.ctx.Err() == nil {
 		l.fleet.t.Error(err)
 		l.abort()
 	}
+}
+
+// awaitCatchUp waits until no client is overdue. Faults, or a slow machine, can leave the fleet
+// less than the steady load needs, and flex work would then rightly wait for minutes.
+func (l *load) awaitCatchUp() {
+	testkit.Until(l.fleet.t, "the fleet has caught up with its backlog", func() bool { return l.overdue.Load() == 0 })
 }
 
 // finish lets clients arrive until there have been this many, and waits for them all.

@@ -147,3 +147,26 @@ func TestCheckerJudgesArguments(t *testing.T) {
 	_, err := check(readRecords(t, url), []sighting{seen})
 	require.ErrorIs(t, err, errText)
 }
+
+func TestCheckerExcusesOnlyACancelThatNoClientKnewOf(t *testing.T) {
+	t.Parallel()
+	p, fleet := prompt{task: recite, key: 7, length: 6}, rig.NewFleet(t)
+	engine := testkit.NewEngine(t, "llamacpp", func(call *testkit.Call) {
+		call.Say(p.tokens()[0])
+		<-call.Gone
+	})
+	server := fleet.Start("serve", "--engine", engine.URL, "--resume-grace", "1s")
+	stream := server.Stream(rig.Ask(p.String(), `"stream":true`)).Until(events.TextDelta)
+	stream.Close()
+	server.Settled(stream.ID())
+	records := readRecords(t, fleet.DatabaseURL)
+
+	sum, err := check(records, nil)
+	require.NoError(t, err)
+	require.Equal(t, 1, sum.Abandoned)
+	_, err = check(records, []sighting{{id: stream.ID(), events: records[0].events}})
+	require.ErrorIs(t, err, errEnding)
+	records[0].prompt.key++
+	_, err = check(records, nil)
+	require.ErrorIs(t, err, errText)
+}
