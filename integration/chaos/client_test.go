@@ -23,8 +23,10 @@ const (
 	heartbeat = 500 * time.Millisecond
 	// silence is how long a client waits for a byte. A stream that is stuck behind
 	// its heartbeats is never given up, and so fails the test.
-	silence    = 6 * heartbeat
-	retryEvery = 200 * time.Millisecond
+	silence = 6 * heartbeat
+	// A client's pauses grow, so that the polls of a backlog do not take the machine from the fleet.
+	firstPause   = 200 * time.Millisecond
+	longestPause = 2 * time.Second
 )
 
 // A request is the body of a POST. Without Stream, the client polls.
@@ -76,7 +78,7 @@ func (c *client) ended() bool {
 }
 
 func (c *client) run(ctx context.Context) error {
-	for {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := c.call(ctx)
 		if err != nil && !errors.Is(err, errRetryable) {
 			return fmt.Errorf("the client of %q: %w", c.id, err)
@@ -84,7 +86,7 @@ func (c *client) run(ctx context.Context) error {
 		if c.ended() {
 			return nil
 		}
-		if !wait.For(ctx, retryEvery) {
+		if !wait.For(ctx, pause) {
 			return fmt.Errorf("the client of %q, %+v, saw %d events and no end: %w", c.id, c.request, len(c.events), errors.Join(err, ctx.Err()))
 		}
 	}

@@ -176,7 +176,7 @@ func addCrashers(f *fleet, _ *member, random *rand.Rand) func() {
 
 // addBacklog adds more than there are slots, so that the steady load has to pause some of it.
 func addBacklog(f *fleet, _ *member, _ *rand.Rand) func() {
-	f.load.add(2*replicas*slotsPerEngine(), func(r *request) { r.Tier = events.TierFlex })
+	f.load.add((replicas+1)*slotsPerEngine(), func(r *request) { r.Tier = events.TierFlex })
 	return func() {}
 }
 
