@@ -38,7 +38,7 @@ type refusal struct {
 	ended, metOne atomic.Bool
 }
 
-func (r *refusal) isOn() bool { return r != nil && !(r.ended.Load() && r.metOne.Load()) }
+func (r *refusal) isOn() bool { return r != nil && (!r.ended.Load() || !r.metOne.Load()) }
 
 func newEngine(t testing.TB, asked *sync.Map) *engine {
 	e := &engine{asked: asked}
