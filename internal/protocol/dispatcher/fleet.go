@@ -218,7 +218,7 @@ func (d *Dispatcher) chargeRun(r *run, reported *schedule.Run) {
 	if r.account == nil {
 		return
 	}
-	d.charge(r.account, moreOutput+morePrompt)
+	d.charge(r.account, morePrompt, moreOutput)
 	if moreOutput > 0 {
 		r.pool.passedOverAt = time.Time{}
 	}

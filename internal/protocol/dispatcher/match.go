@@ -222,7 +222,7 @@ func (d *Dispatcher) place(j *job, e *engine, warm match) {
 		r.promptTokens = max(j.Demand.PromptTokens-cachedTokens, 0)
 	}
 	p.floor = max(p.floor, waitedIn.usage)
-	d.charge(waitedIn, max(r.promptTokens, 1))
+	d.charge(waitedIn, max(r.promptTokens, 1), 0)
 	d.noteTurn(p, e, r.protected)
 
 	orders := d.ordersFor(e.worker)

@@ -61,14 +61,14 @@ func TestTenantsShareTokensByWeight(t *testing.T) {
 	for name := range outputs {
 		input := 0
 		if name == "d" {
-			input = 99
+			input = 396
 		}
 		f.createMany(name, 2500, tenant(name), func(t *schedule.Ticket) { t.Demand.PromptTokens = input })
 	}
 	tokens := map[string]int{}
 	for range 3000 {
 		ticket := f.tickets[f.engine("a").runs[0].ResponseID]
-		tokens[ticket.Tenant] += ticket.Demand.PromptTokens + outputs[ticket.Tenant]
+		tokens[ticket.Tenant] += ticket.Demand.PromptTokens/4 + outputs[ticket.Tenant]
 		f.finish(ticket.ResponseID, outputs[ticket.Tenant])
 	}
 	require.InEpsilon(t, tokens["b"], tokens["a"], 0.15)

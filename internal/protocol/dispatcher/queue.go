@@ -137,7 +137,7 @@ type queue struct {
 type account struct {
 	pool   *pool
 	tenant string
-	// usage is in tokens, divided by the tenant's weight.
+	// usage is in output tokens, divided by the tenant's weight.
 	usage float64
 	// queues are those that are not empty.
 	queues []*queue
@@ -159,9 +159,13 @@ func (a *account) setUsage(usage float64) {
 	}
 }
 
-func (d *Dispatcher) charge(a *account, tokens int) {
-	if tokens > 0 {
-		a.setUsage(a.usage + float64(tokens)/float64(max(d.weights[a.tenant], 1)))
+// promptTokenCost is in output tokens. An engine reads a prompt's tokens together, and generates the others one by one.
+const promptTokenCost = 0.25
+
+func (d *Dispatcher) charge(a *account, promptTokens, outputTokens int) {
+	cost := promptTokenCost*float64(promptTokens) + float64(outputTokens)
+	if cost > 0 {
+		a.setUsage(a.usage + cost/float64(max(d.weights[a.tenant], 1)))
 	}
 }
 
