@@ -23,8 +23,10 @@ const (
 	heartbeat = 500 * time.Millisecond
 	// silence is how long a client waits for a byte. A stream that is stuck behind
 	// its heartbeats is never given up, and so fails the test.
-	silence    = 6 * heartbeat
-	retryEvery = 200 * time.Millisecond
+	silence = 6 * heartbeat
+	// A client's pauses grow, so that the polls of a backlog do not take the machine from the fleet.
+	firstPause   = 200 * time.Millisecond
+	longestPause = 2 * time.Second
 )
 
 // A request is the body of a POST. Without Stream, the client polls.
@@ -34,6 +36,13 @@ type request struct {
 	Background bool   `json:"background"`
 	Stream     bool   `json:"stream"`
 	MaxTokens  int    `json:"max_output_tokens,omitzero"`
+	Tier       string `json:"service_tier,omitzero"`
+	Tools      []tool `json:"tools,omitzero"`
+}
+
+type tool struct {
+	Type string `json:"type"`
+	Name string `json:"name"`
 }
 
 // A sighting is all that one client was told of its response.
@@ -69,7 +78,7 @@ func (c *client) ended() bool {
 }
 
 func (c *client) run(ctx context.Context) error {
-	for {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := c.call(ctx)
 		if err != nil && !errors.Is(err, errRetryable) {
 			return fmt.Errorf("the client of %q: %w", c.id, err)
@@ -77,8 +86,8 @@ func (c *client) run(ctx context.Context) error {
 		if c.ended() {
 			return nil
 		}
-		if !wait.For(ctx, retryEvery) {
-			return fmt.Errorf("the client of %q saw %d events and no end: %w", c.id, len(c.events), errors.Join(err, ctx.Err()))
+		if !wait.For(ctx, pause) {
+			return fmt.Errorf("the client of %q, %+v, saw %d events and no end: %w", c.id, c.request, len(c.events), errors.Join(err, ctx.Err()))
 		}
 	}
 }
@@ -158,7 +167,7 @@ func (c *client) readStream(body io.Reader) error {
 // streamed background ones and stored foreground streams.
 func newClient(apis []string, key uint64) *client {
 	random := rand.New(rand.NewPCG(*seed, key))
-	p, mode := prompt{key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
+	p, mode := prompt{task: recite, key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
 	if random.IntN(20) == 0 {
 		p.length += 60 // long enough to be continued from its text, and not generated again
 	}
@@ -167,8 +176,17 @@ func newClient(apis []string, key uint64) *client {
 		http:    &http.Client{Transport: &http.Transport{DialContext: dialWithReadTimeout, DisableKeepAlives: true}},
 		apis:    apis, random: random, hangUpAt: random.IntN(4 * p.length),
 	}
-	if random.IntN(4) == 0 {
-		c.request.Input, c.request.MaxTokens = prompt{p.key, 2 * p.length}.String(), p.length
+	switch random.IntN(4) {
+	case 0:
+		c.request.Input, c.request.MaxTokens = prompt{recite, p.key, 2 * p.length}.String(), p.length
+	case 1:
+		c.request.Input, c.request.Tools = prompt{callTool, p.key, p.length}.String(), []tool{{Type: "function", Name: toolName}}
+	}
+	switch random.IntN(8) {
+	case 0:
+		c.request.Tier = events.TierPriority
+	case 1:
+		c.request.Tier = events.TierFlex
 	}
 	return c
 }

@@ -94,6 +94,15 @@ func TestARetryWaitsAWhileForAnEngineThatIsRestarting(t *testing.T) {
 	require.False(t, f.lastAssignment.HasAlternative)
 }
 
+func TestAStreamThatMadeProgressDoesNotWaitForAnEngineThatIsRestarting(t *testing.T) {
+	f := newFleet(t, 1, 1)
+	f.engine("b").silent = true
+	f.change("a", func(e *engine) { e.Proven = false })
+	f.elapse(2 * time.Second)
+	f.create("stream", interrupted(schedule.Retry{FailedOn: []string{"a"}, Origin: schedule.Origin{Kind: "scripted", Source: "m"}}))
+	f.expect("stream on a")
+}
+
 func TestAnEngineThatIsOutGetsNoWorkUntilItsTrial(t *testing.T) {
 	f := newFleet(t, 1, 1)
 	f.change("a", func(e *engine) { e.Health, e.Proven = schedule.Out, false })
@@ -134,9 +143,9 @@ func TestAResponseThatMayCrashEnginesStartsApartFromOtherRetries(t *testing.T) {
 	f.create("fresh")
 	f.expect("suspect0 on a", "fresh on a")
 
-	f.generate("suspect0", 1)
+	f.generate("suspect0")
 	f.expect("stream on a")
-	f.generate("stream", 1)
+	f.generate("stream")
 	f.expect("suspect1 on a")
 	f.elapse(30 * time.Second) // it hangs
 	f.expect("suspect2 on a")
@@ -147,7 +156,7 @@ func TestNothingStartsBesideAResponseOnItsLastTry(t *testing.T) {
 	f.create("suspect", failedOn(2, "a"))
 	f.create("fresh")
 	f.expect("suspect on a")
-	f.generate("suspect", 1)
+	f.generate("suspect")
 	f.expect("fresh on a")
 }
 

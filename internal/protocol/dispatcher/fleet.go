@@ -23,10 +23,12 @@ type worker struct {
 	name       string
 	lastReport uint64
 	heardAt    time.Time
+	// awaitsMore says that further messages of that report are to come.
+	awaitsMore bool
 	// silent is set from workerTimeout until its next full report. Its engines count as down meanwhile.
-	silent bool
-	engines    []*engine
-	runs       map[schedule.Key]*run
+	silent  bool
+	engines []*engine
+	runs    map[schedule.Key]*run
 }
 
 // An engine is as its worker last reported it, with the runs that it has been given since.
@@ -57,7 +59,7 @@ type offer struct {
 type run struct {
 	job    *job
 	engine *engine
-	// account and pool are nil for a run that another dispatcher placed.
+	// account and pool are nil while the job lacks its ticket.
 	account *account
 	pool    *pool
 
@@ -73,6 +75,8 @@ type run struct {
 	protected bool
 	// pauseOrderedAt and pauseRefusedAt are zero unless that has happened.
 	pauseOrderedAt, pauseRefusedAt time.Time
+	// refusalWait is how long after pauseRefusedAt it may be asked again.
+	refusalWait time.Duration
 }
 
 // room returns how many more runs of a class the engine can take.
@@ -86,10 +90,10 @@ func (e *engine) room(classRank rank) int {
 
 func (d *Dispatcher) takeReport(report *schedule.Report) {
 	w := d.workerOf(report)
-	if w == nil || report.Number <= w.lastReport {
+	if w == nil || report.Number < w.lastReport || report.Number == w.lastReport && !w.awaitsMore {
 		return
 	}
-	w.lastReport, w.heardAt = report.Number, d.now
+	w.lastReport, w.awaitsMore, w.heardAt = report.Number, report.More, d.now
 	d.updateEngines(w, report)
 	for i := range report.Runs {
 		d.updateRun(w, &report.Runs[i])
@@ -162,6 +166,7 @@ func (d *Dispatcher) listOffers() {
 			for i := range e.Models {
 				m := d.modelNamed(e.Models[i].Name)
 				m.offers = append(m.offers, offer{engine: e, model: &e.Models[i]})
+				d.noteLacks(m, e.Models[i].Lacks)
 			}
 		}
 	}
@@ -180,7 +185,7 @@ func (d *Dispatcher) updateRun(w *worker, reported *schedule.Run) {
 	r.lastReport, r.stage = w.lastReport, reported.Stage
 	d.chargeRun(r, reported)
 	if reported.CannotPause {
-		r.pauseOrderedAt, r.pauseRefusedAt = time.Time{}, d.now
+		d.noteRefusedPause(r)
 	}
 	if takesSlot {
 		return
@@ -213,7 +218,7 @@ func (d *Dispatcher) chargeRun(r *run, reported *schedule.Run) {
 	if r.account == nil {
 		return
 	}
-	d.charge(r.account, moreOutput+morePrompt)
+	d.charge(r.account, morePrompt, moreOutput)
 	if moreOutput > 0 {
 		r.pool.passedOverAt = time.Time{}
 	}
@@ -232,9 +237,22 @@ func (d *Dispatcher) adopt(e *engine, reported *schedule.Run) *run {
 		d.jobs[j.ResponseID] = j
 		d.recheck(j.ResponseID)
 	}
-	r := &run{job: j, engine: e, placedAt: d.now}
+	// It counts as unhurried until its class is known, so that the reserved slots stay free.
+	r := &run{job: j, engine: e, placedAt: d.now, unhurried: true}
+	j.adoptedRun = r
 	r.occupy()
 	return r
+}
+
+// classify counts an adopted run in its class and its tenant's account, once its ticket has been read.
+func (d *Dispatcher) classify(r *run) {
+	classRank := r.job.classRank()
+	r.pool = &d.modelNamed(r.job.Model).pools[classRank]
+	r.account = r.pool.accountOf(r.job.Tenant)
+	if classRank < backgroundRank {
+		r.unhurried = false
+		r.engine.unhurried--
+	}
 }
 
 func (r *run) occupy() {

@@ -87,9 +87,12 @@ func (f *fleet) report(e *engine, more ...schedule.Run) {
 		return
 	}
 	e.reports++
-	f.Receive(f.now, dispatcher.Message{Report: &schedule.Report{
+	report := schedule.Report{
 		Worker: e.ID, Number: e.reports, Full: true, Engines: []schedule.Engine{e.Engine}, Runs: slices.Concat(e.runs, more),
-	}})
+	}
+	for _, message := range report.Messages() {
+		f.Receive(f.now, dispatcher.Message{Report: message})
+	}
 }
 
 func (f *fleet) elapse(d time.Duration) {
@@ -207,10 +210,10 @@ func (f *fleet) runOf(id string) (*engine, int) {
 	return nil, 0
 }
 
-func (f *fleet) generate(id string, tokens int) {
+func (f *fleet) generate(id string) {
 	e, i := f.runOf(id)
 	e.runs[i].Stage = schedule.Generating
-	e.runs[i].OutputTokens += tokens
+	e.runs[i].OutputTokens++
 	f.report(e)
 	f.step()
 }

@@ -15,12 +15,12 @@ import (
 
 func TestTheOrderOfService(t *testing.T) {
 	f := newFleet(t, 1)
-	due := func(hours time.Duration) option {
-		return func(t *schedule.Ticket) { t.Demand.Deadline = f.now.Add(hours * time.Hour) }
+	due := func(window time.Duration) option {
+		return func(t *schedule.Ticket) { t.Demand.Deadline = f.now.Add(window) }
 	}
 	f.create("first")
-	f.create("8h", flex, due(8))
-	f.create("2h", flex, due(2))
+	f.create("8h", flex, due(8*time.Hour))
+	f.create("2h", flex, due(2*time.Hour))
 	f.create("paused", background, interrupted(schedule.Retry{Yielded: true}))
 	f.create("background", background)
 	f.create("chat1")
@@ -61,14 +61,14 @@ func TestTenantsShareTokensByWeight(t *testing.T) {
 	for name := range outputs {
 		input := 0
 		if name == "d" {
-			input = 99
+			input = 396
 		}
 		f.createMany(name, 2500, tenant(name), func(t *schedule.Ticket) { t.Demand.PromptTokens = input })
 	}
 	tokens := map[string]int{}
 	for range 3000 {
 		ticket := f.tickets[f.engine("a").runs[0].ResponseID]
-		tokens[ticket.Tenant] += ticket.Demand.PromptTokens + outputs[ticket.Tenant]
+		tokens[ticket.Tenant] += ticket.Demand.PromptTokens/4 + outputs[ticket.Tenant]
 		f.finish(ticket.ResponseID, outputs[ticket.Tenant])
 	}
 	require.InEpsilon(t, tokens["b"], tokens["a"], 0.15)
@@ -141,8 +141,10 @@ func TestARunThatCannotBePausedIsLeftAloneForAWhile(t *testing.T) {
 	f.expect("pause f0", "pause f1", "chat1 on a")
 
 	f.create("chat2")
-	f.elapse(500 * time.Millisecond)
-	f.expect()
+	f.elapse(2 * time.Second)
+	f.orders = nil
+	f.elapse(3 * time.Second)
+	f.expect("pause f0", "pause f0", "pause f0")
 	f.unpausable["f0"] = false
 	f.elapse(time.Second)
 	f.expect("pause f0", "chat2 on a")
@@ -174,7 +176,7 @@ func TestNothingStarves(t *testing.T) {
 	f.orders = nil
 	f.elapse(5 * time.Second)
 	f.expect() // it is still reading its prompt
-	f.generate("flex", 1)
+	f.generate("flex")
 	f.expect("pause flex", "chat11 on a")
 }
 
@@ -191,4 +193,13 @@ func TestWorkThatIsAlwaysPausedBeforeItsFirstTokenGetsATurn(t *testing.T) {
 		f.finish(id, 10)
 	}
 	t.Fatal("it was paused every time")
+}
+
+func TestWhatATenantUsedWhileNobodyWaitedIsNotCountedAgainstIt(t *testing.T) {
+	f := newFleet(t, 1)
+	f.create("alone", tenant("b"))
+	f.finish("alone", 100_000)
+	f.createMany("a", 5, tenant("a"))
+	f.create("b", tenant("b"))
+	require.Equal(t, "a0 b a1 a2 a3 a4", f.drain())
 }

@@ -21,6 +21,35 @@ type model struct {
 	name   string
 	pools  [ranks]pool
 	offers []offer
+	// lackLists has each different Lacks with which an engine has offered it.
+	lackLists [][]events.Feature
+}
+
+// rulesOut reports, for each of the lackLists, whether it contains one of the needs.
+func (m *model) rulesOut(needs []events.Feature) []bool {
+	ruledOut := make([]bool, len(m.lackLists))
+	for i, lacks := range m.lackLists {
+		ruledOut[i] = slices.ContainsFunc(needs, func(need events.Feature) bool { return slices.Contains(lacks, need) })
+	}
+	return ruledOut
+}
+
+// noteLacks sorts the waiting jobs into lanes again if no engine has had these Lacks, which may tell a lane's jobs apart.
+func (d *Dispatcher) noteLacks(m *model, lacks []events.Feature) {
+	if slices.ContainsFunc(m.lackLists, func(known []events.Feature) bool { return slices.Equal(known, lacks) }) {
+		return
+	}
+	m.lackLists = append(m.lackLists, lacks)
+	var jobs []*job
+	for r := range ranks {
+		jobs = append(jobs, m.pools[r].jobs()...)
+	}
+	for _, j := range jobs {
+		dequeue(j)
+	}
+	for _, j := range jobs {
+		d.enqueue(j)
+	}
 }
 
 func (m *model) waiting() int { return m.waitingFrom(0) }
@@ -46,8 +75,25 @@ type pool struct {
 	// floor is the highest usage at which any tenant was given a slot. A tenant
 	// that has been idle starts from there, and so cannot save up a claim.
 	floor float64
+	// peak is the highest usage of any tenant.
+	peak float64
 	// passedOverAt is when a slot first went to a more urgent job, since the pool last made progress. It is zero if none has.
 	passedOverAt time.Time
+}
+
+// jobs returns all that wait in the pool.
+func (p *pool) jobs() []*job {
+	jobs := slices.Clone(p.awaitingWarm)
+	for _, l := range p.lanes {
+		l.queues.Ascend(func(q *queue) bool {
+			q.jobs.Ascend(func(j *job) bool {
+				jobs = append(jobs, j)
+				return true
+			})
+			return true
+		})
+	}
+	return jobs
 }
 
 // A lane has those of a pool's jobs that the same engines can take. So a job
@@ -72,6 +118,7 @@ type lane struct {
 // A requirement is all of a job that decides which engines can take it.
 type requirement struct {
 	classRank rank
+	// needs are those of a lane's first job. The same engines meet those of the others.
 	needs     []events.Feature
 	origin    schedule.Origin
 	failures  int
@@ -88,8 +135,9 @@ type queue struct {
 
 // An account is what one tenant has had of a pool.
 type account struct {
+	pool   *pool
 	tenant string
-	// usage is in tokens, divided by the tenant's weight.
+	// usage is in output tokens, divided by the tenant's weight.
 	usage float64
 	// queues are those that are not empty.
 	queues []*queue
@@ -105,14 +153,19 @@ func (a *account) setUsage(usage float64) {
 		q.lane.queues.Delete(q)
 	}
 	a.usage = usage
+	a.pool.peak = max(a.pool.peak, usage)
 	for _, q := range a.queues {
 		q.lane.queues.ReplaceOrInsert(q)
 	}
 }
 
-func (d *Dispatcher) charge(a *account, tokens int) {
-	if tokens > 0 {
-		a.setUsage(a.usage + float64(tokens)/float64(max(d.weights[a.tenant], 1)))
+// promptTokenCost is in output tokens. An engine reads a prompt's tokens together, and generates the others one by one.
+const promptTokenCost = 0.25
+
+func (d *Dispatcher) charge(a *account, promptTokens, outputTokens int) {
+	cost := promptTokenCost*float64(promptTokens) + float64(outputTokens)
+	if cost > 0 {
+		a.setUsage(a.usage + cost/float64(max(d.weights[a.tenant], 1)))
 	}
 }
 
@@ -130,17 +183,19 @@ func (d *Dispatcher) modelNamed(name string) *model {
 
 func (p *pool) accountOf(tenant string) *account {
 	if p.accounts[tenant] == nil {
-		p.accounts[tenant] = &account{tenant: tenant, usage: p.floor}
+		p.accounts[tenant] = &account{pool: p, tenant: tenant, usage: p.floor}
 	}
 	return p.accounts[tenant]
 }
 
 func (p *pool) laneFor(j *job) *lane {
 	wanted := requirement{
-		classRank: j.classRank(), needs: j.Demand.Needs, origin: j.Retry.Origin,
+		classRank: j.classRank(), origin: j.Retry.Origin,
 		failures: j.Retry.Failures, suspected: j.Retry.Suspected, failedOn: j.Retry.FailedOn,
 	}
-	key := fmt.Sprint(wanted)
+	// The key has the effect of the needs and not their names, of which a tenant could send thousands of combinations.
+	key := fmt.Sprint(wanted, p.model.rulesOut(j.Demand.Needs))
+	wanted.needs = j.Demand.Needs
 	if i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.key == key }); i >= 0 {
 		return p.lanes[i]
 	}
@@ -161,6 +216,10 @@ func (l *lane) queueOf(a *account) *queue {
 
 func (d *Dispatcher) enqueue(j *job) {
 	p := &d.modelNamed(j.Model).pools[j.rank()]
+	if p.waiting == 0 {
+		// What was used while nobody waited was taken from nobody, so all tenants start level.
+		p.floor = p.peak
+	}
 	a := p.accountOf(j.Tenant)
 	if a.usage < p.floor {
 		a.setUsage(p.floor)
