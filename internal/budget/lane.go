@@ -22,12 +22,15 @@ type lane struct {
 	// lastServed numbers each tenant's latest grant from the queue. It is cleared when the queue is empty.
 	lastServed map[string]int
 	served     int
+	// checked is when the lane last looked for clients that have stalled.
+	checked time.Time
 }
 
 type waiter struct {
 	claim *Claim
-	size  int
-	since time.Time
+	// has is what the claim has of the lane already, and size is what it wants in all.
+	has, size int
+	since     time.Time
 	// ready is closed when the size has been granted.
 	ready chan struct{}
 }
@@ -48,6 +51,7 @@ func (l *lane) tryResize(c *Claim, size int) bool {
 func (l *lane) await(ctx context.Context, c *Claim, size int) error {
 	w := &waiter{claim: c, size: min(size, l.capacity), since: time.Now(), ready: make(chan struct{})}
 	l.mu.Lock()
+	w.has = l.granted[c]
 	l.waiting = append(l.waiting, w)
 	l.serveQueue()
 	l.mu.Unlock()
@@ -59,7 +63,7 @@ func (l *lane) await(ctx context.Context, c *Claim, size int) error {
 		case <-w.ready:
 			return nil
 		case <-check.C:
-			l.interruptFor(w)
+			l.makeRoom()
 		case <-ctx.Done():
 			if l.leaveQueue(w) {
 				return context.Cause(ctx)
@@ -122,10 +126,11 @@ func (l *lane) serveQueue() {
 func (l *lane) next() *waiter {
 	best := l.waiting[0]
 	for _, w := range l.waiting {
-		if l.granted[w.claim] > 0 {
+		if w.has > 0 {
 			return w
 		}
-		if l.lastServed[w.claim.client.Tenant] < l.lastServed[best.claim.client.Tenant] {
+		tenant, bestTenant := w.claim.client.Tenant, best.claim.client.Tenant
+		if tenant != bestTenant && l.lastServed[tenant] < l.lastServed[bestTenant] {
 			best = w
 		}
 	}
@@ -136,18 +141,21 @@ func (l *lane) next() *waiter {
 func (l *lane) deadlocked() bool {
 	waitingWith := 0
 	for _, w := range l.waiting {
-		waitingWith += l.granted[w.claim]
+		waitingWith += w.has
 	}
 	return waitingWith == l.used
 }
 
-// interruptFor makes room for a waiter whose turn it is, by interrupting clients that keep memory for too long.
-func (l *lane) interruptFor(w *waiter) {
+// makeRoom interrupts clients that keep memory for too long, until there will be room for the next waiter.
+// Every waiter calls it, so it returns at once if another has just done so.
+func (l *lane) makeRoom() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == 0 || l.next() != w {
+	if len(l.waiting) == 0 || time.Since(l.checked) < checkEvery/2 {
 		return
 	}
+	l.checked = time.Now()
+	w := l.next()
 	needed := l.shortfall(w.claim, w.size)
 	byTenant := map[string]int{}
 	for c, size := range l.granted {
