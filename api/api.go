@@ -57,10 +57,11 @@ type Config struct {
 // An API is an http.Handler. Its streams need Run beside it.
 type API struct {
 	Config
-	gateway *gateway.Gateway
-	keys    *apikey.Keyring
-	memory  *memory.Budget
-	router  chi.Router
+	gateway  *gateway.Gateway
+	keys     *apikey.Keyring
+	memory   *memory.Budget
+	router   chi.Router
+	outlines outlines
 
 	responses, chat, messages *dialect.Dialect
 

@@ -2,12 +2,14 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"net/http"
 	"strconv"
 
 	"respool/api/internal/dialect"
 	"respool/audit"
+	"respool/internal/budget"
 )
 
 // maxDeltas is the largest page of raw deltas. A response may have a million.
@@ -18,6 +20,10 @@ type auditPage struct {
 	*audit.Report
 	// HasMore says that deltas follow the last one in this page.
 	HasMore bool `json:"has_more"`
+}
+
+func newAuditPage(report *audit.Report, hasMore bool) auditPage {
+	return auditPage{Object: "response.audit", Report: report, HasMore: hasMore}
 }
 
 func (a *API) auditResponse(w http.ResponseWriter, r *http.Request) error {
@@ -31,14 +37,61 @@ func (a *API) auditResponse(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(afterErr, limitErr); err != nil {
 		return err
 	}
-	ctx, cancel := withQueryTimeout(r)
-	defer cancel()
-	report, err := audit.Explain(ctx, a.Store, tenantOf(r), id)
+	page, err := a.auditPage(r, id, after+1, limit)
 	if err != nil {
 		return err
 	}
-	rest := report.Deltas[min(after+1, len(report.Deltas)):]
-	report.Deltas = rest[:min(limit, len(rest))]
-	dialect.WriteJSON(w, http.StatusOK, auditPage{Object: "response.audit", Report: report, HasMore: len(rest) > limit})
+	dialect.WriteJSON(w, http.StatusOK, page)
 	return nil
+}
+
+// auditPage returns a response's report with up to limit deltas from an index on.
+// A first page always comes from a new audit, which requests that arrive meanwhile share.
+func (a *API) auditPage(r *http.Request, id string, from, limit int) (auditPage, error) {
+	key := id + tenantOf(r)
+	known := a.outlines.find(key)
+	if known == nil || from == 0 {
+		var (
+			own     auditPage
+			audited bool
+		)
+		shared, err, _ := a.outlines.audits.Do(key, func() (any, error) {
+			audited = true
+			report, err := a.explain(r, id)
+			if err != nil {
+				return (*outline)(nil), err
+			}
+			own = pageOfReport(report, from, limit)
+			next := outlineOf(key, report)
+			a.outlines.replace(key, next)
+			return next, nil
+		})
+		if audited || errors.Is(err, budget.ErrBusy) {
+			return own, err
+		}
+		known = shared.(*outline)
+	}
+	if known != nil {
+		ctx, cancel := withQueryTimeout(r)
+		defer cancel()
+		return known.page(ctx, a.Store, tenantOf(r), from, limit)
+	}
+	report, err := a.explain(r, id)
+	if err != nil {
+		return auditPage{}, err
+	}
+	return pageOfReport(report, from, limit), nil
+}
+
+func (a *API) explain(r *http.Request, id string) (*audit.Report, error) {
+	ctx, cancel := withQueryTimeout(r)
+	defer cancel()
+	return audit.Explain(ctx, a.Store, tenantOf(r), id)
+}
+
+func pageOfReport(report *audit.Report, from, limit int) auditPage {
+	page := *report
+	rest := report.Deltas[min(from, len(report.Deltas)):]
+	page.Deltas = rest[:min(limit, len(rest))]
+	return newAuditPage(&page, len(rest) > limit)
 }

@@ -113,10 +113,11 @@ func (s *Store) Records(ctx context.Context, f Filter) ([]*Record, error) {
 	return all, err
 }
 
+// These are about how many bytes an audit takes for each delta, and for each unpacked byte.
+const deltaCost, byteCost = 400, 3
+
 // claimRecords waits until the budget.Claim of ctx, if it has one, has the memory to audit the records that a filter selects.
 func (s *Store) claimRecords(ctx context.Context, f Filter) error {
-	// These are about how many bytes an audit takes for each delta, and for each unpacked byte.
-	const deltaCost, byteCost = 400, 3
 	claim := budget.ClaimOf(ctx)
 	if claim == nil {
 		return nil
@@ -138,6 +139,48 @@ func (s *Store) claimRecords(ctx context.Context, f Filter) error {
 		return err
 	}
 	return claim.Resize(ctx, claim.Size()+size*byteCost+deltas*deltaCost)
+}
+
+// Deltas returns up to limit raw deltas of a tenant's response, from an index on.
+func (s *Store) Deltas(ctx context.Context, tenant, id string, from, limit int) ([]events.Delta, error) {
+	var (
+		page   []events.Delta
+		first  int
+		packed []byte
+		found  bool
+	)
+	limit = max(limit, 0)
+	if claim := budget.ClaimOf(ctx); claim != nil {
+		if err := claim.Resize(ctx, claim.Size()+limit*deltaCost); err != nil {
+			return nil, err
+		}
+	}
+	err := metered(ctx, itemCost, func(m *meter) error {
+		page = nil
+		// The page starts at the row that contains the first delta wanted.
+		sql := `
+			SELECT first_delta, ` + m.column("deltas") + ` FROM log
+			WHERE response_id = (SELECT id FROM responses WHERE id = $2 AND ` + visible + `) AND first_delta <= $3::bigint + $4
+				AND first_delta >= (SELECT max(first_delta) FROM log WHERE response_id = $2 AND first_delta <= $3::bigint)
+			ORDER BY first_sequence, first_delta`
+		return s.each(ctx, sql, []any{tenant, id, from, limit}, []any{&first, &packed}, func() error {
+			found = true
+			if !m.take(packed) {
+				return nil
+			}
+			list, err := codec.UnpackDeltas(packed)
+			for i, delta := range list {
+				if first+i == from+len(page) && len(page) < limit {
+					page = append(page, delta)
+				}
+			}
+			return err
+		})
+	})
+	if err == nil && !found {
+		return nil, ErrNotFound
+	}
+	return page, err
 }
 
 // Restore replaces the projection of a response whose log has ended, and which
