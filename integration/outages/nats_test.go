@@ -65,6 +65,22 @@ func TestServiceReturnsAfterNATSHasRefusedTheCredentials(t *testing.T) {
 	awaitService(t, p)
 }
 
+func TestServiceReturnsAfterNATSHasRevokedTheSubscriptions(t *testing.T) {
+	t.Parallel()
+	const login = `authorization { users: [{ user: u, password: right, permissions: { subscribe: %q } }] }`
+	nats, reload := startNATS(t, fmt.Sprintf(login, ">"))
+	fleet := rig.NewFleet(t)
+	fleet.NATSURL = withLogin(nats)
+	p := fleet.Start("serve", "--engine", newEngine(t, nil).URL)
+
+	reload(fmt.Sprintf(login, "other"))
+	testkit.Until(t, "it says why it is not ready", func() bool {
+		return strings.Contains(string(p.Do(http.MethodGet, "/readyz", "").Body), "permissions")
+	})
+	reload(fmt.Sprintf(login, ">"))
+	awaitService(t, p)
+}
+
 func TestAnAccountWithStrictLimitsRunsResponsesAndGetsAJobStream(t *testing.T) {
 	t.Parallel()
 	nats, _ := startNATS(t, `accounts { A {

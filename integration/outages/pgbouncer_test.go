@@ -94,6 +94,10 @@ func TestPgBouncerCarriesAFleetThatMigratesAtOnce(t *testing.T) {
 			})
 		}
 		clients.Wait()
+		testkit.Until(t, "no session keeps a snapshot, which would delay vacuum", func() bool {
+			return testkit.Query[bool](t, direct, `SELECT count(*) > 0 AND count(backend_xmin) = 0
+				FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
+		})
 		requireCommitMode(t, all[0], direct, "on")
 		require.Equal(t, "on", testkit.Query[string](t, through(t, pooled, parseURL(t, pooled).Host)+"&default_query_exec_mode=exec",
 			`SHOW enable_seqscan`), "no setting passes to the pooler's other clients")

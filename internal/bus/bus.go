@@ -26,6 +26,8 @@ type Bus struct {
 	log  *slog.Logger
 	// namespace starts every subject.
 	namespace string
+
+	resubscriber *resubscriber
 }
 
 var validNamespace = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
@@ -39,6 +41,7 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 	if !validNamespace.MatchString(namespace) {
 		return nil, fmt.Errorf("the NATS namespace %q %w", namespace, ErrNamespace)
 	}
+	resubscriber := new(resubscriber)
 	conn, err := nats.Connect(url, append([]nats.Option{
 		nats.Name("respool"),
 		nats.MaxReconnects(-1),
@@ -56,7 +59,10 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 			}
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("reconnected to NATS") }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reported an error", "error", err) }),
+		nats.ErrorHandler(func(conn *nats.Conn, _ *nats.Subscription, err error) {
+			log.Warn("NATS reported an error", "error", err)
+			resubscriber.noteError(conn, err)
+		}),
 	}, options...)...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
@@ -66,7 +72,7 @@ func Connect(url, namespace string, log *slog.Logger, options ...nats.Option) (*
 		conn.Close()
 		return nil, err
 	}
-	return &Bus{conn: conn, js: js, log: log, namespace: namespace}, nil
+	return &Bus{conn: conn, js: js, log: log, namespace: namespace, resubscriber: resubscriber}, nil
 }
 
 // Close sends what is waiting and hangs up.

@@ -120,6 +120,9 @@ func (p *process) readiness(ctx context.Context) error {
 	if err := p.bus.Ping(); err != nil {
 		return errors.New("no connection to NATS")
 	}
+	if p.bus.LacksSubscription() {
+		return errors.New("NATS's permissions refuse a subscription; see the log")
+	}
 	if err := p.checkWrites(ctx); err != nil {
 		return err
 	}
