@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"runtime"
 	"runtime/debug"
 	"testing"
@@ -44,4 +45,28 @@ func TestAUsersMemoryLimitBoundsTheHeapGoal(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(48 * mib))
 	tuneGC(t.Context())
 	require.Less(t, readMetric("/gc/heap/goal:bytes"), uint64(48*mib))
+}
+
+func TestTheMemoryLimitRisesAboveALargeLiveHeap(t *testing.T) {
+	t.Setenv("GOMEMLIMIT", "")
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	const floor = 160 * mib
+	limitMemory(ctx, floor)
+	for _, test := range []struct{ live, limit int }{{0, floor}, {256 * mib, 320*mib + heapSlack}, {0, floor}} {
+		live := make([]byte, test.live)
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			runtime.GC()
+			assert.InDelta(c, test.limit, debug.SetMemoryLimit(-1), 16*mib)
+		}, 30*time.Second, 10*time.Millisecond, "with %d MiB live", test.live/mib)
+		runtime.KeepAlive(live)
+	}
+}
+
+func TestAUsersGOMEMLIMITIsLeftAlone(t *testing.T) {
+	t.Setenv("GOMEMLIMIT", "1GiB")
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(1024 * mib))
+	limitMemory(t.Context(), 160*mib)
+	require.EqualValues(t, 1024*mib, debug.SetMemoryLimit(-1))
 }
