@@ -44,6 +44,7 @@ var kinds = []kind{
 	{"long SIGSTOP", []string{worker}, 1.5, 2.5, freeze},
 	{"restart", []string{onPostgres}, 0, 2, restartPostgres},
 	{"kill -9", []string{onPostgres}, 0, 0, crashPostgres},
+	{"promotion of a replica", []string{onPostgres}, 0, 0, promoteReplica},
 	{"restart", []string{onNATS}, 0, 2, restartNATS},
 	{"restart with the store wiped", []string{onNATS}, 0, 2, wipeNATS},
 	{"loss of one node", []string{onNATS}, 1, 3, loseNode},
@@ -53,6 +54,8 @@ var kinds = []kind{
 	{"replies from Postgres lost", []string{api, projector}, 0.3, 2, deafen(func(m *member) []*proxy { return m.toPostgres })},
 	{"messages from NATS lost", []string{api, projector, worker}, 0.3, 2, deafen(func(m *member) []*proxy { return m.toNATS })},
 	{"replies to clients lost", []string{api}, 0.5, 1, deafen(func(m *member) []*proxy { return m.fromClients })},
+	{"silent link to Postgres", []string{api, projector}, 0, 1, mute(func(m *member) []*proxy { return m.toPostgres[:1] })},
+	{"silent link to NATS", []string{api, projector, worker}, 0, 1, mute(func(m *member) []*proxy { return m.toNATS })},
 	{"engine stall", []string{worker}, 0.3, 1, stallEngine},
 	{"engine drop", []string{worker}, 0.3, 2, dropEngine},
 	{sickness + ", 500", []string{worker}, 0.5, 2, refuse(withStatus(http.StatusInternalServerError))},
@@ -128,6 +131,21 @@ func cut(links func(*member) []*proxy) func(*fleet, *member, *rand.Rand) func() 
 
 func deafen(links func(*member) []*proxy) func(*fleet, *member, *rand.Rand) func() {
 	return onLinks(links, func(p *proxy) { p.deaf.Store(true) })
+}
+
+// mute leaves the connections of its time open and silent for good, so the process itself must give them up.
+func mute(links func(*member) []*proxy) func(*fleet, *member, *rand.Rand) func() {
+	return func(_ *fleet, m *member, _ *rand.Rand) func() {
+		silenced := slices.Clone(links(m))
+		for _, p := range silenced {
+			p.silence()
+		}
+		return func() {
+			for _, p := range silenced {
+				p.speak()
+			}
+		}
+	}
 }
 
 func stallEngine(_ *fleet, m *member, _ *rand.Rand) func() {

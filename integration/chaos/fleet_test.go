@@ -24,7 +24,8 @@ const (
 // A member is one respool process, with the proxies that are its only links.
 type member struct {
 	*rig.Process
-	name                            string
+	name string
+	// The first of toPostgres leads to the primary.
 	toPostgres, toNATS, fromClients []*proxy
 	// engine is a worker's.
 	engine *engine
@@ -68,7 +69,7 @@ func (f *fleet) launch(role string, index int, flags []string) *member {
 	args := append([]string{role, "--nats-url", strings.Join(servers, ",")}, flags...)
 	if role != worker {
 		via, url := f.postgres.proxied()
-		m.toPostgres, args = []*proxy{via}, append(args, "--database-url", url)
+		m.toPostgres, args = via, append(args, "--database-url", url)
 	}
 	switch role {
 	case api:

@@ -26,13 +26,22 @@ type postgres struct {
 }
 
 func startPostgres(t testing.TB) *postgres {
+	p := newPostgres(t)
+	p.start()
+	return p
+}
+
+func newPostgres(t testing.TB) *postgres {
 	// Shorter than t.TempDir, so that the socket needs no link that a restart would move.
 	dir, err := os.MkdirTemp("", "respool-chaos-")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
 	p := &postgres{t: t, dir: dir}
-	p.start()
-	t.Cleanup(func() { _ = p.server.Stop() }) // its data is deleted next, so an unclean stop does no harm
+	t.Cleanup(func() {
+		if p.server != nil {
+			_ = p.server.Stop() // its data is deleted next, so an unclean stop does no harm
+		}
+	})
 	return p
 }
 
@@ -68,14 +77,26 @@ func (p *postgres) crash() (awaitRecovery func()) {
 	}
 }
 
-// proxied returns a new proxy to the server, and the URL that goes through it.
-func (p *postgres) proxied() (*proxy, string) {
+func (p *postgres) socket() string {
 	address, err := url.Parse(p.url)
 	require.NoError(p.t, err)
-	query := address.Query()
-	via := newProxy(p.t, "unix", filepath.Join(query.Get("host"), ".s.PGSQL."+query.Get("port")))
-	query.Del("host")
-	query.Del("port")
-	address.Host, address.RawQuery = via.address, query.Encode()
-	return via, address.String()
+	return filepath.Join(address.Query().Get("host"), ".s.PGSQL."+address.Query().Get("port"))
+}
+
+// urlThrough returns the server's URL with the proxies as its hosts.
+func (p *postgres) urlThrough(proxies ...*proxy) string {
+	address, err := url.Parse(p.url)
+	require.NoError(p.t, err)
+	var hosts []string
+	for _, via := range proxies {
+		hosts = append(hosts, via.address)
+	}
+	address.Host, address.RawQuery = strings.Join(hosts, ","), "sslmode=disable"
+	return address.String()
+}
+
+// proxied returns new proxies to the server and to a replica that is yet to come, and the URL that names both.
+func (p *postgres) proxied() ([]*proxy, string) {
+	proxies := []*proxy{newProxy(p.t, "unix", p.socket()), newProxy(p.t, "unix", filepath.Join(p.dir, "no replica"))}
+	return proxies, p.urlThrough(proxies...) + "&target_session_attrs=read-write"
 }

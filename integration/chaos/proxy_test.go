@@ -13,12 +13,14 @@ import (
 
 // A proxy carries TCP connections from loopback to one server, and can break them.
 type proxy struct {
-	address         string
-	network, target string
+	address, network string
 	// deaf loses what the server sends, so that a request takes effect and its reply never comes.
 	deaf atomic.Bool
 
-	mu sync.Mutex
+	mu     sync.Mutex
+	target string
+	// silent is shared by the connections that have been made since the last speak. Once it is set, they are silent for good.
+	silent *atomic.Bool
 	// connections is cancelled by a cut, which closes every connection.
 	connections context.Context
 	end         context.CancelFunc
@@ -27,7 +29,7 @@ type proxy struct {
 func newProxy(t testing.TB, network, target string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	p := &proxy{address: listener.Addr().String(), network: network, target: target}
+	p := &proxy{address: listener.Addr().String(), network: network, target: target, silent: new(atomic.Bool)}
 	p.connections, p.end = context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	serving.Go(func() {
@@ -50,19 +52,49 @@ func newProxy(t testing.TB, network, target string) *proxy {
 func (p *proxy) carry(client net.Conn) {
 	defer client.Close()
 	p.mu.Lock()
-	ctx := p.connections
+	ctx, target, silent := p.connections, p.target, p.silent
 	p.mu.Unlock()
-	server, err := new(net.Dialer).DialContext(ctx, p.network, p.target)
+	// A silent connection passes on no hang-up either.
+	linger := func() {
+		if silent.Load() {
+			<-ctx.Done()
+		}
+	}
+	defer linger()
+	server, err := new(net.Dialer).DialContext(ctx, p.network, target)
 	if err != nil {
 		return
 	}
 	defer server.Close()
 	defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 	go func() {
-		_, _ = io.Copy(server, client)
+		_, _ = io.Copy(&lossy{to: server, deaf: silent}, client)
+		linger()
 		_ = server.Close()
 	}()
-	_, _ = io.Copy(&lossy{to: client, deaf: &p.deaf}, server)
+	_, _ = io.Copy(&lossy{to: &lossy{to: client, deaf: silent}, deaf: &p.deaf}, server)
+}
+
+// silence drops all that is sent either way, on the open connections and on new ones, and closes none.
+func (p *proxy) silence() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.silent.Store(true)
+}
+
+// speak lets new connections work. The silent ones stay silent.
+func (p *proxy) speak() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.silent.Load() {
+		p.silent = new(atomic.Bool)
+	}
+}
+
+func (p *proxy) retarget(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
 }
 
 // cut breaks every connection, and refuses new ones until mend.
