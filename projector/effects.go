@@ -9,7 +9,7 @@ import (
 	"respool/internal/tracing"
 )
 
-// perform carries out all effects but the query.
+// perform carries out all effects but the query and the lanes. A lane's goroutine calls it too, and never with LeasesChanged.
 func (p *Projector) perform(ctx context.Context, effects writer.Effects) {
 	if effects.LeasesChanged {
 		p.followLeases(ctx)

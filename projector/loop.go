@@ -29,7 +29,9 @@ func (p *Projector) loop(ctx context.Context) {
 			select {
 			case <-ctx.Done():
 			case message := <-p.arrivals:
-				p.writer.Receive(message)
+				p.receive(message)
+			case lane := <-p.endedLanes:
+				p.endLane(lane)
 			case <-ticker.C:
 				p.tick()
 			}
@@ -52,17 +54,28 @@ func (p *Projector) tick() {
 	p.writer.Tick()
 }
 
-// passArrivals passes the writer the messages that have come in so far.
+// passArrivals passes the writer the messages that have come in so far, and the lanes that have ended.
 func (p *Projector) passArrivals() {
 	for range len(p.arrivals) {
-		p.writer.Receive(<-p.arrivals)
+		p.receive(<-p.arrivals)
 	}
+	for range len(p.endedLanes) {
+		p.endLane(<-p.endedLanes)
+	}
+}
+
+func (p *Projector) receive(a arrival) {
+	p.arrivedBytes.Add(-int64(a.bytes))
+	p.writer.Receive(a.message)
 }
 
 // carryOut performs effects, and runs the writer's queries until it has no more.
 func (p *Projector) carryOut(ctx context.Context, effects writer.Effects) {
 	for {
 		p.perform(ctx, effects)
+		for _, lane := range effects.Lanes {
+			p.startLane(ctx, lane)
+		}
 		if effects.Query == nil {
 			return
 		}

@@ -39,10 +39,21 @@ func (p *Projector) listen(ctx context.Context, partition int) bus.Subscription 
 	return p.Bus.ServePartition(partition, onFrame, onNotice, promptPiece)
 }
 
+// An arrival is a message on its way to the loop, with its size.
+type arrival struct {
+	message writer.Message
+	bytes   int
+}
+
 // arrive drops a message if the loop is too far behind. Its sender repeats it.
 func (p *Projector) arrive(message writer.Message) {
+	size := message.Bytes()
+	if !writer.HasRoom(int(p.arrivedBytes.Load()), size) {
+		return
+	}
 	select {
-	case p.arrivals <- message:
+	case p.arrivals <- arrival{message: message, bytes: size}:
+		p.arrivedBytes.Add(int64(size))
 	default:
 	}
 }

@@ -2,8 +2,8 @@
 //
 // The decisions are made by the state machine in internal/protocol/writer. This
 // package is its shell: one goroutine passes it messages and ticks, and carries
-// out its effects on NATS and Postgres. Beside that loop run the dispatcher of
-// jobs, the janitor and the webhook sender.
+// out its effects on NATS and Postgres. Beside that loop run the lanes of large
+// responses, the dispatcher of jobs, the janitor and the webhook sender.
 package projector
 
 import (
@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,6 +41,8 @@ type Config struct {
 	WorkerTimeout time.Duration
 	// QueueTimeout is how long a response may wait for a worker.
 	QueueTimeout time.Duration
+	// MemoryBytes is the budget for large responses. Zero is 256 MiB.
+	MemoryBytes int
 	// Retention is how long an ended response is kept; zero is for ever.
 	Retention time.Duration
 	// Replicas is for the job stream, if a worker of the first release needs it created. Zero chooses by the cluster.
@@ -60,11 +63,15 @@ type Projector struct {
 	sender     *webhook.Sender
 	keepAlive  *keepAlive
 	// arrivals carries messages from NATS's goroutines to the loop.
-	arrivals chan writer.Message
+	arrivals chan arrival
+	// arrivedBytes is the size of the messages in arrivals.
+	arrivedBytes atomic.Int64
+	endedLanes   chan *writer.Lane
 
 	// Only the loop's goroutine uses these.
 	writer        *writer.Writer
 	subscriptions map[int]bus.Subscription
+	lanesRunning  int
 }
 
 // New returns a projector that does nothing until Run.
@@ -76,15 +83,17 @@ func New(config Config) *Projector {
 			Config: dispatcher.Config{Name: config.Name, Alone: config.Alone},
 			Store:  config.Store, Bus: config.Bus, Log: config.Log, Metrics: config.Metrics, Replicas: config.Replicas,
 		}),
-		janitor:   janitor.New(janitor.Config{Store: config.Store, Log: config.Log, Retention: config.Retention}),
-		sender:    webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics),
-		keepAlive: newKeepAlive(),
-		arrivals:  make(chan writer.Message, writer.InboxSize),
+		janitor:    janitor.New(janitor.Config{Store: config.Store, Log: config.Log, Retention: config.Retention}),
+		sender:     webhook.NewSender(config.Webhooks, config.Store, config.Log, config.Metrics),
+		keepAlive:  newKeepAlive(),
+		arrivals:   make(chan arrival, writer.InboxSize),
+		endedLanes: make(chan *writer.Lane, writer.MaxLanes),
 		writer: writer.New(writer.Config{
 			Name:           config.Name,
 			Lease:          config.Lease,
 			WorkerTimeout:  cmp.Or(config.WorkerTimeout, config.Lease),
 			QueueTimeout:   config.QueueTimeout,
+			MemoryBytes:    config.MemoryBytes,
 			OnlyOwnWorkers: config.Alone,
 			NewestFold:     fold.Newest,
 			WebhookFor:     config.Webhooks.For,
@@ -116,6 +125,7 @@ func (p *Projector) Run(ctx context.Context) error {
 	helpers.Go(func() { p.sender.Run(ctx) })
 
 	p.loop(ctx)
+	p.awaitLanes()
 	p.carryOut(context.WithoutCancel(ctx), p.writer.Resign())
 	return nil
 }

@@ -31,6 +31,10 @@ type Live struct {
 	// NextDelta and NextSequence are where the log goes on, even if it is damaged.
 	NextDelta    int
 	NextSequence int
+	// RequestBytes is the size of the request, and Bytes that of the request and the log, both before compression.
+	RequestBytes, Bytes int
+	// TooLarge says that neither was read. Bytes may then be too low.
+	TooLarge bool
 	// Damage is set if something stored could not be decoded.
 	Damage error
 }
@@ -39,13 +43,16 @@ type Live struct {
 // prompts if those are no longer than promptLimit. A response whose fold version
 // is newer than this release's comes without its log, which nothing here could fold.
 func (s *Store) LoadLive(ctx context.Context, ids []string, promptLimit int) ([]*Live, error) {
-	loaded, _, err := s.LoadLiveUpTo(ctx, ids, promptLimit, math.MaxInt)
+	loaded, _, err := s.LoadLiveUpTo(ctx, ids, promptLimit, math.MaxInt, math.MaxInt)
 	return loaded, err
 }
 
 // LoadLiveUpTo is LoadLive with a bound. It takes the shortest logs first, and stops after the one
-// that brings their stored size to maxBytes. It returns the ids of the unfinished responses that it left out.
-func (s *Store) LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, maxBytes int) (loaded []*Live, leftOut []string, err error) {
+// that brings their size to maxBytes. It returns the ids of the unfinished responses that it left out.
+// A response of maxEach bytes or more comes back as TooLarge.
+func (s *Store) LoadLiveUpTo(
+	ctx context.Context, ids []string, promptLimit, maxBytes, maxEach int,
+) (loaded []*Live, leftOut []string, err error) {
 	const sql = `
 		WITH RECURSIVE wanted AS (
 			SELECT array_agg(response_id ORDER BY (SELECT max(first_sequence) FROM log_hot WHERE response_id = l.response_id), response_id) AS ids
@@ -62,27 +69,40 @@ func (s *Store) LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, max
 			SELECT ids[:taken] AS first, ids[taken + 1:] AS later FROM wanted, (SELECT max(taken) AS taken FROM sizes) s
 		)
 		SELECT id, responses.tenant, l.partition, created_at, fold_version, running, coalesce(cancel, ''), coalesce(conversation_id, ''),
-			request, CASE WHEN length(prompt) <= $2 THEN prompt END, h.*,
+			stored.bytes, CASE WHEN stored.bytes < $5::bigint THEN request END, CASE WHEN length(prompt) <= $2 THEN prompt END, h.*,
 			CASE WHEN id = (SELECT first[1] FROM split) THEN (SELECT later FROM split) END
 		FROM live l JOIN responses ON id = response_id, LATERAL (
+			SELECT length(request) + coalesce(sum(length(deltas) + length(events)), 0) AS bytes FROM log_hot WHERE response_id = id
+		) stored, LATERAL (
 			SELECT coalesce(max(first_delta), 0), coalesce(max(first_sequence + log_hot.event_count), 0),
 				array_agg(deltas ORDER BY first_delta), array_agg(events ORDER BY first_delta)
-			FROM log_hot WHERE response_id = id AND fold_version <= $3
+			FROM log_hot WHERE response_id = id AND fold_version <= $3 AND stored.bytes < $5::bigint
 		) h
 		WHERE response_id = ANY((SELECT first FROM split)::text[]) AND id = ANY($1)`
 	var (
 		row liveRow
 		// later is set in one row only.
-		later []string
+		later        []string
+		decodedBytes int
 	)
 	targets := []any{
 		&row.ID, &row.Tenant, &row.Partition, &row.CreatedAt, &row.FoldVersion, &row.Running, &row.Cancel, &row.Request.Conversation,
-		&row.packedRequest, &row.Prompt,
+		&row.storedBytes, &row.packedRequest, &row.Prompt,
 		&row.lastFirstDelta, &row.NextSequence, &row.packedDeltas, &row.packedEvents, &later,
 	}
-	err = s.each(ctx, sql, []any{ids, promptLimit, foldversion.Newest, max(maxBytes, 1)}, targets, func() error {
-		loaded = append(loaded, row.decode())
+	err = s.each(ctx, sql, []any{ids, promptLimit, foldversion.Newest, max(maxBytes, 1), maxEach}, targets, func() error {
 		leftOut = append(leftOut, later...)
+		// The statement knows only the sizes after compression.
+		row.measure(maxEach)
+		switch {
+		case row.TooLarge:
+			loaded = append(loaded, new(row.Live))
+		case decodedBytes >= max(maxBytes, 1):
+			leftOut = append(leftOut, row.ID)
+		default:
+			decodedBytes += row.Bytes
+			loaded = append(loaded, row.decode())
+		}
 		return nil
 	})
 	return loaded, leftOut, err
@@ -92,10 +112,21 @@ func (s *Store) LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, max
 // a column of its own, so that a response whose request is damaged can still unlock its conversation.
 type liveRow struct {
 	Live
+	storedBytes   int
 	packedRequest []byte
 	// packedDeltas and packedEvents have one element for each log row, and lastFirstDelta is the last row's first_delta.
 	packedDeltas, packedEvents [][]byte
 	lastFirstDelta             int
+}
+
+func (r *liveRow) measure(maxEach int) {
+	r.RequestBytes = codec.UnpackedSize(r.packedRequest)
+	unpacked := r.RequestBytes
+	for i := range r.packedDeltas {
+		unpacked += codec.UnpackedSize(r.packedDeltas[i]) + codec.UnpackedSize(r.packedEvents[i])
+	}
+	r.Bytes = max(unpacked, r.storedBytes)
+	r.TooLarge = r.Bytes >= maxEach
 }
 
 func (r *liveRow) decode() *Live {

@@ -43,6 +43,7 @@ func TestAQuickSeedKeepsThePromisesAndReachesEveryPath(t *testing.T) {
 		"attempts that continued earlier text", "commits that lost to a cancel", "commits that the fence refused",
 		"deltas merged into the next one's event", "logs sealed after their end", "prompts fetched",
 		"silent workers found absent", "silent workers found present", "loads that left responses out",
+		"lanes", "doubtful writes that had landed", "doubtful writes that had not landed",
 		"pauses of one process for a second", "restarts of NATS that the projectors notice first",
 		"an engine is sick", "an engine is busy", "a request crashes its engine", "failures that were put down to the engine",
 		"reports of an engine that is out", "reports of an engine that is on_trial", "requests that a busy engine turned away",

@@ -24,4 +24,7 @@
 //     store refuses an old epoch. So a projector that was replaced writes nothing.
 //  6. After a commit whose outcome is unknown, the writer raises its own epochs
 //     before it reads a log again. So that commit cannot land later.
+//  7. A large response is loaded, folded and committed in a lane, beside the
+//     writer. It is in one lane at a time, and in no batch meanwhile. So its
+//     writes stay in order.
 package protocol

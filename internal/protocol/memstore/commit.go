@@ -67,9 +67,7 @@ func sealsLog(w *store.Write) bool {
 
 func (r *response) breaksConstraint(w *store.Write) bool {
 	if !sealsLog(w) {
-		return slices.ContainsFunc(r.hot, func(row logRow) bool {
-			return row.firstSequence == w.FirstSequence && row.firstDelta == w.FirstDelta
-		})
+		return r.hasHotRowAt(w)
 	}
 	hotEvents := 0
 	for _, row := range r.hot {
@@ -123,4 +121,21 @@ func (s *Store) changeAttempt(r *response, attempt *store.Attempt) {
 	if !attempt.Running && !attempt.StillWaiting {
 		live.waitingSince = s.now()
 	}
+}
+
+// LandedWrites returns the ids of those responses whose log has a hot row at the place of their write.
+func (s *Store) LandedWrites(_ context.Context, writes []store.Write) ([]string, error) {
+	var landed []string
+	for i := range writes {
+		if s.responses[writes[i].ID].hasHotRowAt(&writes[i]) {
+			landed = append(landed, writes[i].ID)
+		}
+	}
+	return landed, nil
+}
+
+func (r *response) hasHotRowAt(w *store.Write) bool {
+	return slices.ContainsFunc(r.hot, func(row logRow) bool {
+		return row.firstSequence == w.FirstSequence && row.firstDelta == w.FirstDelta
+	})
 }

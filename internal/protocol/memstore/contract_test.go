@@ -63,13 +63,22 @@ func TestABoundedLoadTakesTheShortestLogsFirst(t *testing.T) {
 		s.mustCommit(long.write(1, text))
 		ids := []string{long.id, short.id, middle.id, ended.id}
 
-		loaded, leftOut, err := s.LoadLiveUpTo(t.Context(), ids, 1000, 1)
+		loaded, leftOut, err := s.LoadLiveUpTo(t.Context(), ids, 1000, 1, 1<<20)
 		require.NoError(t, err)
 		require.Len(t, loaded, 1, "one is taken even if it is over the bound")
 		require.Equal(t, short.id, loaded[0].ID)
 		require.Equal(t, []string{middle.id, long.id}, leftOut)
 
-		loaded, leftOut, err = s.LoadLiveUpTo(t.Context(), ids, 1000, 1<<20)
+		loaded, _, err = s.LoadLiveUpTo(t.Context(), ids, 1000, 1<<20, 10)
+		require.NoError(t, err)
+		require.NotEmpty(t, loaded)
+		for _, live := range loaded {
+			require.True(t, live.TooLarge)
+			require.Greater(t, live.Bytes, 10)
+			require.Empty(t, live.Events)
+		}
+
+		loaded, leftOut, err = s.LoadLiveUpTo(t.Context(), ids, 1000, 1<<20, 1<<20)
 		require.NoError(t, err)
 		require.Len(t, loaded, 3)
 		require.Empty(t, leftOut)
@@ -251,5 +260,16 @@ func TestConcernsAreTheResponsesThatATimeoutOrACancelCanApplyTo(t *testing.T) {
 		s.mustCommit(handedBack.write(1, start(1), released), interrupted.write(1, start(1), lost))
 		require.Equal(t, []store.Concern{{ID: handedBack.id, Partition: 3, Overdue: true}}, s.concerns([]int{3, 4}, time.Hour),
 			"an attempt that was handed back untried does not restart the wait")
+	})
+}
+
+func TestOnlyAWriteThatWasCommittedIsFoundToHaveLanded(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *subject) {
+		s.renew("a", 1)
+		committed, lost := s.accept(1, 1, 0).write(1, start(1)), s.accept(2, 1, 0).write(1, start(1))
+		s.mustCommit(committed)
+		landed, err := s.LandedWrites(t.Context(), []store.Write{committed, lost})
+		require.NoError(t, err)
+		require.Equal(t, []string{committed.ID}, landed)
 	})
 }

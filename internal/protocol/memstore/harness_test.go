@@ -166,12 +166,14 @@ func (s *subject) mustCommit(writes ...store.Write) {
 }
 
 func (s *subject) load(id string, promptLimit int) *store.Live {
-	loaded, _, err := s.LoadLiveUpTo(s.t.Context(), []string{id}, promptLimit, 1)
+	loaded, _, err := s.LoadLiveUpTo(s.t.Context(), []string{id}, promptLimit, 1, 1<<30)
 	require.NoError(s.t, err)
 	if len(loaded) == 0 {
 		return nil
 	}
 	loaded[0].CreatedAt = loaded[0].CreatedAt.UTC()
+	// The sizes are estimates, and the store counts a byte more for each column that it has not compressed.
+	loaded[0].Bytes, loaded[0].RequestBytes = 0, 0
 	return loaded[0]
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // LoadLiveUpTo returns those of the responses that have not ended, shortest first and up to about maxBytes, and the ids of the rest.
-func (s *Store) LoadLiveUpTo(_ context.Context, ids []string, promptLimit, maxBytes int) ([]*store.Live, []string, error) {
+func (s *Store) LoadLiveUpTo(_ context.Context, ids []string, promptLimit, maxBytes, maxEach int) ([]*store.Live, []string, error) {
 	var wanted []*response
 	for _, id := range ids {
 		if r := s.responses[id]; r != nil && r.live != nil {
@@ -35,11 +35,16 @@ func (s *Store) LoadLiveUpTo(_ context.Context, ids []string, promptLimit, maxBy
 			continue
 		}
 		live := r.load(promptLimit)
-		loaded = append(loaded, live)
-		bytes += len(live.Prompt)
+		live.RequestBytes = len(events.Encode(&r.request))
+		live.Bytes = live.RequestBytes
 		for _, row := range r.hot {
-			bytes += len(row.deltas) + len(row.events)
+			live.Bytes += len(row.deltas) + len(row.events)
 		}
+		if live.Bytes >= maxEach {
+			live.TooLarge, live.Request, live.Deltas, live.Events = true, events.Request{}, nil, nil
+		}
+		loaded = append(loaded, live)
+		bytes += len(live.Prompt) + live.Bytes
 	}
 	return loaded, leftOut, nil
 }

@@ -27,6 +27,8 @@ type projector struct {
 	querying, waking bool
 	// stopping is set once it is told to stop, and resigned once it has begun to give up its partitions.
 	stopping, resigned bool
+	// lanes counts those that are running.
+	lanes int
 	// dispatch is nil in a projector of the first release.
 	dispatch *dispatch
 }
@@ -35,7 +37,7 @@ func startProjector(e *episode, newestFold int) *projector {
 	p := &projector{process: e.newProcess("projector"), e: e, newestFold: newestFold}
 	p.writer = writer.New(writer.Config{
 		Name: p.name, Lease: e.settings.Lease, WorkerTimeout: e.settings.WorkerTimeout, QueueTimeout: e.settings.QueueTimeout,
-		LoadBytes: e.settings.LoadBytes, NewestFold: newestFold,
+		LoadBytes: e.settings.LoadBytes, LargeBytes: e.settings.LargeBytes, MemoryBytes: e.settings.MemoryBytes, NewestFold: newestFold,
 		WebhookFor: func(string) *string { return nil },
 	})
 	e.afterIn(p.process, 0, p.tick)
@@ -76,6 +78,8 @@ func (p *projector) work() {
 		switch {
 		case p.resigned:
 			p.dead = true
+		case p.stopping && p.lanes > 0:
+			return
 		case p.stopping:
 			p.resigned = true
 			p.carryOut(p.writer.Resign())
@@ -102,6 +106,31 @@ func (p *projector) wakeAt(at time.Time) {
 }
 
 func (p *projector) carryOut(effects writer.Effects) {
+	p.perform(effects)
+	for _, lane := range effects.Lanes {
+		p.lanes++
+		p.e.report.Activity["lanes"]++
+		p.e.afterIn(p.process, p.e.around(p.e.settings.StoreDelay), func() { p.runLane(lane, lane.Begin(p.e.now())) })
+	}
+	if effects.Query != nil {
+		p.querying = true
+		p.startQuery(effects.Query, p.complete)
+	}
+}
+
+// runLane carries out a lane's effects, and goes on until the lane has ended.
+func (p *projector) runLane(lane *writer.Lane, effects writer.Effects) {
+	p.perform(effects)
+	if effects.Query != nil {
+		p.startQuery(effects.Query, func(result writer.Result) { p.runLane(lane, lane.Complete(p.e.now(), result)) })
+		return
+	}
+	p.lanes--
+	p.writer.EndLane(lane)
+	p.work()
+}
+
+func (p *projector) perform(effects writer.Effects) {
 	e := p.e
 	if effects.LeasesChanged {
 		p.partitions = p.writer.Held()
@@ -124,10 +153,6 @@ func (p *projector) carryOut(effects writer.Effects) {
 	for _, warning := range effects.Warnings {
 		e.report.Activity["warnings: "+warning.What]++
 		e.record("%s %s: %v", p.name, warning.What, warning.Err)
-	}
-	if effects.Query != nil {
-		p.querying = true
-		p.startQuery(effects.Query)
 	}
 }
 

@@ -17,10 +17,10 @@ var (
 )
 
 // startQuery takes a query to the store and its result back, with whatever goes wrong on the way.
-func (p *projector) startQuery(query writer.Query) {
+func (p *projector) startQuery(query writer.Query, complete func(writer.Result)) {
 	e := p.e
 	there, back := e.around(e.settings.StoreDelay/2), e.around(e.settings.StoreDelay/2)
-	succeed := func(result writer.Result) { e.afterIn(p.process, back, func() { p.complete(result) }) }
+	succeed := func(result writer.Result) { e.afterIn(p.process, back, func() { complete(result) }) }
 	fail := func(writer.Result) { succeed(writer.Result{Err: errConnection}) }
 	ignore := func(writer.Result) {}
 
@@ -77,6 +77,10 @@ func (p *projector) execute(query writer.Query) writer.Result {
 	result := query.Run(background, writer.Backend{Store: e.store, Bus: p})
 	if len(result.LeftOut) > 0 {
 		e.report.Activity["loads that left responses out"]++
+	}
+	if check, isCheck := query.(writer.FindWrites); isCheck {
+		e.report.Activity["doubtful writes that had landed"] += len(result.Landed)
+		e.report.Activity["doubtful writes that had not landed"] += len(check.Writes) - len(result.Landed)
 	}
 	if isCommit {
 		e.ledger.noteCommit(p, commit.Writes, result.Err)

@@ -11,6 +11,8 @@ type settings struct {
 	Kinds int
 	// LoadBytes bounds one load. A small value makes most loads leave responses out.
 	LoadBytes int
+	// LargeBytes and MemoryBytes are the writer's. Small values send responses through lanes, and make those wait for memory.
+	LargeBytes, MemoryBytes int
 	// MessageBytes is how much content one NATS message takes. A small value splits frames, and makes workers fetch prompts.
 	MessageBytes int
 
@@ -47,6 +49,10 @@ func drawSettings(d dice) settings {
 		OnlyEnginesFail: d.chance(250),
 	}
 	s.Kinds = min(pick(d, 1, 1, 2), s.Workers)
+	// Lanes commit one response at a time, so they keep up only with a quick store.
+	if s.StoreDelay < 20*ms && s.LoadBytes < 1<<20 {
+		s.LargeBytes, s.MemoryBytes = 50*s.Slots, 16<<10
+	}
 	if s.OnlyEnginesFail {
 		s.MessageFaults, s.QueryFaults = 0, 0
 	}

@@ -20,6 +20,10 @@ type batch struct {
 	entries []*entry
 	byID    map[string]*entry
 	endings endingBudget
+	// repeatedBytes is the total size of the responses that the batch starts or ends.
+	repeatedBytes int
+	// hasAside says that some entry's state is aside.
+	hasAside bool
 	// uncommitted are the groups of writes still to store, each in one commit.
 	// There is one group unless the store has refused it as bad data.
 	uncommitted [][]store.Write
@@ -33,6 +37,8 @@ type entry struct {
 	response *response
 	// justLoaded says that this batch read the response from the store.
 	justLoaded bool
+	// storedBytes is set if the load found the response too large to read.
+	storedBytes int
 }
 
 type entryState int
@@ -51,6 +57,8 @@ const (
 	leftWaiting
 	// postponed: the load had no room for the response. Its runs are queued for a later batch, and are told nothing yet.
 	postponed
+	// aside: the response is left to a lane, which answers its runs.
+	aside
 )
 
 func (w *Writer) beginBatch(messages []Message, controls []control) {
@@ -90,7 +98,8 @@ func (w *Writer) afterFence(leases []store.Lease, err error) {
 	}
 	w.commitUnknown = false
 	w.setLeases(leases)
-	w.load()
+	w.lanes.changed = true
+	w.checkDoubtfulWrites()
 }
 
 // load makes the batch's entries, and asks the store for the responses that are not in memory.
@@ -115,7 +124,7 @@ func (w *Writer) load() {
 		}
 	}
 	if len(missing) > 0 {
-		w.ask(loading, Load{IDs: missing, MaxBytes: cmp.Or(w.config.LoadBytes, defaultLoadBytes)})
+		w.ask(loading, Load{IDs: missing, MaxBytes: cmp.Or(w.config.LoadBytes, defaultLoadBytes), MaxEach: w.budget.large})
 		return
 	}
 	w.foldBatch()
@@ -127,9 +136,12 @@ func (w *Writer) addEntry(id string) {
 		return
 	}
 	e := &entry{id: id, state: unknown, response: w.running[id]}
-	if e.response != nil {
+	switch {
+	case w.lanes.has(id), e.response != nil && e.response.size() >= w.budget.large:
+		w.setAside(e)
+	case e.response != nil:
 		e.state = inMemory
-	} else if !events.IsResponseID(id) {
+	case !events.IsResponseID(id):
 		e.state = ended // Postgres might refuse such an id, and with it the whole load
 	}
 	b.byID[id] = e
@@ -167,6 +179,11 @@ func (w *Writer) adopt(e *entry, live *store.Live) {
 		w.leaveForNewerProjector(e, live)
 		return
 	}
+	if live.TooLarge {
+		e.storedBytes = live.Bytes
+		w.setAside(e)
+		return
+	}
 	r, damage := restore(live, lease, w.now, w.refusedTooOften(live))
 	if r == nil {
 		w.leaveForNewerProjector(e, live)
@@ -199,6 +216,10 @@ func (w *Writer) leaveForNewerProjector(e *entry, live *store.Live) {
 // foldBatch applies the controls and then the frames, and starts the commit.
 func (w *Writer) foldBatch() {
 	b := w.batch
+	w.setAsideOverflow()
+	if b.hasAside {
+		w.queueForLanes()
+	}
 	for i := range b.controls {
 		if e := b.byID[b.controls[i].id]; e.state == inMemory {
 			e.response.apply(w.now, &b.controls[i].delta)

@@ -92,19 +92,9 @@ func (w *Writer) afterCommit(err error) {
 		w.giveUpCommits(writes, err)
 	default:
 		w.commitUnknown = true
-		w.giveUpCommits(writes, err)
+		w.doubtful = w.giveUpCommits(writes, err)
 	}
 	w.commitNext()
-}
-
-// giveUpCommits forgets the responses of a failed commit, and of the groups behind it.
-func (w *Writer) giveUpCommits(failed []store.Write, err error) {
-	w.warn("could not commit", err)
-	b := w.batch
-	for _, write := range slices.Concat(failed, slices.Concat(b.uncommitted...)) {
-		w.forget(b.byID[write.ID])
-	}
-	b.uncommitted = nil
 }
 
 // markCommitted acts on a write that the store has taken.

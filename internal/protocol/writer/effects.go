@@ -22,6 +22,8 @@ type Effects struct {
 	// Salvaged are responses that are being failed, because their logs cannot go on.
 	Salvaged []Salvage
 	Warnings []Warning
+	// Lanes are to be run beside the writer.
+	Lanes []*Lane
 	// Query, unless it is nil, is to be run last.
 	Query Query
 }
@@ -96,8 +98,8 @@ func (w *Writer) warn(what string, err error) {
 	}
 }
 
-// reply adds a reply, unless it would be empty. A worker sends its next frame
-// as soon as it has a reply, so an empty one would make it spin.
+// reply adds a reply, unless it would be empty. A worker of the first release
+// repeats its frame as soon as it has a reply, so an empty one would make it spin.
 func (w *Writer) reply(frame *Frame, acks []events.Ack) {
 	if len(acks) > 0 {
 		w.effects.Replies = append(w.effects.Replies, Reply{To: frame.ReplyTo, Acks: acks})
@@ -112,6 +114,8 @@ type Result struct {
 	// Loaded and LeftOut are of a Load.
 	Loaded  []*store.Live
 	LeftOut []string
+	// Landed is of a FindWrites.
+	Landed []string
 	// AbsentWorkers and Reconnects are of a Ping.
 	AbsentWorkers []string
 	Reconnects    uint64

@@ -42,6 +42,8 @@ type harness struct {
 	writer *writer.Writer
 	names  map[string]string
 	bus    bus
+	// lanes have been started, and wait for runLanes.
+	lanes []*writer.Lane
 	// intercept, unless it is nil, stands between the writer and the store. Calling run reaches the store.
 	intercept func(query writer.Query, run func() writer.Result) writer.Result
 }
@@ -128,8 +130,16 @@ func (h *harness) work() []string {
 	}
 }
 
-func (h *harness) carryOut(effects writer.Effects) []string {
+func (h *harness) carryOut(effects writer.Effects) []string { return h.carryOutFor(h.writer, effects) }
+
+// A machine is a writer or a lane.
+type machine interface {
+	Complete(now time.Time, result writer.Result) writer.Effects
+}
+
+func (h *harness) carryOutFor(m machine, effects writer.Effects) []string {
 	lines := h.describe(effects)
+	h.lanes = append(h.lanes, effects.Lanes...)
 	if effects.Query == nil {
 		return lines
 	}
@@ -142,7 +152,7 @@ func (h *harness) carryOut(effects writer.Effects) []string {
 	} else {
 		result = run()
 	}
-	return append(lines, h.carryOut(h.writer.Complete(h.now, result))...)
+	return append(lines, h.carryOutFor(m, m.Complete(h.now, result))...)
 }
 
 func (h *harness) describe(effects writer.Effects) []string {
@@ -159,6 +169,9 @@ func (h *harness) describe(effects writer.Effects) []string {
 		}
 	}
 	for _, reply := range effects.Replies {
+		if len(reply.Acks) == 0 {
+			add("empty reply")
+		}
 		for _, ack := range reply.Acks {
 			lines = append(lines, describeAck(ack))
 		}
@@ -171,6 +184,9 @@ func (h *harness) describe(effects writer.Effects) []string {
 	}
 	for _, warning := range effects.Warnings {
 		add("warn: %s", warning.What)
+	}
+	for range effects.Lanes {
+		add("lane")
 	}
 	if effects.Query != nil {
 		line := strings.TrimPrefix(fmt.Sprintf("%T", effects.Query), "writer.")

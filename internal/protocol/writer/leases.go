@@ -44,7 +44,10 @@ func (w *Writer) renewalDue() bool {
 // keepLeases renews the leases if that is due. Between renewals, it watches for the leases of other projectors to run out.
 func (w *Writer) keepLeases() {
 	switch {
+	case w.renewalDue() && len(w.lanes.running) > 0:
+		w.lanes.renewalWaits = true
 	case w.renewalDue():
+		w.lanes.renewalWaits, w.lanes.changed = false, true
 		w.leases.askedAt = w.now
 		w.ask(renewing, RenewLeases{Owner: w.config.Name, Lease: w.config.Lease, NewestFold: w.config.NewestFold})
 	case len(w.leases.held) < store.Partitions:
@@ -90,15 +93,21 @@ func (w *Writer) afterRenewal(leases []store.Lease, err error) {
 
 func (w *Writer) resign() {
 	w.abandonRound()
+	w.lanes.renewalWaits = false
 	w.setLeases(nil)
 	w.ask(resigning, ReleaseLeases{Owner: w.config.Name})
 }
 
-// setLeases adopts the store's word on what the writer holds. A lease with a
-// new epoch counts as lost and won again: another projector may have written in between.
+// setLeases adopts the store's word on what the writer holds. An epoch that has risen by one was raised for
+// this writer, since losing a partition and winning it again take one each. After a greater rise, another projector may have written.
 func (w *Writer) setLeases(leases []store.Lease) {
 	for _, old := range w.leases.held {
-		if !slices.Contains(leases, old) {
+		raised := store.Lease{Partition: old.Partition, Epoch: old.Epoch + 1}
+		switch {
+		case slices.Contains(leases, old):
+		case slices.Contains(leases, raised):
+			w.raiseEpoch(raised)
+		default:
 			w.forgetPartition(old.Partition)
 			w.effects.LeasesChanged = true
 		}
@@ -112,7 +121,16 @@ func (w *Writer) setLeases(leases []store.Lease) {
 	w.leases.held = leases
 }
 
+func (w *Writer) raiseEpoch(raised store.Lease) {
+	for _, r := range w.running {
+		if r.lease.Partition == raised.Partition {
+			r.lease = raised
+		}
+	}
+}
+
 func (w *Writer) forgetPartition(partition int) {
+	w.lanes.forgetPartition(partition)
 	maps.DeleteFunc(w.running, func(_ string, r *response) bool { return r.lease.Partition == partition })
 	maps.DeleteFunc(w.liveness.lastSeen, func(_ string, seen *lastSeen) bool { return seen.partition == partition })
 	maps.DeleteFunc(w.refusals, func(id string, _ int) bool { return store.PartitionOf(id) == partition })

@@ -85,9 +85,29 @@ func TestDropFolded(t *testing.T) {
 func TestABatchIsBoundedByItsDeltasAndTheInboxByItsMessages(t *testing.T) {
 	w := New(Config{})
 	large := Message{Frame: &Frame{Runs: []events.RunFrame{{Deltas: make([]events.Delta, batchDeltas/2)}}}}
+	w.Receive(large)
+	w.Receive(large)
 	for range InboxSize + 5 {
-		w.Receive(large)
+		w.Receive(Message{Notice: &events.Notice{}})
 	}
 	require.Len(t, w.inbox.take(), 2)
 	require.Equal(t, InboxSize-2, w.inbox.len())
+}
+
+func TestAnInboxFullOfLargeFramesStillTakesSmallOnes(t *testing.T) {
+	frameOf := func(textBytes int) Message {
+		return Message{Frame: &Frame{Runs: []events.RunFrame{{Deltas: []events.Delta{{Text: string(make([]byte, textBytes))}}}}}}
+	}
+	w := New(Config{})
+	large := frameOf(batchTextBytes)
+	for range 100 {
+		w.Receive(large)
+	}
+	require.Equal(t, inboxBytes/batchTextBytes, w.inbox.len())
+	w.Receive(frameOf(5))
+	require.Equal(t, inboxBytes/batchTextBytes+1, w.inbox.len())
+	for w.inbox.len() > 0 {
+		require.Len(t, w.inbox.take(), 1)
+	}
+	require.Zero(t, w.inbox.bytes)
 }

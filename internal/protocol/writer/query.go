@@ -14,8 +14,9 @@ type Store interface {
 	AdvanceEpochs(ctx context.Context, owner string) ([]store.Lease, error)
 	ReleaseLeases(ctx context.Context, owner string) error
 	Concerns(ctx context.Context, partitions []int, queueTimeout time.Duration) ([]store.Concern, error)
-	LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, maxBytes int) (loaded []*store.Live, leftOut []string, err error)
+	LoadLiveUpTo(ctx context.Context, ids []string, promptLimit, maxBytes, maxEach int) (loaded []*store.Live, leftOut []string, err error)
 	Commit(ctx context.Context, writes []store.Write) error
+	LandedWrites(ctx context.Context, writes []store.Write) ([]string, error)
 }
 
 // Bus is the part of bus.Bus that the queries use.
@@ -97,15 +98,15 @@ func (q Sweep) Run(ctx context.Context, b Backend) Result {
 	return Result{Err: err, Concerns: concerns}
 }
 
-// Load reads unfinished responses with their logs, up to about MaxBytes.
+// Load reads unfinished responses with their logs, up to about MaxBytes. Of one that has MaxEach bytes or more, it reads only the size.
 type Load struct {
-	IDs      []string
-	MaxBytes int
+	IDs               []string
+	MaxBytes, MaxEach int
 }
 
 // Run implements Query.
 func (q Load) Run(ctx context.Context, b Backend) Result {
-	loaded, leftOut, err := b.Store.LoadLiveUpTo(ctx, q.IDs, maxGrantedPrompt, q.MaxBytes)
+	loaded, leftOut, err := b.Store.LoadLiveUpTo(ctx, q.IDs, maxGrantedPrompt, q.MaxBytes, q.MaxEach)
 	return Result{Err: err, Loaded: loaded, LeftOut: leftOut}
 }
 
@@ -115,4 +116,13 @@ type Commit struct{ Writes []store.Write }
 // Run implements Query.
 func (q Commit) Run(ctx context.Context, b Backend) Result {
 	return Result{Err: b.Store.Commit(ctx, q.Writes)}
+}
+
+// FindWrites asks which of the writes are stored.
+type FindWrites struct{ Writes []store.Write }
+
+// Run implements Query.
+func (q FindWrites) Run(ctx context.Context, b Backend) Result {
+	landed, err := b.Store.LandedWrites(ctx, q.Writes)
+	return Result{Err: err, Landed: landed}
 }

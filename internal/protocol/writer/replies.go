@@ -36,12 +36,15 @@ func (w *Writer) acknowledge(frame *Frame) {
 		run := &frame.Runs[i]
 		e := w.batch.byID[run.ResponseID]
 		switch {
-		case e.state == unknown, e.state == postponed:
+		case e.state == unknown, e.state == postponed, e.state == aside:
 		case e.state == inMemory && e.response.stateOf(run) == current:
 			acks = append(acks, events.Ack{Run: run.Run, Next: e.response.committed.Next})
 		default:
 			acks = append(acks, events.Ack{Run: run.Run, Stop: true})
 		}
+	}
+	if len(acks) == 0 && frame.needsReply {
+		w.effects.Replies = append(w.effects.Replies, Reply{To: frame.ReplyTo})
 	}
 	w.reply(frame, acks)
 }

@@ -19,6 +19,8 @@ type response struct {
 	trace       string
 	foldVersion int
 	fold        *fold.Fold
+	// requestBytes is the size of the request as JSON, without its input.
+	requestBytes int
 	// prompt is kept until a run owns the attempt. It is nil if it is too long for a grant.
 	prompt []byte
 	// owner is the worker of the run that owns the attempt.
@@ -37,7 +39,9 @@ type response struct {
 	short *store.ShortLog
 
 	// pending is what has been folded since the last commit.
-	pending  []events.Delta
+	pending []events.Delta
+	// changes is what has been taken from the fold since then. It outlasts a commit that fails.
+	changes  fold.Changes
 	panicked bool
 	// endingArrivedAt is when the close of the current run was first seen.
 	endingArrivedAt time.Time
@@ -70,9 +74,20 @@ func startsOrEndsAttempt(kind events.DeltaKind) bool {
 	return false
 }
 
+func (r *response) takeChanges() {
+	more := r.fold.Take()
+	if r.changes.Events == nil && r.changes.Items == nil {
+		r.changes = more
+		return
+	}
+	r.changes.Events = append(r.changes.Events, more.Events...)
+	r.changes.Items = append(r.changes.Items, more.Items...)
+}
+
 // write takes the fold's changes, for a commit.
 func (r *response) write(webhookFor func(tenant string) *string) store.Write {
-	changes, state := r.fold.Take(), r.fold.State()
+	r.takeChanges()
+	changes, state := r.changes, r.fold.State()
 	write := store.Write{
 		ID:            r.id,
 		Lease:         r.lease,
@@ -110,7 +125,7 @@ func (r *response) write(webhookFor func(tenant string) *string) store.Write {
 
 // advancePast moves the end of the stored log past a write that has been committed.
 func (r *response) advancePast(write *store.Write) {
-	r.committed = r.fold.State()
+	r.committed, r.changes = r.fold.State(), fold.Changes{}
 	if write.End == nil {
 		r.short = r.short.Add(write.Deltas, write.Events)
 	}

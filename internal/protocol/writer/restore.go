@@ -24,6 +24,7 @@ func restore(live *store.Live, lease store.Lease, now time.Time, refusedTooOften
 		loadedAt:     now,
 		trace:        live.Request.Trace,
 		foldVersion:  live.FoldVersion,
+		requestBytes: live.RequestBytes,
 		prompt:       live.Prompt,
 		nextDelta:    live.NextDelta,
 		nextSequence: live.NextSequence,

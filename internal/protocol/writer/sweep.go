@@ -95,7 +95,7 @@ func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 		kept[concern.ID] = seen
 		if delta, due := w.controlFor(concern, seen); due {
 			controls = append(controls, control{id: concern.ID, delta: delta})
-		} else if concern.Running && w.running[concern.ID] == nil {
+		} else if concern.Running && !w.has(concern.ID) {
 			// Only the log names the run's worker, which may be dead and then sends no frame that would load it.
 			toLoad = append(toLoad, concern.ID)
 		}
@@ -105,11 +105,14 @@ func (w *Writer) afterSweep(concerns []store.Concern, err error) {
 	w.scheduleControls(controls)
 }
 
+// has reports whether a response is in memory, or on its way there through a lane.
+func (w *Writer) has(id string) bool { return w.running[id] != nil || w.lanes.has(id) }
+
 // controlFor returns the delta that a response is due, if any.
 func (w *Writer) controlFor(concern store.Concern, seen *lastSeen) (events.Delta, bool) {
 	grace := time.Duration(concern.GraceMS) * time.Millisecond
 	readerGone := grace > 0 && w.silentFor(seen.reader, grace+events.NoticeEvery)
-	leftByEarlierProcess := w.config.OnlyOwnWorkers && !w.liveness.hasSwept && w.running[concern.ID] == nil
+	leftByEarlierProcess := w.config.OnlyOwnWorkers && !w.liveness.hasSwept && !w.has(concern.ID)
 	workerGone := concern.Running && (leftByEarlierProcess || w.silentFor(seen.worker, w.config.WorkerTimeout))
 	switch {
 	case concern.Cancel != "":

@@ -10,11 +10,16 @@
 //  3. Carry out the Effects that come back, in the order of their fields.
 //  4. If they have a Query, run it, pass its result to Complete, and go back
 //     to 3. A query that fails or times out is completed with its error.
+//  5. Run each of their Lanes beside all this, and pass it to EndLane afterwards.
 //
 // A Writer is not safe for concurrent use.
 package writer
 
-import "time"
+import (
+	"time"
+
+	"respool/store"
+)
 
 // Config is what a Writer needs.
 type Config struct {
@@ -26,6 +31,10 @@ type Config struct {
 	WorkerTimeout time.Duration
 	// LoadBytes is about how much of stored logs one batch may read. Zero is defaultLoadBytes.
 	LoadBytes int
+	// MemoryBytes is the budget for large responses. Zero is DefaultMemoryBytes.
+	MemoryBytes int
+	// LargeBytes is the size from which a response is large. Zero is defaultLargeBytes.
+	LargeBytes int
 	// QueueTimeout is how long a response may wait for a worker.
 	QueueTimeout time.Duration
 	// OnlyOwnWorkers says that every worker is in this process, so a run that
@@ -52,6 +61,7 @@ const (
 
 	// The phases of a batch, in their order. See batch.go and commit.go.
 	fencing
+	checkingWrites
 	loading
 	committing
 )
@@ -59,6 +69,7 @@ const (
 // A Writer writes the responses of the partitions that it holds.
 type Writer struct {
 	config Config
+	budget budget
 	// now is the time of the call that is being handled, and effects is what that call has produced so far.
 	now     time.Time
 	effects Effects
@@ -69,27 +80,30 @@ type Writer struct {
 	leases      leases
 	liveness    liveness
 	presence    presence
+	lanes       lanes
 	batch       *batch
 	lastBatchAt time.Time
 
-	// running has each response that has a run. Between batches, every fold
-	// here is at a committed state: a fold whose commit may have failed is dropped.
+	// running has each response that has a run, unless a lane owns it. Between batches, every fold here
+	// is at a committed state, or has only gone further in the same attempt: see mayKeepFold.
 	running map[string]*response
 	// refusals counts, for a response, the commits in a row that the store refused as bad data.
 	refusals map[string]int
 	// commitUnknown is set from a commit whose outcome is unknown until the epochs have been raised.
 	commitUnknown bool
+	// doubtful are the writes of that commit whose folds were kept.
+	doubtful []store.Write
 	// warnedOfFold is the newest fold version that a warning has named.
 	warnedOfFold int
 }
 
 // New returns a writer that holds no partition until its first tick.
 func New(config Config) *Writer {
-	return &Writer{config: config, running: map[string]*response{}, refusals: map[string]int{}}
+	return &Writer{config: config, budget: newBudget(config), running: map[string]*response{}, refusals: map[string]int{}}
 }
 
 // Running is how many responses that have a run are in memory.
-func (w *Writer) Running() int { return len(w.running) }
+func (w *Writer) Running() int { return len(w.running) + len(w.lanes.running) }
 
 // NextAt reports when Next will have work to do, which may be in the past. It
 // reports false if there is none, or while a query is outstanding.
@@ -97,7 +111,7 @@ func (w *Writer) NextAt() (time.Time, bool) {
 	switch {
 	case w.phase != idle:
 		return time.Time{}, false
-	case w.InRound():
+	case w.InRound(), w.lanes.changed:
 		return time.Time{}, true
 	case w.inbox.len() > 0:
 		return w.lastBatchAt.Add(commitGap(len(w.running))), true
@@ -112,6 +126,8 @@ func (w *Writer) Next(now time.Time) Effects {
 	at, hasWork := w.NextAt()
 	switch {
 	case !hasWork || now.Before(at):
+	case w.lanes.changed:
+		w.startLanes()
 	case w.InRound():
 		w.continueRound()
 	default:
@@ -140,6 +156,8 @@ func (w *Writer) Complete(now time.Time, result Result) Effects {
 		w.afterSweep(result.Concerns, result.Err)
 	case fencing:
 		w.afterFence(result.Leases, result.Err)
+	case checkingWrites:
+		w.afterCheckingWrites(result.Landed, result.Err)
 	case loading:
 		w.afterLoad(result.Loaded, result.LeftOut, result.Err)
 	case committing:
@@ -149,7 +167,7 @@ func (w *Writer) Complete(now time.Time, result Result) Effects {
 }
 
 // Resign gives up every partition, so that a successor need not wait for the
-// leases to run out. No query may be outstanding.
+// leases to run out. No query may be outstanding, and no lane running.
 func (w *Writer) Resign() Effects {
 	w.resign()
 	return w.takeEffects()

@@ -75,7 +75,7 @@ func TestACommitWithAnUnknownOutcomeIsFencedOffBeforeAnyLogIsRead(t *testing.T) 
 	h.expect(h.frame(deltas(a, 1, 1, text("x"))), "AdvanceEpochs", "warn: could not fence off a commit")
 
 	h.intercept = nil
-	h.expect(h.frame(deltas(a, 1, 1, text("x"), done)), "AdvanceEpochs", "holds 16", "Load", "Commit a", "a is completed", "stop run 1")
+	h.expect(h.frame(deltas(a, 1, 1, text("x"), done)), "AdvanceEpochs", "FindWrites", "Commit a", "a is completed", "stop run 1")
 	require.ErrorIs(t, lateCommit().Err, store.ErrFenced)
 	require.Equal(t, "x", h.storedText(a))
 }

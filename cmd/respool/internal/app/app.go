@@ -144,7 +144,7 @@ func (p *process) start(ctx context.Context) error {
 		p.projector = projector.New(projector.Config{
 			Name: p.name, Store: p.store, Bus: p.bus, Log: p.log, Metrics: p.metrics,
 			Lease: role.projectorLease(), WorkerTimeout: role.workerTimeout(),
-			QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention),
+			QueueTimeout: role.QueueTimeout, Retention: time.Duration(role.Retention), MemoryBytes: role.ProjectorMemory << 20,
 			Replicas: *cmp.Or(role.NATSReplicas, new(0)), Alone: p.NATSURL == "", Webhooks: webhooks,
 		})
 		p.spawn(p.projector.Run)

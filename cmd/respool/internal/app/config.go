@@ -66,14 +66,15 @@ type APIRole struct {
 
 // ProjectorRole configures the projector.
 type ProjectorRole struct {
-	ProjectorLease *time.Duration `placeholder:"DURATION" help:"How long a silent projector keeps its partitions (2s)."`
-	WorkerTimeout  *time.Duration `placeholder:"DURATION" help:"How long a frozen or cut-off worker keeps its responses (10s)."`
-	Lease          *time.Duration `placeholder:"DURATION" help:"Sets both --projector-lease and --worker-timeout."`
-	QueueTimeout   time.Duration  `default:"24h" help:"How long a response may wait for a worker before it fails."`
-	Retention      Span           `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
-	NATSReplicas   *int           `name:"nats-replicas" placeholder:"N" help:"Replicas of the job stream, which only workers of the first release need (3 in a cluster, else 1)."`
-	WebhookURL     []string       `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
-	WebhookSecret  []string       `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
+	ProjectorLease  *time.Duration `placeholder:"DURATION" help:"How long a silent projector keeps its partitions (2s)."`
+	WorkerTimeout   *time.Duration `placeholder:"DURATION" help:"How long a frozen or cut-off worker keeps its responses (10s)."`
+	Lease           *time.Duration `placeholder:"DURATION" help:"Sets both --projector-lease and --worker-timeout."`
+	QueueTimeout    time.Duration  `default:"24h" help:"How long a response may wait for a worker before it fails."`
+	Retention       Span           `default:"30d" placeholder:"DURATION" help:"How long an ended response or an idle conversation is kept, as in 12h or 90d; 0 is for ever (${default})."`
+	ProjectorMemory int            `default:"256" placeholder:"MIB" help:"How many MiB large responses may take at once. Beyond it they wait for each other."`
+	NATSReplicas    *int           `name:"nats-replicas" placeholder:"N" help:"Replicas of the job stream, which only workers of the first release need (3 in a cluster, else 1)."`
+	WebhookURL      []string       `name:"webhook-url" placeholder:"[TENANT=]URL" help:"Where to post the end of each background response: for one tenant, or for all the others. Repeatable."`
+	WebhookSecret   []string       `placeholder:"[TENANT=]SECRET" help:"The whsec_ secret that signs what goes to that URL. Repeatable."`
 }
 
 func (p *ProjectorRole) projectorLease() time.Duration {
@@ -137,6 +138,7 @@ func (c *Config) check() error {
 		demand(unsetOrASecond(p.Lease), "--lease must be at least 1s, since workers are heard from only every 400ms")
 		demand(unsetOrASecond(p.WorkerTimeout), "--worker-timeout must be at least 1s, since workers are heard from only every 400ms")
 		demand(unsetOrASecond(p.ProjectorLease), "--projector-lease must be at least 1s")
+		demand(p.ProjectorMemory >= 16 && p.ProjectorMemory <= 1<<20, "--projector-memory must be between 16 and 1048576 MiB")
 		demand(p.QueueTimeout > 0, "--queue-timeout must be positive")
 		demand(p.NATSReplicas == nil || (*p.NATSReplicas >= 1 && *p.NATSReplicas <= 5), "--nats-replicas must be between 1 and 5")
 	}
