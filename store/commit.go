@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"respool/events"
+	"respool/internal/eventjson"
 	"respool/internal/schedule"
 	"respool/store/internal/query"
 )
@@ -35,6 +36,8 @@ type Write struct {
 	EventCount    int
 	// Events is the result of events.EncodeEvents.
 	Events []byte
+	// LongEvents, if it is set, is those bytes in pieces, and Events is nil. End.Earlier must then be nil too.
+	LongEvents eventjson.Pieces
 	// Items maps output indexes to the items that changed.
 	Items map[int]events.Item
 

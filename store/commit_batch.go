@@ -87,6 +87,7 @@ func (b *commitBatch) add(w *Write, layout eventjson.Layout) {
 	if !slices.ContainsFunc(b.leases, func(l Lease) bool { return l.Partition == w.Lease.Partition }) {
 		b.leases = append(b.leases, w.Lease)
 	}
+	query.CollectBefore(w.longTextBytes())
 	shortLog, sealed := packShortLog(w)
 	if sealed {
 		b.shortLogs = append(b.shortLogs, shortLog)
@@ -103,8 +104,23 @@ func (b *commitBatch) add(w *Write, layout eventjson.Layout) {
 		}
 	}
 	if w.End != nil {
-		b.addEnd(endRow{Write: w, sealed: sealed, response: codec.PackJSON(layout.Response(w.End.Response))})
+		b.addEnd(endRow{Write: w, sealed: sealed, response: packResponse(w.End.Response, layout)})
 	}
+}
+
+func packEvents(w *Write) []byte {
+	if w.LongEvents != nil {
+		return codec.PackPieces(w.LongEvents)
+	}
+	return codec.PackFast(w.Events)
+}
+
+func packResponse(response *events.Response, layout eventjson.Layout) []byte {
+	whole, pieces := layout.ResponseOrPieces(response)
+	if pieces != nil {
+		return codec.PackJSONPieces(pieces)
+	}
+	return codec.PackJSON(whole)
 }
 
 // packShortLog returns the whole log as one row, if the write ends it and it is
@@ -163,7 +179,7 @@ func (b *commitBatch) bind(args query.Args) (steps commitSteps) {
 		args["hot_first_delta"] = query.Column(b.hot, func(w *Write) int32 { return int32(w.FirstDelta) })
 		args["hot_event_count"] = query.Column(b.hot, func(w *Write) int32 { return int32(w.EventCount) })
 		args["hot_deltas"] = query.Column(b.hot, func(w *Write) []byte { return codec.PackFast(events.EncodeDeltas(w.Deltas)) })
-		args["hot_events"] = query.Column(b.hot, func(w *Write) []byte { return codec.PackFast(w.Events) })
+		args["hot_events"] = query.Column(b.hot, packEvents)
 	}
 	if len(b.shortLogs) > 0 {
 		steps.ShortLogs = true
@@ -220,6 +236,15 @@ func (b *commitBatch) bind(args query.Args) (steps commitSteps) {
 		args["output_item"] = query.Column(b.outputs, func(r outputRow) []byte { return codec.PackDocument(*r.item) })
 	}
 	return steps
+}
+
+// longTextBytes returns how much text the write's long events have, with each repeat.
+func (w *Write) longTextBytes() int {
+	size := 0
+	for _, piece := range w.LongEvents {
+		size += len(piece.Text)
+	}
+	return size
 }
 
 // logLength returns how many events the log has once the write is committed.

@@ -77,12 +77,14 @@ func (x *execution) execute() {
 		Model: x.slot.Model.Brief(), StrictFinish: w.StrictFinish,
 	}})
 	closed, outcome := events.CloseReleased, schedule.Outcome{}
-	prompt := x.awaitPrompt(r)
+	share := &promptShare{budget: w.prompts}
+	prompt := x.awaitPrompt(r, share)
 	if prompt != nil {
 		closed, outcome = x.generate(r, prompt)
 	}
 	r.send(x.end(closed, outcome))
 	<-r.stopped.Done()
+	share.release()
 }
 
 func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outcome schedule.Outcome) {
@@ -179,14 +181,16 @@ func (x *execution) pause() {
 func seedOf(responseID string) int { return 1 + int(crc32.ChecksumIEEE([]byte(responseID))>>2) }
 
 // awaitPrompt returns the run's prompt once it owns its attempt, or nil if there is nothing to generate.
-func (x *execution) awaitPrompt(r *run) *events.Prompt {
+func (x *execution) awaitPrompt(r *run, share *promptShare) *events.Prompt {
 	grant, granted := x.awaitGrant(r)
 	if !granted {
 		return nil
 	}
 	encoded := grant.Prompt
 	if grant.Kind == uplink.GrantedWithoutPrompt {
-		encoded, _ = x.worker.Bus.FetchPrompt(x.ctx, &x.slot.Job) // it fails only when ctx ends
+		encoded, _ = x.worker.Bus.FetchPrompt(x.ctx, &x.slot.Job, share.awaitRoom) // it fails only when ctx ends
+		// Decoding makes copies too, so the next run waits for that.
+		defer share.endFetch(len(encoded))
 	}
 	// A fetched prompt is empty if the response has ended.
 	if len(encoded) == 0 {

@@ -4,6 +4,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -39,6 +40,8 @@ type Config struct {
 	// DrainTimeout is how long running generations may go on after the worker
 	// is told to stop. Then they are given back.
 	DrainTimeout time.Duration
+	// MemoryBytes is the budget for large prompts. Zero is 128 MiB.
+	MemoryBytes int
 }
 
 // A Worker serves its engines.
@@ -48,6 +51,7 @@ type Worker struct {
 	// changed wakes the announcements.
 	changed wait.Signal
 	board   *board
+	prompts *promptBudget
 	// firstRelease says whether to pull jobs.
 	firstRelease firstRelease
 
@@ -62,6 +66,7 @@ type Worker struct {
 func New(config Config) *Worker {
 	w := &Worker{Config: config, changed: wait.NewSignal(), links: map[int]*link{}}
 	w.board = newBoard(slots.New(config.Name, len(config.Engines), config.InteractiveSlots))
+	w.prompts = newPromptBudget(cmp.Or(config.MemoryBytes, defaultMemoryBytes))
 	w.firstRelease.appeared = make(chan struct{})
 	for index, engine := range config.Engines {
 		w.engines = append(w.engines, newEngineLoop(w, index, engine))

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -41,16 +42,22 @@ func serve[T any](b *Bus, subject, group string, answer func(T) ([]byte, error))
 }
 
 // FetchPrompt reads a job's encoded prompt from its partition's projector. It
-// keeps asking until ctx ends.
-func (b *Bus) FetchPrompt(ctx context.Context, job *events.Job) ([]byte, error) {
-	return b.fetch(ctx, b.partitionSubject(job.Partition, "prompt"), job.ResponseID)
+// keeps asking until ctx ends. Before each piece it calls awaitRoom with the bytes so far.
+func (b *Bus) FetchPrompt(ctx context.Context, job *events.Job, awaitRoom func(context.Context, int) error) ([]byte, error) {
+	return b.fetch(ctx, b.partitionSubject(job.Partition, "prompt"), job.ResponseID, awaitRoom)
 }
 
 // fetch asks for one piece at a time, so that a large prompt never floods a connection.
-func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, error) {
-	var whole []byte
+func (b *Bus) fetch(ctx context.Context, subject, responseID string, awaitRoom func(context.Context, int) error) ([]byte, error) {
+	var (
+		pieces  [][]byte
+		fetched int
+	)
 	for {
-		request := events.PromptRequest{ResponseID: responseID, Offset: len(whole), Limit: b.MaxContent()}
+		if err := awaitRoom(ctx, fetched); err != nil {
+			return nil, err
+		}
+		request := events.PromptRequest{ResponseID: responseID, Offset: fetched, Limit: b.MaxContent()}
 		msg, err := b.request(ctx, subject, request, requestWait)
 		if err != nil {
 			if !wait.For(ctx, retryAfter) {
@@ -58,9 +65,10 @@ func (b *Bus) fetch(ctx context.Context, subject, responseID string) ([]byte, er
 			}
 			continue
 		}
-		whole = append(whole, msg.Data...)
+		pieces = append(pieces, msg.Data)
+		fetched += len(msg.Data)
 		if len(msg.Data) < request.Limit {
-			return whole, nil
+			return slices.Concat(pieces...), nil
 		}
 	}
 }
@@ -106,7 +114,7 @@ func (b *Bus) ServeCounts(ctx context.Context, model string, count func(context.
 		ctx, cancel := context.WithTimeout(ctx, countWait)
 		defer cancel()
 		if r.Source != "" {
-			r.Prompt, err = b.fetch(ctx, r.Source, "")
+			r.Prompt, err = b.fetch(ctx, r.Source, "", func(context.Context, int) error { return nil })
 			if err != nil {
 				return nil, err
 			}

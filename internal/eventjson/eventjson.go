@@ -13,6 +13,9 @@ import "respool/events"
 type Layout struct {
 	// ToolSearch has the tool type tool_search, and the item type tool_search_call.
 	ToolSearch bool
+
+	// long is no switch. It is set while a document is encoded in pieces.
+	long *longTexts
 }
 
 // eventJSON is any event. Type must stay first: events.DecodeEvents reads it without parsing the rest.
@@ -45,11 +48,11 @@ func (l Layout) Event(p *events.Payload) events.Event {
 		ContentIndex: p.ContentIndex,
 		SummaryIndex: p.SummaryIndex,
 		Delta:        p.Delta,
-		Text:         p.Text,
-		Refusal:      p.Refusal,
+		Text:         l.optionalStandIn(p.Text),
+		Refusal:      l.optionalStandIn(p.Refusal),
 		Name:         p.Name,
-		Arguments:    p.Arguments,
-		Input:        p.Input,
+		Arguments:    l.optionalStandIn(p.Arguments),
+		Input:        l.optionalStandIn(p.Input),
 		Logprobs:     convert(p.Logprobs, l.logprob),
 	}
 	if p.Response != nil {
@@ -64,8 +67,30 @@ func (l Layout) Event(p *events.Payload) events.Event {
 	return events.Event{Sequence: p.Sequence, Type: p.Type, Data: events.JSON(&out)}
 }
 
+// EventOrPieces is Event, except that an event with long strings has no Data, and comes as pieces.
+func (l Layout) EventOrPieces(p *events.Payload) (events.Event, Pieces) {
+	l.long = new(longTexts)
+	event := l.Event(p)
+	var pieces Pieces
+	event.Data, pieces = l.long.split(event.Data)
+	return event, pieces
+}
+
 // Item encodes an output item as its events show it.
-func (l Layout) Item(item events.Item) []byte { return events.JSON(new(l.item(item))) }
+func (l Layout) Item(item events.Item) []byte {
+	l.long = new(longTexts)
+	whole, pieces := l.long.split(events.JSON(new(l.item(item))))
+	if pieces != nil {
+		return pieces.Join()
+	}
+	return whole
+}
+
+// ResponseOrPieces is Response, except that a response with long strings comes as pieces.
+func (l Layout) ResponseOrPieces(response *events.Response) ([]byte, Pieces) {
+	l.long = new(longTexts)
+	return l.long.split(l.Response(response))
+}
 
 // Response encodes a response as its events show it.
 func (l Layout) Response(response *events.Response) []byte { return events.JSON(l.response(response)) }

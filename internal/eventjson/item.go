@@ -34,15 +34,15 @@ func (l Layout) item(item events.Item) itemJSON {
 		Phase:     item.Phase,
 		Content:   convert(item.Content, l.part),
 		Summary:   convert(item.Summary, l.part),
-		Encrypted: item.Encrypted,
+		Encrypted: l.standIn(item.Encrypted),
 		CallID:    item.CallID,
 		Namespace: item.Namespace,
 	}
 	switch item.Type {
 	case events.FunctionCall:
-		out.Name, out.Arguments = new(item.Name), events.JSON(item.Arguments)
+		out.Name, out.Arguments = new(item.Name), events.JSON(l.standIn(item.Arguments))
 	case events.CustomCall:
-		out.Name, out.Input = new(item.Name), new(item.Input)
+		out.Name, out.Input = new(item.Name), new(l.standIn(item.Input))
 	case events.ToolSearchCall: // the fold makes one only under Layout.ToolSearch
 		out.Execution, out.Arguments = events.ExecutionClient, item.SearchArguments()
 	}
@@ -60,9 +60,9 @@ type partJSON struct {
 func (l Layout) part(part events.Part) partJSON {
 	out := partJSON{Type: part.Type}
 	if part.Type == events.Refusal {
-		out.Refusal = new(part.Text)
+		out.Refusal = new(l.standIn(part.Text))
 	} else {
-		out.Text = new(part.Text)
+		out.Text = new(l.standIn(part.Text))
 	}
 	if part.Type == events.OutputText {
 		// The specification requires both lists, even when they are empty.

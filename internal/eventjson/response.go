@@ -72,7 +72,7 @@ func (l Layout) response(r *events.Response) *responseJSON {
 		Output:             convert(r.Output, l.item),
 		StopSequence:       r.StopSequence,
 		PreviousResponseID: r.PreviousResponseID,
-		Instructions:       r.Instructions,
+		Instructions:       l.optionalStandIn(r.Instructions),
 		Tools:              convert(r.Tools, l.tool),
 		ToolChoice:         l.toolChoice(r.ToolChoice),
 		ParallelToolCalls:  r.ParallelToolCalls,

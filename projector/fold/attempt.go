@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/transcript"
 )
 
 // A run is what the current attempt has shown so far.
@@ -172,6 +173,8 @@ func (f *Fold) endResponse(usage *events.Usage) {
 	}
 	f.state.Running = false
 	f.out.end(r)
+	// No attempt will go on from the transcript, and the commit of a long output needs the memory.
+	f.said = transcript.Recorder{}
 }
 
 // failure returns the error of a failed response.

@@ -8,6 +8,7 @@ package fold
 
 import (
 	"respool/events"
+	"respool/internal/eventjson"
 	"respool/internal/foldversion"
 	"respool/internal/transcript"
 )
@@ -140,7 +141,20 @@ func (f *Fold) Evidence() Evidence { return f.run.Evidence }
 func (f *Fold) Now() int64 { return f.now }
 
 // Take returns the changes since the last Take, and forgets them.
-func (f *Fold) Take() Changes { return f.out.take() }
+func (f *Fold) Take() Changes {
+	changes, long := f.out.take()
+	for i := 0; len(long) > 0; i++ {
+		if changes.Events[i].Data == nil {
+			changes.Events[i].Data = long[0].Join()
+			long = long[1:]
+		}
+	}
+	return changes
+}
+
+// TakeInPieces is Take for the projector, which never needs a long event in one piece.
+// An event that has long strings comes with no Data, and its pieces are the next element of long.
+func (f *Fold) TakeInPieces() (changes Changes, long []eventjson.Pieces) { return f.out.take() }
 
 // Apply folds one delta. A delta that comes after the end changes nothing.
 // Nor does a delta from an engine while no run owns the attempt.

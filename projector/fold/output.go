@@ -28,8 +28,9 @@ type output struct {
 	// staysEmpty says that a response with no item completes so, and not with an empty message.
 	staysEmpty bool
 
-	// events and changed are what the next take returns.
+	// These are what the next take returns. long has the pieces of the events that have no Data, in order.
 	events  []events.Event
+	long    []eventjson.Pieces
 	changed []*item
 }
 
@@ -127,7 +128,11 @@ func (o *output) shape(it *item) *textShape {
 func (o *output) emit(p events.Payload) {
 	p.Sequence = o.next
 	o.next++
-	o.events = append(o.events, o.layout.Event(&p))
+	event, pieces := o.layout.EventOrPieces(&p)
+	o.events = append(o.events, event)
+	if pieces != nil {
+		o.long = append(o.long, pieces)
+	}
 }
 
 // within returns the payload with the fields that place it in an item's one part, or in its arguments.
@@ -148,14 +153,15 @@ func (o *output) within(it *item, p events.Payload) events.Payload {
 
 func (o *output) emitIn(it *item, p events.Payload) { o.emit(o.within(it, p)) }
 
-func (o *output) take() Changes {
+func (o *output) take() (Changes, []eventjson.Pieces) {
 	changes := Changes{Events: o.events}
 	slices.SortFunc(o.changed, func(a, b *item) int { return a.index - b.index })
 	for _, it := range slices.Compact(o.changed) {
 		changes.Items = append(changes.Items, IndexedItem{Index: it.index, Item: o.view(it)})
 	}
-	o.events, o.changed = nil, nil
-	return changes
+	long := o.long
+	o.events, o.long, o.changed = nil, nil, nil
+	return changes, long
 }
 
 // view returns the item as its latest added or done event shows it.

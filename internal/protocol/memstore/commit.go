@@ -79,9 +79,13 @@ func (r *response) breaksConstraint(w *store.Write) bool {
 func (s *Store) apply(w *store.Write) {
 	r := s.responses[w.ID]
 	rules, _ := foldversion.RulesOf(w.FoldVersion) // check has found them
+	encodedEvents := w.Events
+	if w.LongEvents != nil {
+		encodedEvents = w.LongEvents.Join()
+	}
 	r.hot = append(r.hot, logRow{
 		firstSequence: w.FirstSequence, firstDelta: w.FirstDelta, eventCount: w.EventCount,
-		deltas: events.EncodeDeltas(w.Deltas), events: w.Events,
+		deltas: events.EncodeDeltas(w.Deltas), events: encodedEvents,
 	})
 	for index, item := range w.Items {
 		r.items[index] = store.ItemRow{Index: index, Type: item.Type, Status: item.Status, Item: rules.JSON.Item(item)}

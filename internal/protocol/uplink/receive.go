@@ -79,9 +79,9 @@ func (l *Link) applyAck(updates []Update, run *Run, ack events.Ack) []Update {
 		run.state = owning
 		updates = append(updates, Update{Run: run.id, Kind: GrantedWithoutPrompt})
 	}
-	wasFull := run.Full()
 	run.dropCommitted(ack.Next)
-	if wasFull && !run.Full() {
+	if run.waitsForRoom && !run.Full() {
+		run.waitsForRoom = false
 		updates = append(updates, Update{Run: run.id, Kind: HasRoom})
 	}
 	return updates

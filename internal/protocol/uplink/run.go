@@ -6,8 +6,12 @@ import (
 	"respool/events"
 )
 
-// BacklogLimit is how many bytes of a run may await their commit before its engine is made to wait.
-const BacklogLimit = 4 << 20
+const (
+	// BacklogLimit is how many bytes of a link's runs may await their commit before their engines are made to wait.
+	BacklogLimit = 4 << 20
+	// ownBacklog is how many bytes a run may have however full its link is, so that a large output delays no other.
+	ownBacklog = 256 << 10
+)
 
 // A runState says what the projector has told a run.
 type runState int
@@ -24,12 +28,15 @@ const (
 // A Run is one execution of an attempt.
 type Run struct {
 	id    uint64
+	link  *Link
 	job   events.Job
 	state runState
 	// backlog has the encoded deltas from number committed on.
 	committed    int
 	backlog      [][]byte
 	backlogBytes int
+	// waitsForRoom says that an Append has left the run Full, and no HasRoom has followed.
+	waitsForRoom bool
 	// unansweredSince is when the run went into a frame. It is zero again once a reply has named the run.
 	unansweredSince time.Time
 }
@@ -42,11 +49,13 @@ func (r *Run) Append(pieces [][]byte) {
 	for _, piece := range pieces {
 		r.backlog = append(r.backlog, piece)
 		r.backlogBytes += len(piece)
+		r.link.backlogBytes += len(piece)
 	}
+	r.waitsForRoom = r.Full()
 }
 
-// Full reports whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
-func (r *Run) Full() bool { return r.backlogBytes > BacklogLimit }
+// Full reports, after an Append, whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
+func (r *Run) Full() bool { return r.backlogBytes > ownBacklog && r.link.backlogBytes > BacklogLimit }
 
 func (r *Run) unanswered() bool { return !r.unansweredSince.IsZero() }
 
@@ -65,6 +74,7 @@ func (r *Run) dropCommitted(next int) {
 	count := next - r.committed
 	for _, piece := range r.backlog[:count] {
 		r.backlogBytes -= len(piece)
+		r.link.backlogBytes -= len(piece)
 	}
 	r.committed, r.backlog = next, r.backlog[count:]
 }

@@ -37,6 +37,8 @@ type Link struct {
 	// runs are in the order in which they were opened.
 	runs []*Run
 	byID map[uint64]*Run
+	// backlogBytes is the sum of the runs'.
+	backlogBytes int
 
 	state        linkState
 	heartbeatDue bool
@@ -49,7 +51,7 @@ type Link struct {
 
 // Open adds a run, whose id the caller draws at random.
 func (l *Link) Open(job events.Job, id uint64) *Run {
-	run := &Run{id: id, job: job}
+	run := &Run{id: id, link: l, job: job}
 	if l.byID == nil {
 		l.byID = map[uint64]*Run{}
 	}
@@ -128,6 +130,7 @@ func (l *Link) Lag(now time.Time) time.Duration {
 func (l *Link) Pace() time.Duration { return l.pacer.pace() }
 
 func (l *Link) remove(run *Run) {
+	l.backlogBytes -= run.backlogBytes
 	run.state, run.backlog, run.backlogBytes = stopped, nil, 0
 	delete(l.byID, run.id)
 	l.runs = slices.DeleteFunc(l.runs, func(other *Run) bool { return other == run })

@@ -41,6 +41,15 @@ func (r *response) size() int { return r.requestBytes + r.fold.OutputBytes() }
 // foldBytes returns about how much memory the response keeps between commits.
 func (r *response) foldBytes() int { return r.requestBytes + outputCopies*r.fold.OutputBytes() }
 
+// growingOutput returns the size of the output, or zero if the run has sent only its start. Such a run may be
+// waiting for its worker's memory, which the worker's other runs have. So those must not wait for it in turn.
+func (r *response) growingOutput() int {
+	if r.fold.State().Next <= 1 {
+		return 0
+	}
+	return r.fold.OutputBytes()
+}
+
 // repeatsResponse reports whether a run's deltas lead to events that contain the whole response.
 func repeatsResponse(run *events.RunFrame) bool {
 	return len(run.Deltas) > 0 && (run.Deltas[0].Kind == events.KindStart || endsWithClose(run))
@@ -63,7 +72,7 @@ func (b budget) overflows(batch *batch, r *response) bool {
 // foldUse is what the large responses keep in memory.
 type foldUse struct {
 	bytes int
-	// longestOutput is the size of the longest output among them.
+	// longestOutput is the greatest growingOutput among them.
 	longestOutput int
 }
 
@@ -72,7 +81,7 @@ func (w *Writer) foldUse() foldUse {
 	for _, r := range w.running {
 		if r.size() >= w.budget.large {
 			use.bytes += r.foldBytes()
-			use.longestOutput = max(use.longestOutput, r.fold.OutputBytes())
+			use.longestOutput = max(use.longestOutput, r.growingOutput())
 		}
 	}
 	for _, lane := range w.lanes.running {

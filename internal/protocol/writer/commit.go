@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"respool/events"
 	"respool/store"
 )
 
@@ -109,6 +110,10 @@ func (w *Writer) markCommitted(r *response, write *store.Write) {
 		AcceptedAt:   r.acceptedAt,
 		FirstOutput:  !r.hasOutput && len(write.Items) > 0,
 		Failover:     write.Attempt != nil && state.Attempt > r.committed.Attempt && !r.retry.Yielded,
+	}
+	if write.LongEvents != nil {
+		// Readers are told only how far the log has come, and read the events from the store.
+		committed.Events = events.EncodeEvents(committed.NextSequence, nil)
 	}
 	if write.End != nil {
 		committed.Ending = &Ending{

@@ -31,7 +31,8 @@ type Effects struct {
 // A Committed is one response's part of a commit, with what the metrics and the log say of it.
 type Committed struct {
 	ID string
-	// Events is the result of events.EncodeEvents for EventCount events. NextSequence is where the log then goes on.
+	// Events is the result of events.EncodeEvents for EventCount events, or for none if they are long.
+	// NextSequence is where the log then goes on.
 	Events       []byte
 	EventCount   int
 	NextSequence int

@@ -39,7 +39,7 @@ func (w *Writer) newLane(work *laneWork) *Lane {
 
 	lane := &Lane{writer: own, work: work, size: w.sizeOf(work), use: foldUse{bytes: work.size}}
 	if r := w.running[work.id]; r != nil {
-		lane.use = foldUse{bytes: r.foldBytes(), longestOutput: r.fold.OutputBytes()}
+		lane.use = foldUse{bytes: r.foldBytes(), longestOutput: r.growingOutput()}
 		own.running[work.id] = r
 		delete(w.running, work.id)
 	}

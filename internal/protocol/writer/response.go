@@ -41,7 +41,7 @@ type response struct {
 	// pending is what has been folded since the last commit.
 	pending []events.Delta
 	// changes is what has been taken from the fold since then. It outlasts a commit that fails.
-	changes  fold.Changes
+	changes  changes
 	panicked bool
 	// endingArrivedAt is when the close of the current run was first seen.
 	endingArrivedAt time.Time
@@ -74,20 +74,10 @@ func startsOrEndsAttempt(kind events.DeltaKind) bool {
 	return false
 }
 
-func (r *response) takeChanges() {
-	more := r.fold.Take()
-	if r.changes.Events == nil && r.changes.Items == nil {
-		r.changes = more
-		return
-	}
-	r.changes.Events = append(r.changes.Events, more.Events...)
-	r.changes.Items = append(r.changes.Items, more.Items...)
-}
-
 // write takes the fold's changes, for a commit.
 func (r *response) write(webhookFor func(tenant string) *string) store.Write {
-	r.takeChanges()
-	changes, state := r.changes, r.fold.State()
+	r.changes.takeFrom(r.fold)
+	changes, state := &r.changes, r.fold.State()
 	write := store.Write{
 		ID:            r.id,
 		Lease:         r.lease,
@@ -96,7 +86,12 @@ func (r *response) write(webhookFor func(tenant string) *string) store.Write {
 		Deltas:        r.pending,
 		FirstSequence: r.nextSequence,
 		EventCount:    len(changes.Events),
-		Events:        events.EncodeEvents(r.nextSequence, changes.Events),
+	}
+	if len(changes.long) == 0 {
+		write.Events = events.EncodeEvents(r.nextSequence, changes.Events)
+	} else {
+		write.LongEvents = changes.inPieces(r.nextSequence)
+		r.short = nil
 	}
 	if len(changes.Items) > 0 {
 		write.Items = make(map[int]events.Item, len(changes.Items))
@@ -125,7 +120,7 @@ func (r *response) write(webhookFor func(tenant string) *string) store.Write {
 
 // advancePast moves the end of the stored log past a write that has been committed.
 func (r *response) advancePast(write *store.Write) {
-	r.committed, r.changes = r.fold.State(), fold.Changes{}
+	r.committed, r.changes = r.fold.State(), changes{}
 	if write.End == nil {
 		r.short = r.short.Add(write.Deltas, write.Events)
 	}

@@ -1,7 +1,6 @@
 package writer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,6 +47,8 @@ func restore(live *store.Live, lease store.Lease, now time.Time, refusedTooOften
 	return r, damage
 }
 
+var errOtherEvents = errors.New("its deltas no longer give its stored events")
+
 // foldAgain checks that the stored deltas give the stored events.
 func (r *response) foldAgain(live *store.Live) (err error) {
 	defer func() {
@@ -59,16 +60,27 @@ func (r *response) foldAgain(live *store.Live) (err error) {
 	if err != nil {
 		return err
 	}
-	for i := range live.Deltas {
-		r.foldDelta(&live.Deltas[i])
+	// Comparing a part at a time spares a second copy of a long log.
+	const partDeltas = 1024
+	stored := live.Events
+	for part := range slices.Chunk(live.Deltas, partDeltas) {
+		for i := range part {
+			r.foldDelta(&part[i])
+		}
+		var made changes
+		made.takeFrom(r.fold)
+		r.hasOutput = r.hasOutput || len(made.Items) > 0
+		count := len(made.Events)
+		if count > len(stored) || !made.equal(stored[:count]) {
+			return errOtherEvents
+		}
+		stored = stored[count:]
 	}
-	changes := r.fold.Take()
-	r.hasOutput = len(changes.Items) > 0
-	if !slices.EqualFunc(changes.Events, live.Events, func(a, b events.Event) bool { return bytes.Equal(a.Data, b.Data) }) {
-		return errors.New("its deltas no longer give its stored events")
+	if len(stored) > 0 || len(live.Deltas) == 0 {
+		return errOtherEvents
 	}
 	// The copy is kept only of a log that has just event 0. Encoding a longer one again might not give the stored bytes.
-	if live.NextDelta == 1 && live.NextSequence == 1 {
+	if live.NextDelta == 1 && live.NextSequence == 1 && r.requestBytes < defaultLargeBytes {
 		r.short = new(store.ShortLog).Add(live.Deltas, events.EncodeEvents(0, live.Events))
 	}
 	return nil

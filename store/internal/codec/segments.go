@@ -24,7 +24,14 @@ type Row struct {
 
 // Segments merges consecutive hot rows of one log into the larger rows of log_sealed.
 // The zero value is empty.
-type Segments struct{ list []span }
+type Segments struct {
+	list []span
+	// skipped says that the log's next row does not follow the last segment.
+	skipped bool
+}
+
+// Skip leaves out the log's next hot row.
+func (s *Segments) Skip() { s.skipped = true }
 
 // A span is a Row whose deltas and events are encoded but not packed.
 type span struct {
@@ -80,7 +87,7 @@ func (s *Segments) splitAtLargeEvent(next span) error {
 
 // extend adds a span to the last segment, or to a new one if that is full.
 func (s *Segments) extend(next span) error {
-	if len(s.list) == 0 {
+	if len(s.list) == 0 || s.skipped {
 		return s.start(next)
 	}
 	last := &s.list[len(s.list)-1]
@@ -93,6 +100,7 @@ func (s *Segments) extend(next span) error {
 // start begins a new segment with a copy of a span.
 func (s *Segments) start(next span) error {
 	segment := span{firstSequence: next.firstSequence, firstDelta: next.firstDelta}
+	s.skipped = false
 	err := segment.join(next)
 	s.list = append(s.list, segment)
 	return err

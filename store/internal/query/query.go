@@ -92,6 +92,7 @@ func (t *Template[Steps]) assemble(steps Steps, args Args) (*Statement, error) {
 }
 
 // Run runs the statement with these steps. If that returns a row, Run scans it into targets.
+// It may delete large arguments from args, so that their memory is free while they are sent.
 func (t *Template[Steps]) Run(ctx context.Context, connections *pool.Pool, steps Steps, args Args, targets ...any) error {
 	statement, err := t.Statement(steps, args)
 	if err != nil {
@@ -112,6 +113,29 @@ func (t *Template[Steps]) Run(ctx context.Context, connections *pool.Pool, steps
 
 var argumentBuffers = sync.Pool{New: func() any { return new(make([]byte, 0, 64<<10)) }}
 
+// largestBuffer is the most bytes that a reused buffer, or one array in it, may have.
+const largestBuffer = 4 << 20
+
+func recycle(buffer *[]byte) {
+	if cap(*buffer) <= largestBuffer {
+		argumentBuffers.Put(buffer)
+	}
+}
+
+// byteArraySize returns the size of a bytea[] argument in Postgres's binary format, or zero for any other argument.
+func byteArraySize(argument any) int {
+	const headerBytes, lengthBytes = 20, 4
+	array, isArray := argument.([][]byte)
+	if !isArray {
+		return 0
+	}
+	size := headerBytes
+	for _, element := range array {
+		size += lengthBytes + len(element)
+	}
+	return size
+}
+
 // run does what conn.Query would, but has pgx encode the arguments into a reused buffer.
 // conn.Query grows a new buffer every time, which under load is a sixth of all that the process allocates.
 func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets []any) error {
@@ -120,7 +144,7 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 		return err
 	}
 	buffer := argumentBuffers.Get().(*[]byte)
-	defer argumentBuffers.Put(buffer)
+	defer recycle(buffer)
 	*buffer = (*buffer)[:0]
 
 	types := conn.TypeMap()
@@ -129,6 +153,16 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 	for i, name := range s.Names {
 		oid := prepared.ParamOIDs[i]
 		formats[i] = types.FormatCodeForOID(oid)
+		if size := byteArraySize(args[name]); size > largestBuffer {
+			// The shared buffer would be copied as it grows, and the arguments before this one would keep each older copy alive.
+			CollectBefore(size)
+			values[i], err = types.Encode(oid, formats[i], args[name], make([]byte, 0, size))
+			if err != nil {
+				return fmt.Errorf("encode @%s: %w", name, err)
+			}
+			delete(args, name)
+			continue
+		}
 		extended, err := types.Encode(oid, formats[i], args[name], *buffer)
 		if err != nil {
 			return fmt.Errorf("encode @%s: %w", name, err)
@@ -140,6 +174,10 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 		*buffer = extended
 	}
 
+	if room := roomFor(values); room > largestBuffer {
+		CollectBefore(int(room))
+		conn.PgConn().Frontend().Send(room)
+	}
 	result := conn.PgConn().ExecPrepared(ctx, prepared.Name, values, formats, nil)
 	_, err = pgx.ForEachRow(pgx.RowsFromResultReader(types, result), targets, func() error { return nil })
 	return err

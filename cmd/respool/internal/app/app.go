@@ -57,9 +57,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	life, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	tuneGC(life)
-	if config.API != nil {
-		limitMemory(life, uint64(config.API.APIMemory)<<20*5/6)
-	}
+	limitMemory(life, config.memoryFloor())
 	go trimHeap(life)
 	host, _ := os.Hostname() // only a label
 	name := host + "-" + strings.ToLower(rand.Text()[:8])
@@ -138,6 +136,7 @@ func (p *process) start(ctx context.Context) error {
 		p.worker = worker.New(worker.Config{
 			Name: p.name, Engines: engines, Bus: p.bus, Log: p.log, Metrics: p.metrics,
 			InteractiveSlots: role.InteractiveSlots, StrictFinish: role.StrictFinish, DrainTimeout: p.DrainTimeout,
+			MemoryBytes: role.WorkerMemory << 20,
 		})
 	}
 	if role := p.Projector; role != nil {

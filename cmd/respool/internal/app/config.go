@@ -99,6 +99,7 @@ type WorkerRole struct {
 	Parser           []string      `placeholder:"[MODEL=]FORMAT" help:"Also parse text as a raw format: ${formats}. Repeatable."`
 	Concurrency      int           `placeholder:"N" help:"Slots per engine (what it reports, else 64; 4 for --model)."`
 	InteractiveSlots int           `placeholder:"N" help:"Slots per engine that background responses leave free."`
+	WorkerMemory     int           `default:"128" placeholder:"MIB" help:"How many MiB large prompts may take at once. Beyond it they wait for each other."`
 	NoSharedCache    bool          `help:"Where tenants would share a prompt cache, hide its hits, and turn it off if possible."`
 	StrictFinish     bool          `help:"Treat a stream that ends with no finish reason as interrupted."`
 }
@@ -143,6 +144,7 @@ func (c *Config) check() error {
 		demand(p.NATSReplicas == nil || (*p.NATSReplicas >= 1 && *p.NATSReplicas <= 5), "--nats-replicas must be between 1 and 5")
 	}
 	if w := c.Worker; w != nil {
+		demand(w.WorkerMemory >= 1 && w.WorkerMemory <= 1<<20, "--worker-memory must be between 1 and 1048576 MiB")
 		demand(w.EngineTimeout > 0, "--engine-timeout must be positive")
 		demand(w.Concurrency >= 0, "--concurrency must not be negative")
 		demand(w.InteractiveSlots >= 0, "--interactive-slots must not be negative")

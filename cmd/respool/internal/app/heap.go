@@ -75,6 +75,21 @@ func limitMemory(ctx context.Context, floor uint64) {
 	runtime.SetFinalizer(new(gcMarker), func(*gcMarker) { limitMemory(ctx, floor) })
 }
 
+// memoryFloor returns the least soft limit for a process with these roles. It is somewhat below the largest of their budgets.
+func (c *Config) memoryFloor() uint64 {
+	mebibytes := 0
+	if c.API != nil {
+		mebibytes = c.API.APIMemory
+	}
+	if c.Projector != nil {
+		mebibytes = max(mebibytes, c.Projector.ProjectorMemory)
+	}
+	if c.Worker != nil {
+		mebibytes = max(mebibytes, c.Worker.WorkerMemory)
+	}
+	return uint64(mebibytes) << 20 * 5 / 6
+}
+
 // memoryLimitFor leaves room for garbage of heapSlack and a quarter of the live heap.
 func memoryLimitFor(live, floor uint64) uint64 { return max(floor, live+live/4+heapSlack) }
 

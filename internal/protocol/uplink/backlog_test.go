@@ -1,0 +1,26 @@
+package uplink_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"respool/events"
+	"respool/internal/protocol/uplink"
+)
+
+func TestTheRunsOfALinkShareItsBacklog(t *testing.T) {
+	var link uplink.Link
+	a, b, small := link.Open(events.Job{}, 1), link.Open(events.Job{}, 2), link.Open(events.Job{}, 3)
+	half := make([]byte, uplink.BacklogLimit/2)
+	a.Append([][]byte{half})
+	b.Append([][]byte{{0}, half})
+	small.Append([][]byte{{0}})
+	require.True(t, b.Full())
+	require.False(t, small.Full())
+
+	// Run 2 is told of the room, although it was run 1 that made it.
+	updates := link.Receive(time.Time{}, 0, []events.Ack{{Run: 1, Stop: true}, {Run: 2, Next: 1}})
+	require.Contains(t, updates, uplink.Update{Run: 2, Kind: uplink.HasRoom})
+}
