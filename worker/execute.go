@@ -90,7 +90,7 @@ func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outc
 	prompt.Seed = seedOf(job.ResponseID)
 	attempt := x.engine().engine.NewAttempt(x.slot.Model, prompt, r.send, r.link.pace, gpu.AttemptOptions{
 		FirstOutput:       func() { board.update(func(state *slots.State, _ time.Time) { state.FirstOutput(x.slot) }) },
-		RetriesSetUpFault: x.slot.ExcusesSetUpFault(),
+		RetriesSetUpFault: x.slot.RetriesSetUpFault(),
 	})
 	x.pausing.Lock()
 	x.attempt.Store(attempt)

@@ -45,6 +45,8 @@ const (
 	// restarting is an engine that has just gone down. Waiting for it is better than failing again on the same one.
 	restarting
 	unproven
+	// failedLast is the unproven engine of the latest failure.
+	failedLast
 	onTrial
 	lastResort
 	unusable
@@ -71,6 +73,8 @@ func (r *requirement) preferenceFor(e *engine, now time.Time) preference {
 		return preferred
 	case e.Proven:
 		return provenElsewhere
+	case len(r.failedOn) > 0 && r.failedOn[len(r.failedOn)-1] == e.ID:
+		return failedLast
 	}
 	return unproven
 }
@@ -137,16 +141,13 @@ func (d *Dispatcher) mayStart(l *lane, e *engine, wouldIdle bool) bool {
 	return !slices.ContainsFunc(e.runs, func(r *run) bool { return d.mustStartApart(l, r) })
 }
 
-// mustStartApart keeps a response that may be what crashes engines apart from other interrupted
-// responses, until one of the two has output. So its crashes are charged to no other response twice.
-// After its second failure nothing else may start beside it, so that a third is its own.
+// mustStartApart keeps a response that may be what crashes engines from starting while another interrupted
+// response has no output yet, and keeps other such suspects from starting until it has output itself.
+// After its second failure nothing at all may start beside it, so that a third is its own.
 func (d *Dispatcher) mustStartApart(l *lane, r *run) bool {
 	if r.stage != schedule.Starting || !r.job.interrupted() || d.now.Sub(r.placedAt) >= maxIsolation {
 		return false
 	}
 	retry := &r.job.Retry
-	if l.pool.rank == interruptedRank {
-		return l.suspected || retry.Suspected
-	}
-	return retry.Suspected && retry.Failures >= 2
+	return l.suspected || retry.Suspected && retry.Failures >= 2
 }

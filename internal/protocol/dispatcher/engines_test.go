@@ -72,9 +72,23 @@ func TestARetryPrefersAnotherEngine(t *testing.T) {
 				return
 			}
 			f.expect("second on a")
+			require.True(t, f.lastAssignment.InPool)
 			require.False(t, f.lastAssignment.HasAlternative)
 		})
 	}
+}
+
+func TestAJobThatEveryEngineHasFailedDoesNotReturnToTheLatest(t *testing.T) {
+	f := newFleet(t, 1, 1)
+	f.createMany("j", 2)
+	f.change("a", func(e *engine) { e.Proven = false })
+	f.change("b", func(e *engine) { e.Proven = false })
+	f.orders = nil
+	f.finish("j0", 1)
+	f.create("retry", failedOn(1, "b", "a"))
+	f.expect()
+	f.finish("j1", 1)
+	f.expect("retry on b")
 }
 
 func TestARetryWaitsAWhileForAnEngineThatIsRestarting(t *testing.T) {
@@ -126,6 +140,7 @@ func TestTheOnlyEngineIsUsedWhileOutOnlyIfFewWait(t *testing.T) {
 	f.change("a", func(e *engine) { e.Health, e.Proven = schedule.Out, false })
 	f.create("failed", failedOn(1, "a"))
 	f.expect("failed on a")
+	require.False(t, f.lastAssignment.InPool)
 	require.False(t, f.lastAssignment.HasAlternative)
 
 	f.createMany("j", 100)
@@ -141,10 +156,10 @@ func TestAResponseThatMayCrashEnginesStartsApartFromOtherRetries(t *testing.T) {
 	f.createMany("suspect", 3, failedOn(1, "a"))
 	f.create("stream", failedOn(0, "a"))
 	f.create("fresh")
-	f.expect("suspect0 on a", "fresh on a")
+	f.expect("suspect0 on a", "stream on a", "fresh on a")
 
 	f.generate("suspect0")
-	f.expect("stream on a")
+	f.expect()
 	f.generate("stream")
 	f.expect("suspect1 on a")
 	f.elapse(30 * time.Second) // it hangs

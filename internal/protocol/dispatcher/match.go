@@ -163,7 +163,8 @@ func choose(l *lane, warm match, open []*engine) *engine {
 	}
 	return slices.MinFunc(open, func(a, b *engine) int {
 		return cmp.Or(
-			falseFirst(l.hasFailedOn(a), l.hasFailedOn(b)),
+			// Those that have not failed the job come first, and then the one that did so longest ago.
+			cmp.Compare(slices.Index(l.failedOn, a.ID), slices.Index(l.failedOn, b.ID)),
 			// Under a light load, an engine on trial would otherwise never be tried.
 			falseFirst(a.Health != schedule.OnTrial, b.Health != schedule.OnTrial),
 			cmp.Compare(a.load(), b.load()),
@@ -226,7 +227,9 @@ func (d *Dispatcher) place(j *job, e *engine, warm match) {
 	d.noteTurn(p, e, r.protected)
 
 	orders := d.ordersFor(e.worker)
-	orders.Assign = append(orders.Assign, schedule.Assignment{Job: j.Job, Engine: e.index, HasAlternative: l.hasAlternative(e)})
+	orders.Assign = append(orders.Assign, schedule.Assignment{
+		Job: j.Job, Engine: e.index, InPool: len(l.capable) > 1, HasAlternative: l.hasAlternative(e),
+	})
 }
 
 // noteTurn records who was passed over for a slot of this engine, and puts the model that got it behind the others.

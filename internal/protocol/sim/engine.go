@@ -78,7 +78,7 @@ func (r *run) turnsAway(origin *events.Resume) bool {
 		g.leaveAloneUntil = e.elapsed + g.retryAfter
 		e.report.Activity["requests that a busy engine turned away"]++
 		r.close(releasedFor(events.ReleasedBusy), schedule.Outcome{Kind: schedule.TurnedAway, RetryAfter: g.retryAfter})
-	case e.elapsed < g.sickUntil:
+	case e.elapsed < g.sickUntil && (!r.engineWasProven || !r.mayBeOnLastTry()):
 		e.report.Activity["requests that a sick engine failed"]++
 		r.failBy(g.sickness)
 	case origin != nil && kindOf(origin) != g.kind:
@@ -88,6 +88,13 @@ func (r *run) turnsAway(origin *events.Resume) bool {
 		return false
 	}
 	return true
+}
+
+// mayBeOnLastTry reports whether the response has failed twice with no progress. It is then spared a failure
+// by chance on an engine that looks healthy, which nothing could tell from that of a request that crashes engines.
+func (r *run) mayBeOnLastTry() bool {
+	tickets := must(r.episode().store.Tickets(background, []string{r.job.ResponseID}))
+	return len(tickets) > 0 && tickets[0].Retry.Failures >= 2
 }
 
 func kindOf(resume *events.Resume) string {
@@ -104,7 +111,7 @@ func (r *run) failBy(s sickness) {
 		r.send(problem)
 		r.fail(events.CloseEOF, schedule.Failed)
 	case answers404:
-		if !r.slot.ExcusesSetUpFault() {
+		if !r.slot.RetriesSetUpFault() {
 			problem.Kind = events.KindRefused
 		}
 		r.send(problem)

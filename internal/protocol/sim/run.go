@@ -31,6 +31,8 @@ type run struct {
 	state *uplink.Run
 	slot  *slots.Run
 	stage stage
+	// engineWasProven is as the worker saw it when the run was assigned.
+	engineWasProven bool
 	// toSay is what the engine has yet to send.
 	toSay []events.Delta
 	// outputTokens counts what it has sent, and inCall says that the output so far has a call that the engine parsed.
@@ -108,7 +110,7 @@ func (r *run) generate(encodedPrompt []byte) {
 		return
 	}
 	r.toSay = append(toSay, events.Delta{Kind: events.KindClose, Text: events.CloseDone})
-	if e.faulty && e.chance(e.settings.EngineFaults) {
+	if e.faulty && e.chance(e.settings.EngineFaults) && !r.mayBeOnLastTry() {
 		e.noteFault("an engine's stream breaks", r.job.ResponseID)
 		response.troubled = true
 		r.toSay = append(toSay[:e.IntN(len(toSay))], events.Delta{Kind: events.KindClose, Text: events.CloseBroken})

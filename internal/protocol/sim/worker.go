@@ -83,7 +83,7 @@ func (w *worker) obey(orders schedule.Orders) {
 // take starts a run, if the job gets a slot.
 func (w *worker) take(assignment schedule.Assignment) {
 	job := assignment.Job
-	r := &run{id: w.e.Uint64(), job: job}
+	r := &run{id: w.e.Uint64(), job: job, engineWasProven: w.slots.Status(w.e.now(), 0).Proven}
 	r.slot = w.slots.Assign(w.e.now(), assignment, r)
 	if r.slot == nil {
 		w.e.report.Activity["assignments that were declined or repeated"]++

@@ -16,15 +16,15 @@ const (
 	TheEngineIfUp
 )
 
-// ExcusesSetUpFault reports whether a set-up fault is the engine's. The caller must then send
-// it as an error, since a refusal ends the response. It may be called from any goroutine.
-func (r *Run) ExcusesSetUpFault() bool { return r.HasAlternative }
+// RetriesSetUpFault reports whether another engine may not have a set-up fault of this one. The caller
+// must then send it as an error, since a refusal ends the response. It may be called from any goroutine.
+func (r *Run) RetriesSetUpFault() bool { return r.InPool || r.HasAlternative }
 
 func (r *Run) blame(outcome schedule.Outcome) Blame {
 	switch {
 	case r.stage == schedule.Generating:
 		return NotTheEngine
-	case outcome.Kind == schedule.SetUpFault && r.ExcusesSetUpFault():
+	case outcome.Kind == schedule.SetUpFault && r.HasAlternative:
 		return TheEngine
 	case outcome.Kind == schedule.Failed && r.HasAlternative && !r.engineWasProven:
 		return TheEngineIfUp

@@ -49,9 +49,9 @@ func (r *response) retryAfter(last *events.Delta) *schedule.Retry {
 	}
 
 	engineFailed := !released || last.Reason == events.ReleasedEngineFault
-	isNew := r.engineID != "" && !slices.Contains(next.FailedOn, r.engineID)
-	if engineFailed && isNew && len(next.FailedOn) < schedule.MaxFailedOn {
-		next.FailedOn = append(slices.Clone(next.FailedOn), r.engineID)
+	if engineFailed && r.engineID != "" {
+		others := slices.DeleteFunc(slices.Clone(next.FailedOn), func(id string) bool { return id == r.engineID })
+		next.FailedOn = append(others[max(len(others)+1-schedule.MaxFailedOn, 0):], r.engineID)
 	}
 	return next
 }

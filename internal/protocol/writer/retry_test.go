@@ -44,6 +44,7 @@ func TestWhatTheDispatcherLearnsOfARetry(t *testing.T) {
 		"a broken stream":  {[]attempt{on("a", text, broken)}, schedule.Retry{FailedOn: a, Origin: origin}},
 		"a lost worker":    {[]attempt{on("a", lost)}, schedule.Retry{FailedOn: a}},
 		"two sick engines": {[]attempt{on("a", excused), on("b", excused)}, schedule.Retry{FailedOn: ab}},
+		"the first again":  {[]attempt{on("b", excused), on("a", excused), on("b", excused)}, schedule.Retry{Delay: step, FailedOn: ab}},
 		"a stall":          {[]attempt{on("a", stalled)}, schedule.Retry{Failures: 1, Delay: step, FailedOn: a}},
 		"two crashes": {
 			[]attempt{on("a", broken), on("a", broken)}, schedule.Retry{Failures: 2, Suspected: true, Delay: 2 * step, FailedOn: a},
