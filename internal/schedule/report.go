@@ -132,7 +132,7 @@ type Assignment struct {
 	Job events.Job `json:"job"`
 	// Engine is an index into the worker's engines.
 	Engine int `json:"engine"`
-	// InPool says that the fleet has other engines that could serve the job, whatever their health.
+	// InPool says that the fleet has, or may have, other engines that could serve the job, whatever their health.
 	InPool bool `json:"in_pool,omitzero"`
 	// HasAlternative says that one of those is worth trying, so a failure that looks like this engine's
 	// own is not to be charged to the response. It is unset once the job has no better engine left to try.

@@ -226,9 +226,10 @@ func (d *Dispatcher) place(j *job, e *engine, warm match) {
 	d.charge(waitedIn, max(r.promptTokens, 1), 0)
 	d.noteTurn(p, e, r.protected)
 
+	mayLackWorkers := d.now.Sub(d.leadingSince) < workerTimeout // a new dispatcher has yet to hear from some
 	orders := d.ordersFor(e.worker)
 	orders.Assign = append(orders.Assign, schedule.Assignment{
-		Job: j.Job, Engine: e.index, InPool: len(l.capable) > 1, HasAlternative: l.hasAlternative(e),
+		Job: j.Job, Engine: e.index, InPool: len(l.capable) > 1 || mayLackWorkers, HasAlternative: l.hasAlternative(e),
 	})
 }
 
