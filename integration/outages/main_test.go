@@ -52,7 +52,8 @@ func databaseOf(t *testing.T, databaseURL string) string {
 }
 
 // endSessionsSQL has the same effect on respool's connections as a restart of Postgres.
-const endSessionsSQL = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`
+const endSessionsSQL = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+	WHERE datname = current_database() AND pid <> pg_backend_pid()`
 
 // setReadOnly changes the default of the database's new sessions.
 func setReadOnly(t *testing.T, databaseURL, value string) {
