@@ -8,14 +8,21 @@ import (
 
 // CallIDSet is a set of call ids. It is stored with each response of a chain, so it keeps only four bytes
 // of each id's digest. It may therefore, very rarely, contain an id that was never added.
+// A full set contains every id, so that it stops growing with the history.
 type CallIDSet []byte
 
-const callIDDigestSize = 4
+const (
+	callIDDigestSize = 4
+	// maxCallIDs is the number of ids at which a set is full.
+	maxCallIDs = 256
+)
+
+func (s CallIDSet) isFull() bool { return len(s) >= maxCallIDs*callIDDigestSize }
 
 // Add adds the call ids of items.
 func (s *CallIDSet) Add(items []Item) {
 	for _, item := range items {
-		if item.Type.IsCall() {
+		if item.Type.IsCall() && !s.isFull() {
 			*s = append(*s, callIDDigest(item.CallID)...)
 		}
 	}
@@ -23,6 +30,9 @@ func (s *CallIDSet) Add(items []Item) {
 
 // Contains reports whether the id is in the set.
 func (s CallIDSet) Contains(id string) bool {
+	if s.isFull() {
+		return true
+	}
 	want := callIDDigest(id)
 	for digest := range slices.Chunk(s, callIDDigestSize) {
 		if bytes.Equal(digest, want) {

@@ -5,11 +5,14 @@ import (
 	"context"
 	_ "embed" // for the SQL
 	"math"
+	"slices"
 	"time"
 
 	"respool/events"
+	"respool/internal/foldversion"
 	"respool/internal/schedule"
 	"respool/store/internal/codec"
+	"respool/store/internal/layout"
 	"respool/store/internal/query"
 )
 
@@ -22,6 +25,8 @@ type Accepted struct {
 	Status      events.Status
 	FoldVersion int
 	Prompt      *events.Prompt
+	// Thread lets the prompt share its history with earlier turns. It may be empty.
+	Thread Thread
 	// Input is this turn's items, references unresolved.
 	Input []events.Item
 	// Aliases are the ids in Input that the client chose.
@@ -43,10 +48,29 @@ const maxBatchedPrompt = 64 << 10
 // Accept commits a response with its first event. Accepts that arrive together may share one statement.
 func (s *Store) Accept(ctx context.Context, a *Accepted) error {
 	row := newAcceptRow(a)
+	if len(row.parts.Chunks) == 0 {
+		return s.commitAccept(ctx, row)
+	}
+	err := s.acceptWithHistory(ctx, row)
+	if isHistoryGone(err) {
+		return s.acceptWithHistory(ctx, row) // this begins a new history, which is too young to be erased
+	}
+	return err
+}
+
+func (s *Store) acceptWithHistory(ctx context.Context, row acceptRow) (err error) {
+	row.historyID, err = s.storeHistory(ctx, row.Tenant, row.Thread, row.parts.Chunks)
+	if err != nil {
+		return err
+	}
+	return s.commitAccept(ctx, row)
+}
+
+func (s *Store) commitAccept(ctx context.Context, row acceptRow) error {
 	switch {
-	case a.Turn != nil:
+	case row.Turn != nil:
 		return s.acceptInConversation(ctx, row)
-	case len(row.prompt) > maxBatchedPrompt:
+	case row.promptSize() > maxBatchedPrompt:
 		return s.acceptBatch(ctx, []acceptRow{row})
 	}
 	return s.accepts.submit(ctx, row)
@@ -80,16 +104,19 @@ func (s *Store) acceptInConversation(ctx context.Context, row acceptRow) error {
 var acceptSource string
 
 // acceptSteps chooses the optional steps of sql/accept.sql.
-type acceptSteps struct{ LockConversation, Aliases, Keys bool }
+type acceptSteps struct{ LockConversation, Layouts, Aliases, Keys bool }
 
 // maxAcceptArgs is how many arguments sql/accept.sql has with all its steps. It only sizes a map.
-const maxAcceptArgs = 29
+const maxAcceptArgs = 32
 
 // An acceptRow is a response with its columns encoded. Each caller of Accept encodes
 // its own, so that the goroutine that commits batches has little to do.
 type acceptRow struct {
 	*Accepted
-	request, input, prompt, digests, demand []byte
+	parts layout.Parts
+	// historyID is the history that has the parts' chunks, or zero if there are none.
+	historyID       int64
+	digests, demand []byte
 	// deltas and events are the first row of its log.
 	deltas, events []byte
 }
@@ -99,14 +126,28 @@ func newAcceptRow(a *Accepted) acceptRow {
 	clock := events.Delta{Kind: events.KindClock, Time: a.CreatedAt.Unix()}
 	return acceptRow{
 		Accepted: a,
-		request:  codec.PackDocument(&a.Prompt.Request),
-		input:    codec.PackDocument(a.Input),
-		prompt:   events.Encode(a.Prompt),
+		parts:    promptParts(a),
 		demand:   events.Encode(&a.Demand),
 		digests:  bytes.Join(codec.MetadataDigests(a.Prompt.Request.Metadata), nil),
 		deltas:   codec.Pack(events.EncodeDeltas([]events.Delta{clock})),
 		events:   codec.Pack(events.EncodeEvents(0, []events.Event{a.Created})),
 	}
+}
+
+func promptParts(a *Accepted) layout.Parts {
+	if a.FoldVersion <= foldversion.First {
+		// A projector of the first release may get this response, and it reads only live.prompt.
+		return layout.Whole(a.Prompt, a.Input)
+	}
+	return layout.Split(a.Prompt, a.Input, a.Thread.ID != "")
+}
+
+// promptSize returns how many bytes of its prompt the accept's statement writes.
+func (r acceptRow) promptSize() int {
+	if r.parts.Whole != nil {
+		return len(r.parts.Whole)
+	}
+	return len(r.parts.Request) + len(r.parts.Input) + len(r.parts.Rest)
 }
 
 // bindAcceptRows sets the arguments of sql/accept.sql, less the conversation's, and returns the steps that the rows need.
@@ -121,12 +162,12 @@ func bindAcceptRows(args query.Args, rows []acceptRow) acceptSteps {
 	args["store"] = query.Column(rows, func(r acceptRow) bool { return r.Prompt.Request.Store })
 	args["previous_id"] = query.Column(rows, func(r acceptRow) string { return r.Prompt.Request.PreviousResponseID })
 	args["created_at"] = query.Column(rows, func(r acceptRow) time.Time { return r.CreatedAt })
-	args["request"] = query.Column(rows, func(r acceptRow) []byte { return r.request })
-	args["input"] = query.Column(rows, func(r acceptRow) []byte { return r.input })
+	args["request"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Request })
+	args["input"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Input })
 	args["digests"] = query.Column(rows, func(r acceptRow) []byte { return r.digests })
 	args["keyed"] = query.Column(rows, func(r acceptRow) bool { return r.Key != nil })
 	args["grace_ms"] = query.Column(rows, func(r acceptRow) int32 { return int32(min(r.Grace.Milliseconds(), math.MaxInt32)) })
-	args["prompt"] = query.Column(rows, func(r acceptRow) []byte { return r.prompt })
+	args["prompt"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Whole })
 	args["demand"] = query.Column(rows, func(r acceptRow) []byte { return r.demand })
 	args["deltas"] = query.Column(rows, func(r acceptRow) []byte { return r.deltas })
 	args["events"] = query.Column(rows, func(r acceptRow) []byte { return r.events })
@@ -145,6 +186,12 @@ func bindAcceptRows(args query.Args, rows []acceptRow) acceptSteps {
 		}
 	}
 	steps := acceptSteps{Aliases: len(aliases) > 0, Keys: len(keyed) > 0}
+	steps.Layouts = slices.ContainsFunc(rows, func(r acceptRow) bool { return r.parts.Layout != nil })
+	if steps.Layouts {
+		args["prompt_layout"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Layout })
+		args["prompt_rest"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Rest })
+		args["history_id"] = query.Column(rows, func(r acceptRow) int64 { return r.historyID })
+	}
 	if steps.Aliases {
 		args["alias_response_id"] = query.Column(aliases, func(a alias) string { return a.responseID })
 		args["alias_item_id"] = query.Column(aliases, func(a alias) []byte { return []byte(a.itemID) })

@@ -22,7 +22,7 @@ type Live struct {
 	// Running says that a run owns the current attempt.
 	Running bool
 	Request events.Request
-	// Prompt is the encoded prompt, unless that is large.
+	// Prompt is the encoded prompt, unless that is large or is stored by reference.
 	Prompt []byte
 	// Cancel is the reason of a cancel that has been ordered.
 	Cancel string
@@ -142,16 +142,6 @@ func (r *liveRow) decode() *Live {
 	// A damaged log may have lost deltas, but its next row must still come after its last.
 	live.NextDelta = max(len(live.Deltas), r.lastFirstDelta+1)
 	return &live
-}
-
-// PromptPiece returns a range of the bytes that events.DecodePrompt reads: a response's prompt, and any text to resume from.
-func (s *Store) PromptPiece(ctx context.Context, r events.PromptRequest) ([]byte, error) {
-	var piece []byte
-	err := s.pool.QueryRow(ctx, `
-		SELECT CASE WHEN resume IS NULL THEN substring(prompt FROM $2 FOR $3)
-			ELSE substring(prompt || '\x0a'::bytea || resume FROM $2 FOR $3) END
-		FROM live WHERE response_id = $1`, r.ResponseID, r.Offset+1, r.Limit).Scan(&piece)
-	return piece, notFound(err)
 }
 
 // A Concern is an unfinished response that its projector must check on each sweep: it is

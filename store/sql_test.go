@@ -59,8 +59,11 @@ func TestGoldenCommits(t *testing.T) {
 
 func TestGoldenAccepts(t *testing.T) {
 	for name, a := range map[string]*Accepted{
-		"accept_plain":      {Prompt: &events.Prompt{}},
-		"accept_every_step": {Prompt: &events.Prompt{}, Aliases: []string{"a"}, Key: &IdempotencyKey{}, Turn: &ConversationLock{}},
+		"accept_plain": {Prompt: &events.Prompt{}},
+		"accept_every_step": {
+			FoldVersion: 2, Prompt: &events.Prompt{Request: events.Request{Instructions: new(strings.Repeat("a", 100_000))}},
+			Aliases: []string{"a"}, Key: &IdempotencyKey{}, Turn: &ConversationLock{},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			args := query.Args{}

@@ -46,12 +46,15 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand
+        {{- if .Layouts}}, prompt_layout, prompt_rest, prompt_history_id{{end}})
     SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
+        {{- if .Layouts}}, r.layout, r.rest, nullif(r.history_id, 0){{end}}
     FROM conversation, unnest(
         @id::text[], @partition::int[], @model::text[], @background::bool[], @grace_ms::int[], @prompt::bytea[],
         @tenant::text[], @demand::bytea[]
-    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand)
+        {{- if .Layouts}}, @prompt_layout::bytea[], @prompt_rest::bytea[], @history_id::bigint[]{{end}}
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand{{if .Layouts}}, layout, rest, history_id{{end}})
 ),
 
 first_log_rows AS (

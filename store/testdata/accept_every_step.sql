@@ -21,13 +21,16 @@
 -- $20 grace_ms []int32
 -- $21 prompt [][]uint8
 -- $22 demand [][]uint8
--- $23 deltas [][]uint8
--- $24 events [][]uint8
--- $25 alias_response_id []string
--- $26 alias_item_id [][]uint8
--- $27 key [][]uint8
--- $28 key_body [][]uint8
--- $29 key_response_id []string
+-- $23 prompt_layout [][]uint8
+-- $24 prompt_rest [][]uint8
+-- $25 history_id []int64
+-- $26 deltas [][]uint8
+-- $27 events [][]uint8
+-- $28 alias_response_id []string
+-- $29 alias_item_id [][]uint8
+-- $30 key [][]uint8
+-- $31 key_body [][]uint8
+-- $32 key_response_id []string
 WITH
 
 -- Has no row if the conversation is locked, has grown or is gone. Every other step joins it, and then writes nothing.
@@ -63,24 +66,24 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand)
-    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand, prompt_layout, prompt_rest, prompt_history_id)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand, r.layout, r.rest, nullif(r.history_id, 0)
     FROM conversation, unnest(
         $6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[],
-        $7::text[], $22::bytea[]
-    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand)
+        $7::text[], $22::bytea[], $23::bytea[], $24::bytea[], $25::bigint[]
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand, layout, rest, history_id)
 ),
 
 first_log_rows AS (
     INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
     SELECT r.id, 0, 0, 1, r.deltas, r.events
-    FROM conversation, unnest($6::text[], $23::bytea[], $24::bytea[]) AS r (id, deltas, events)
+    FROM conversation, unnest($6::text[], $26::bytea[], $27::bytea[]) AS r (id, deltas, events)
 ),
 
 new_aliases AS (
     INSERT INTO item_aliases (response_id, item_id)
     SELECT a.response_id, a.item_id
-    FROM conversation, unnest($25::text[], $26::bytea[]) AS a (response_id, item_id)
+    FROM conversation, unnest($28::text[], $29::bytea[]) AS a (response_id, item_id)
     ON CONFLICT DO NOTHING
 ),
 
@@ -88,7 +91,7 @@ new_aliases AS (
 new_keys AS (
     INSERT INTO idempotency_keys (key, body, response_id)
     SELECT k.key, k.body, k.response_id
-    FROM conversation, unnest($27::bytea[], $28::bytea[], $29::text[]) AS k (key, body, response_id)
+    FROM conversation, unnest($30::bytea[], $31::bytea[], $32::text[]) AS k (key, body, response_id)
     ORDER BY k.key
 )
 

@@ -72,6 +72,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: initial.Status,
 		FoldVersion: version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key, Grace: policy.grace, Demand: p.demand(now),
 	}
+	row.Thread = p.thread
 	row.Input, row.Aliases = assignIDs(id, p.input)
 	if p.conversation != nil {
 		if err := p.checkUnlocked(); err != nil {

@@ -115,7 +115,7 @@ func (g *Gateway) resolveItems(ctx context.Context, tenant string, items []event
 	if err := g.decrypt(ctx, tenant, "items", items); err != nil {
 		return nil, err
 	}
-	return g.dereferenceAll(ctx, tenant, "items", nil, items)
+	return g.dereferenceAll(ctx, tenant, "items", nil, items, new(store.Thread))
 }
 
 // withDistinctIDs returns the items with ids that differ from each other and from those of the present items.

@@ -51,7 +51,7 @@ func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared, call *request.Ca
 }
 
 // loadHistory returns the items that come before a call's input, and the status
-// of its previous response if it names one. It notes the call's conversation in p.
+// of its previous response if it names one. It notes the call's conversation and thread in p.
 func (g *Gateway) loadHistory(ctx context.Context, p *Prepared) ([]events.Item, events.Status, error) {
 	switch r := &p.Prompt.Request; {
 	case r.Conversation != "":
@@ -60,9 +60,11 @@ func (g *Gateway) loadHistory(ctx context.Context, p *Prepared) ([]events.Item, 
 			return nil, "", err
 		}
 		p.conversation, p.earlier = conversation, items
+		p.thread.ID = conversation.ID
+		p.thread.AddItems(conversation.ID, items)
 		return dropUnpairedCalls(items), "", nil
 	case r.PreviousResponseID != "":
-		return g.loadAncestors(ctx, p.tenant, r.PreviousResponseID)
+		return g.loadAncestors(ctx, p.tenant, r.PreviousResponseID, &p.thread)
 	}
 	return nil, "", nil
 }
@@ -71,9 +73,9 @@ func (g *Gateway) loadHistory(ctx context.Context, p *Prepared) ([]events.Item, 
 func (g *Gateway) appendInput(ctx context.Context, p *Prepared, history []events.Item) ([]events.Item, error) {
 	if p.conversation == nil {
 		// Ancestors store their input as it was sent, so the history may contain references too.
-		return g.dereferenceAll(ctx, p.tenant, "input", nil, append(history, p.input...))
+		return g.dereferenceAll(ctx, p.tenant, "input", nil, append(history, p.input...), &p.thread)
 	}
-	input, err := g.dereferenceAll(ctx, p.tenant, "input", p.earlier, p.input)
+	input, err := g.dereferenceAll(ctx, p.tenant, "input", p.earlier, p.input, &p.thread)
 	if err != nil {
 		return nil, err
 	}
@@ -81,18 +83,21 @@ func (g *Gateway) appendInput(ctx context.Context, p *Prepared, history []events
 	return append(history, input...), nil
 }
 
-// loadAncestors returns all the items up to the end of a response, and that response's status.
-func (g *Gateway) loadAncestors(ctx context.Context, tenant, id string) ([]events.Item, events.Status, error) {
+// loadAncestors returns all the items up to the end of a response, and that response's status. It notes their sources in thread.
+func (g *Gateway) loadAncestors(ctx context.Context, tenant, id string, thread *store.Thread) ([]events.Item, events.Status, error) {
 	chain, err := g.loadChain(ctx, tenant, id)
 	if err != nil {
 		return nil, "", err
 	}
+	thread.ID = chain[0].ID
+	thread.AddTurns(chain)
 	var items []events.Item
 	if root := chain[0]; root.Conversation != "" {
 		_, earlier, err := g.loadConversation(ctx, tenant, root.Conversation, &root.ConversationLength)
 		if err != nil {
 			return nil, "", err
 		}
+		thread.AddItems(root.Conversation, earlier)
 		items = dropUnpairedCalls(earlier)
 	}
 	for _, turn := range chain {

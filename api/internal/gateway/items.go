@@ -42,13 +42,15 @@ func (g *Gateway) InputItems(ctx context.Context, tenant, id string) ([]events.I
 	if len(turns) == 0 {
 		return nil, store.ErrNotFound
 	}
-	items, _, err := g.dereference(ctx, tenant, nil, turns[0].Input)
+	items, _, err := g.dereference(ctx, tenant, nil, turns[0].Input, new(store.Thread))
 	return items, err
 }
 
 // dereferenceAll is dereference for a list in the field param, all of whose references must be found.
-func (g *Gateway) dereferenceAll(ctx context.Context, tenant, param string, earlier, items []events.Item) ([]events.Item, error) {
-	resolved, missing, err := g.dereference(ctx, tenant, earlier, items)
+func (g *Gateway) dereferenceAll(
+	ctx context.Context, tenant, param string, earlier, items []events.Item, thread *store.Thread,
+) ([]events.Item, error) {
+	resolved, missing, err := g.dereference(ctx, tenant, earlier, items, thread)
 	if len(missing) > 0 {
 		return nil, &events.Problem{
 			Status: http.StatusNotFound, Code: "item_not_found", Param: param,
@@ -61,9 +63,9 @@ func (g *Gateway) dereferenceAll(ctx context.Context, tenant, param string, earl
 
 // dereference replaces references by their items, and lists those that it
 // cannot find. A reference to an item that is there already, or is among the
-// earlier ones, adds nothing.
+// earlier ones, adds nothing. It adds the places that it read to the sources of thread.
 func (g *Gateway) dereference(
-	ctx context.Context, tenant string, earlier, items []events.Item,
+	ctx context.Context, tenant string, earlier, items []events.Item, thread *store.Thread,
 ) (resolved []events.Item, missing []string, err error) {
 	var wanted []string
 	for _, item := range items {
@@ -74,7 +76,7 @@ func (g *Gateway) dereference(
 	if len(wanted) == 0 {
 		return items, nil, nil
 	}
-	found, err := g.findItems(ctx, tenant, wanted)
+	found, err := g.findItems(ctx, tenant, wanted, thread)
 	if err != nil {
 		return nil, nil, fmt.Errorf("find referenced items: %w", err)
 	}
@@ -102,10 +104,11 @@ func (g *Gateway) dereference(
 
 // findItems looks for each id in the response that the id names, then among the
 // ids that clients chose, and last in the tenant's conversations.
-func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (map[string]events.Item, error) {
+func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string, thread *store.Thread) (map[string]events.Item, error) {
 	found := map[string]events.Item{}
 	isFound := func(id string) bool { return found[id].ID != "" }
 	collect := func(turns []store.Turn) {
+		thread.AddTurns(turns)
 		for _, turn := range turns {
 			for _, item := range slices.Concat(turn.Input, turn.Output) {
 				if item.Type == events.ItemReference {
@@ -145,6 +148,7 @@ func (g *Gateway) findItems(ctx context.Context, tenant string, ids []string) (m
 		if err != nil {
 			return nil, err
 		}
+		thread.AddItems("", items)
 		for _, item := range items {
 			found[item.ID] = item
 		}

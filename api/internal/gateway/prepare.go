@@ -22,6 +22,8 @@ type Prepared struct {
 	completionWindow time.Duration
 	// input is the call's own items, decrypted, with references still unresolved.
 	input []events.Item
+	// thread is where the history came from.
+	thread store.Thread
 
 	// The other fields are set only for a call in a conversation.
 	conversation *store.Conversation

@@ -11,6 +11,8 @@ import (
 const (
 	sealBatch  = 64
 	eraseBatch = 256
+	// historyBatch is smaller, because one history may have many megabytes.
+	historyBatch = 16
 )
 
 // waitsForLull is a load policy. While many responses are running, sealing and erasing wait, but not for long.
@@ -71,5 +73,10 @@ func (j *Janitor) erase(ctx context.Context, reachableSince time.Time) (more boo
 		return false, j.config.Store.Ping(ctx)
 	}
 	erased, err := j.runTask(ctx, j.config.Store.Erase, eraseBatch, "could not erase responses")
-	return erased == eraseBatch, err
+	if err != nil {
+		return false, err
+	}
+	// A failure here does not show that readers were cut off from Postgres. The next pass tries again.
+	histories, _ := j.runTask(ctx, j.config.Store.EraseHistories, historyBatch, "could not erase copies of histories")
+	return erased == eraseBatch || histories == historyBatch, nil
 }

@@ -36,7 +36,8 @@ const (
 // Both constructors fail only on invalid options.
 var (
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest))
+		// Text with no repeats, such as base64, still shrinks by a quarter. By default this level would store it as it is.
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithAllLitEntropyCompression(true))
 		return encoder
 	})
 	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
@@ -104,7 +105,8 @@ func Unpack(column []byte) ([]byte, error) {
 	case packedS2:
 		return s2.Decode(nil, body)
 	case packedZstd:
-		return zstdDecoder().DecodeAll(body, nil)
+		// Without room for all of a column's blocks, the decoder would copy its output once for each.
+		return zstdDecoder().DecodeAll(body, make([]byte, 0, sizeOfBlocks(column)))
 	case packedThin:
 		thin, err := zstdDecoder().DecodeAll(body, nil)
 		if err != nil {

@@ -37,6 +37,9 @@ func UnpackedSize(column []byte) int {
 	if len(column) == 0 {
 		return 0
 	}
+	if size := sizeOfBlocks(column); size > 0 {
+		return size
+	}
 	switch column[0] {
 	case packedS2:
 		if size, err := s2.DecodedLen(column[1:]); err == nil {
