@@ -1,10 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -38,16 +38,10 @@ var prose = sync.OnceValue(func() []string {
 	return strings.Fields(string(text))
 })
 
-func startEngine(address string) (stop func(), err error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, err
-	}
+func serveEngine(ctx context.Context, address string) error {
 	mux := engineRoutes("bench", generate(chatStream))
 	mux.HandleFunc("POST /v1/responses", generate(responsesStream))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }() // it ends when stop closes it
-	return func() { _ = server.Close() }, nil
+	return serveUntilDone(ctx, address, mux)
 }
 
 // engineRoutes returns the routes that respool needs of an engine. The owner tells it the engine's kind.

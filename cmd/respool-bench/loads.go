@@ -19,10 +19,22 @@ import (
 type load struct {
 	clients int
 	order   order
+	// memory, unless it is empty, makes each client an agent whose prompts grow.
+	memory memory
 	// ramp spreads the clients' starts.
 	ramp time.Duration
 	// length is how long they go on starting streams. Each makes at least one.
 	length time.Duration
+}
+
+// A streamer makes one client's next request, and calls saw with the send time of each token.
+type streamer func(ctx context.Context, saw func(sent time.Time)) error
+
+func (l load) newClient(t *target) streamer {
+	if l.memory != "" {
+		return sessions(t, l.memory, l.order)
+	}
+	return func(ctx context.Context, saw func(sent time.Time)) error { return t.stream(ctx, l.order, saw) }
 }
 
 // An outcome is what one round of a load measured.
@@ -45,8 +57,9 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 	for i := range each {
 		clients.Go(func() {
 			wait.For(round, l.ramp*time.Duration(i)/time.Duration(l.clients))
+			next := l.newClient(t)
 			for {
-				each[i].stream(round, t, l.order)
+				each[i].stream(round, next, l.order)
 				if time.Since(began) >= l.length || round.Err() != nil {
 					return
 				}
@@ -72,9 +85,9 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 	return total, ctx.Err()
 }
 
-func (o *outcome) stream(ctx context.Context, t *target, order order) {
+func (o *outcome) stream(ctx context.Context, next streamer, order order) {
 	asked, first := time.Now(), true
-	err := t.stream(ctx, order, func(sent time.Time) {
+	err := next(ctx, func(sent time.Time) {
 		o.tokens++
 		if first {
 			first = false
@@ -114,6 +127,8 @@ var (
 	tokenRate   = figure{"TOKENS/S", "%.0f", func(o *outcome) float64 { return float64(o.tokens) / o.elapsed.Seconds() }}
 	requestRate = figure{"REQUESTS/S", "%.0f", func(o *outcome) float64 { return float64(o.streams-o.failed) / o.elapsed.Seconds() }}
 	cpuPerToken = figure{"CPU/TOKEN", "%.1f µs", func(o *outcome) float64 { return o.cpu.Seconds() * 1e6 / float64(max(o.tokens, 1)) }}
+
+	cpuPerRequest = figure{"CPU/REQUEST", "%.2f ms", func(o *outcome) float64 { return milliseconds(o.cpu) / float64(max(o.streams, 1)) }}
 )
 
 // compare runs a load through one server after another, round after round, so that
@@ -177,13 +192,22 @@ func (b *bench) compare(ctx context.Context, title string, l load, figures ...fi
 const pace = time.Second / 50
 
 func single(ctx context.Context, b *bench) error {
-	l := load{clients: 1, order: order{tokens: 10, gap: pace}, length: b.Duration}
-	return b.compare(ctx, "1 stream at 50 tokens/s", l, medianDelay, firstToken)
+	l := load{clients: 1, order: order{tokens: 10, gap: pace / 2}, length: b.Duration}
+	return b.compare(ctx, "1 stream at 100 tokens/s", l, medianDelay, firstToken)
 }
 
 func paced(ctx context.Context, b *bench) error {
-	l := load{clients: 1000, order: order{tokens: int(2 * b.Duration / pace), gap: pace}, ramp: time.Second}
-	return b.compare(ctx, "1,000 streams at 50 tokens/s", l, tokenRate, cpuPerToken, medianDelay, p99Delay)
+	return b.comparePaced(ctx, "1,000 streams at 50 tokens/s", 1000)
+}
+
+// half is half of the load paced, which saturates two cores.
+func half(ctx context.Context, b *bench) error {
+	return b.comparePaced(ctx, "500 streams at 50 tokens/s", 500)
+}
+
+func (b *bench) comparePaced(ctx context.Context, title string, streams int) error {
+	l := load{clients: streams, order: order{tokens: 300, gap: pace}, ramp: 2 * time.Second}
+	return b.compare(ctx, title, l, tokenRate, cpuPerToken, medianDelay, p99Delay)
 }
 
 func unpaced(ctx context.Context, b *bench) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -38,16 +39,39 @@ func serveProxy(ctx context.Context, address, engine string) error {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: engine})
 	proxy.Transport = newTransport()
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Otherwise the first write closes a request body that the transport may still be reading.
-		_ = http.NewResponseController(w).EnableFullDuplex()
+		// The reply's first write would close a request body that the transport may still be reading.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		proxy.ServeHTTP(w, r)
 	})
+	return serveUntilDone(ctx, address, handler)
+}
+
+func serveUntilDone(ctx context.Context, address string, handler http.Handler) error {
 	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute, Handler: handler}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
+}
+
+// startEngine runs the synthetic engine in a process of its own, so that its goroutines never queue behind the clients'.
+func (b *bench) startEngine(ctx context.Context) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	address, err := freeAddress(b.Engine)
+	if err != nil {
+		return err
+	}
+	_, err = b.launchAt(ctx, address, "engine", "/health", self, "--generate")
+	return err
 }
 
 // start starts the proxy and respool in front of the plain synthetic engine, and waits for the peers.
@@ -122,14 +146,25 @@ func (b *bench) launchRespool(ctx context.Context, flags ...string) (t *target, 
 	return t, dataDir, err
 }
 
+// freeAddress fails if the address is in use. It replaces the port 0 by a free one.
+func freeAddress(wanted string) (string, error) {
+	listener, err := net.Listen("tcp", wanted)
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
 // launch runs a server whose last argument is to be its address.
 func (b *bench) launch(ctx context.Context, name, readyPath, program string, args ...string) (*target, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	address, err := freeAddress("127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	address := listener.Addr().String()
-	_ = listener.Close()
+	return b.launchAt(ctx, address, name, readyPath, program, args...)
+}
+
+func (b *bench) launchAt(ctx context.Context, address, name, readyPath, program string, args ...string) (*target, error) {
 	var output child.Tail
 	cmd := exec.Command(program, append(args, address)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
