@@ -73,7 +73,16 @@ func requireRecoveryFromReadOnly(t *testing.T, p *rig.Process, databaseURL strin
 	testkit.Until(t, "reads work", func() bool { return p.Do(http.MethodGet, "/v1/responses/"+stored.ID, "").Status == http.StatusOK })
 
 	setReadOnly(t, databaseURL, "off")
-	awaitService(t, p)
+	// Until the next probe, new connections that can write may be in use beside old ones that cannot.
+	inARow := 0
+	testkit.Until(t, "ten creates in a row succeed", func() bool {
+		inARow++
+		if create(p).Status != http.StatusOK {
+			inARow = 0
+		}
+		return inARow == 10
+	})
+	p.AwaitReady()
 }
 
 // requireGuard checks that a serve with its own NATS is refused after Postgres has dropped every session, and that a restart is not.

@@ -156,31 +156,3 @@ func (p *Pool) replaceIfSilent(ctx context.Context, answered <-chan struct{}) *m
 		}
 	}
 }
-
-// endStaleSessionSQL ends its own session if that is read-only by an ALTER DATABASE or ALTER ROLE that has been undone since.
-const endStaleSessionSQL = `
-	SELECT pg_terminate_backend(pg_backend_pid()) FROM pg_settings
-	WHERE name = 'default_transaction_read_only' AND setting = 'on' AND source IN ('database', 'user', 'database user', 'global')
-		AND NOT EXISTS (
-			SELECT FROM pg_db_role_setting, unnest(setconfig) AS entry
-			WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
-				AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
-				AND CASE WHEN starts_with(entry, name || '=') THEN split_part(entry, '=', 2)::bool END
-		)`
-
-// endStaleSessions makes a pooler drop the sessions that it opened during a read-only spell. It would keep them for an hour.
-func (p *Pool) endStaleSessions(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, silentAfter)
-	defer cancel()
-	for {
-		conn, err := p.Connect(ctx)
-		if err != nil {
-			return
-		}
-		_, err = conn.Exec(ctx, endStaleSessionSQL)
-		_ = conn.Close(ctx)
-		if codeOf(err) != adminShutdown {
-			return
-		}
-	}
-}

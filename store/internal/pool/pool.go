@@ -142,6 +142,9 @@ func (p *Pool) Close() {
 // has respool's settings only if KeepsSession is true of it.
 func (p *Pool) Acquire(ctx context.Context) (*pgxpool.Conn, error) {
 	conn, err := p.conns.Acquire(ctx)
+	for tries := 0; errors.Is(err, errStaleSession) && tries < maxStaleSessions; tries++ {
+		conn, err = p.conns.Acquire(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoConnection, err)
 	}

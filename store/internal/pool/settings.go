@@ -86,6 +86,11 @@ func (p *Pool) setUp(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil {
 		return err
 	}
+	if s.readOnly && s.pooled {
+		if err := endIfStale(ctx, conn); err != nil {
+			return err
+		}
+	}
 	if s.readOnly {
 		p.sawReadOnly.Store(true)
 	}
