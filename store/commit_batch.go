@@ -87,7 +87,7 @@ func (b *commitBatch) add(w *Write, layout eventjson.Layout) {
 	if !slices.ContainsFunc(b.leases, func(l Lease) bool { return l.Partition == w.Lease.Partition }) {
 		b.leases = append(b.leases, w.Lease)
 	}
-	query.CollectBefore(w.longTextBytes())
+	query.CollectIfLarge(w.longTextBytes())
 	shortLog, sealed := packShortLog(w)
 	if sealed {
 		b.shortLogs = append(b.shortLogs, shortLog)

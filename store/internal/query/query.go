@@ -155,7 +155,7 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 		formats[i] = types.FormatCodeForOID(oid)
 		if size := byteArraySize(args[name]); size > largestBuffer {
 			// The shared buffer would be copied as it grows, and the arguments before this one would keep each older copy alive.
-			CollectBefore(size)
+			CollectIfLarge(size)
 			values[i], err = types.Encode(oid, formats[i], args[name], make([]byte, 0, size))
 			if err != nil {
 				return fmt.Errorf("encode @%s: %w", name, err)
@@ -175,8 +175,10 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 	}
 
 	if room := roomFor(values); room > largestBuffer {
-		CollectBefore(int(room))
+		CollectIfLarge(int(room))
 		conn.PgConn().Frontend().Send(room)
+		// Otherwise the collector's next goal would be set by a heap that had these copies.
+		defer CollectIfLarge(int(room))
 	}
 	result := conn.PgConn().ExecPrepared(ctx, prepared.Name, values, formats, nil)
 	_, err = pgx.ForEachRow(pgx.RowsFromResultReader(types, result), targets, func() error { return nil })

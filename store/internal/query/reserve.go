@@ -29,9 +29,9 @@ func roomFor(values [][]byte) reservation {
 	return reservation(size)
 }
 
-// CollectBefore frees the garbage before a very large allocation. Each copy of an argument makes
+// CollectIfLarge frees the garbage before or after a very large allocation. Each copy of an argument makes
 // the one before it garbage, and the copies follow each other faster than the collector would run.
-func CollectBefore(allocationBytes int) {
+func CollectIfLarge(allocationBytes int) {
 	const veryLarge = 20 << 20
 	if allocationBytes >= veryLarge {
 		debug.FreeOSMemory()
