@@ -2,6 +2,7 @@
 package outages
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -34,11 +35,20 @@ func newEngine(t *testing.T, gate <-chan struct{}) *testkit.Engine {
 
 func create(p *rig.Process) rig.Reply { return p.Do(http.MethodPost, "/v1/responses", rig.Ask("hi")) }
 
+// awaitService wants several successes in a row, since until the next probe old connections may be in use beside new ones.
 func awaitService(t *testing.T, p *rig.Process) {
 	t.Helper()
 	p.AwaitReady()
-	testkit.Until(t, "a create succeeds", func() bool { return create(p).Status == http.StatusOK })
-	require.Equal(t, events.Completed, p.Create(rig.Ask("hi")).Status)
+	inARow := 0
+	testkit.Until(t, "five creates in a row complete", func() bool {
+		var response events.Response
+		reply := create(p)
+		inARow++
+		if reply.Status != http.StatusOK || json.Unmarshal(reply.Body, &response) != nil || response.Status != events.Completed {
+			inARow = 0
+		}
+		return inARow == 5
+	})
 }
 
 func parseURL(t *testing.T, text string) *url.URL {
@@ -73,16 +83,7 @@ func requireRecoveryFromReadOnly(t *testing.T, p *rig.Process, databaseURL strin
 	testkit.Until(t, "reads work", func() bool { return p.Do(http.MethodGet, "/v1/responses/"+stored.ID, "").Status == http.StatusOK })
 
 	setReadOnly(t, databaseURL, "off")
-	// Until the next probe, new connections that can write may be in use beside old ones that cannot.
-	inARow := 0
-	testkit.Until(t, "ten creates in a row succeed", func() bool {
-		inARow++
-		if create(p).Status != http.StatusOK {
-			inARow = 0
-		}
-		return inARow == 10
-	})
-	p.AwaitReady()
+	awaitService(t, p)
 }
 
 // requireGuard checks that a serve with its own NATS is refused after Postgres has dropped every session, and that a restart is not.
