@@ -30,9 +30,9 @@ type stage struct {
 	// In a fleet of one process, these are all the same.
 	api, projector, worker *rig.Process
 	// release ends the bystander and the long streams.
-	release chan struct{}
-	watching    sync.WaitGroup
-	longestGap  atomic.Int64
+	release    chan struct{}
+	watching   sync.WaitGroup
+	longestGap atomic.Int64
 }
 
 func newStage(t *testing.T, oneProcess bool) *stage {
@@ -233,7 +233,9 @@ func TestLongStreamsThroughARaisedEpochAndATakeover(t *testing.T) {
 		})
 	}
 	allPass(longStreamDeltas)
-	allGoOn := func() { allPass(testkit.Query[int](t, s.fleet.DatabaseURL, `SELECT max(first_delta) FROM log_hot`) + 5) }
+	allGoOn := func() {
+		allPass(testkit.Query[int](t, s.fleet.DatabaseURL, `SELECT max(first_delta) FROM log_hot`) + 5)
+	}
 	s.watch()
 	testkit.Exec(t, s.fleet.DatabaseURL, `UPDATE partitions SET epoch = epoch + 1`)
 	allGoOn()
