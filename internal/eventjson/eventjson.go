@@ -69,17 +69,13 @@ func (l Layout) Event(p *events.Payload) events.Event {
 
 // EventOrPieces is Event, except that an event with long strings has no Data, and comes as pieces.
 func (l Layout) EventOrPieces(p *events.Payload) (events.Event, Pieces) {
-	l.long = new(longTexts)
-	event := l.Event(p)
-	var pieces Pieces
-	event.Data, pieces = l.long.split(event.Data)
-	return event, pieces
+	whole, pieces := l.wholeOrPieces(func(l Layout) []byte { return l.Event(p).Data })
+	return events.Event{Sequence: p.Sequence, Type: p.Type, Data: whole}, pieces
 }
 
 // Item encodes an output item as its events show it.
 func (l Layout) Item(item events.Item) []byte {
-	l.long = new(longTexts)
-	whole, pieces := l.long.split(events.JSON(new(l.item(item))))
+	whole, pieces := l.wholeOrPieces(func(l Layout) []byte { return events.JSON(new(l.item(item))) })
 	if pieces != nil {
 		return pieces.Join()
 	}
@@ -88,8 +84,7 @@ func (l Layout) Item(item events.Item) []byte {
 
 // ResponseOrPieces is Response, except that a response with long strings comes as pieces.
 func (l Layout) ResponseOrPieces(response *events.Response) ([]byte, Pieces) {
-	l.long = new(longTexts)
-	return l.long.split(l.Response(response))
+	return l.wholeOrPieces(func(l Layout) []byte { return l.Response(response) })
 }
 
 // Response encodes a response as its events show it.

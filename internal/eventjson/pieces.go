@@ -2,7 +2,8 @@ package eventjson
 
 import (
 	"bytes"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"iter"
 	"strconv"
@@ -29,11 +30,12 @@ const (
 	chunkBytes = 256 << 10
 )
 
-// marker starts the stand-in for a long string. It is random so that no user's text contains it, and it reaches no result.
-var marker = rand.Text()
+// usualMarker surrounds the number that stands in for a long string. It reaches no result.
+const usualMarker = "@long-text@"
 
 // longTexts gathers the strings that one document leaves out.
 type longTexts struct {
+	marker    string
 	seenBytes int
 	texts     []string
 }
@@ -48,7 +50,7 @@ func (l Layout) standIn(text string) string {
 		return text
 	}
 	l.long.texts = append(l.long.texts, text)
-	return marker + strconv.Itoa(len(l.long.texts)-1) + marker
+	return l.long.marker + strconv.Itoa(len(l.long.texts)-1) + l.long.marker
 }
 
 func (l Layout) optionalStandIn(text *string) *string {
@@ -58,13 +60,22 @@ func (l Layout) optionalStandIn(text *string) *string {
 	return new(l.standIn(*text))
 }
 
-// split returns a document either whole, or in pieces if it has stand-ins.
-func (t *longTexts) split(document []byte) (whole []byte, pieces Pieces) {
-	if len(t.texts) == 0 {
+// wholeOrPieces returns the document that encode writes: whole, or in pieces if it has long strings.
+func (l Layout) wholeOrPieces(encode func(Layout) []byte) (whole []byte, pieces Pieces) {
+	l.long = &longTexts{marker: usualMarker}
+	document := encode(l)
+	if len(l.long.texts) == 0 {
 		return document, nil
 	}
+	if bytes.Count(document, []byte(usualMarker)) != 2*len(l.long.texts) {
+		// A user's text contains the marker. No text can contain the hash of a document that it is in.
+		hash := sha256.Sum256(document)
+		l.long = &longTexts{marker: hex.EncodeToString(hash[:])}
+		document = encode(l)
+	}
+	t := l.long
 	// The parts are JSON and the numbers of texts, in turn.
-	for i, part := range bytes.Split(document, []byte(marker)) {
+	for i, part := range bytes.Split(document, []byte(t.marker)) {
 		if i%2 == 0 {
 			pieces = append(pieces, Piece{JSON: part})
 			continue

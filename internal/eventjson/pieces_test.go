@@ -18,7 +18,7 @@ func TestAnEventInPiecesHasTheBytesOfTheWholeEvent(t *testing.T) {
 	for padding := range len(awkward) + 1 {
 		text := strings.Repeat("a", 256<<10-padding) + awkward
 		payload := &events.Payload{Type: events.ResponseCompleted, Text: &text, Response: &events.Response{
-			Instructions: new("short"),
+			Instructions: new(strings.Repeat("@long-text@0@long-text@", padding%2)), // a user may send the marker
 			Output:       []events.Item{{Type: events.FunctionCall, Arguments: text[250<<10:]}, {Content: []events.Part{{Text: text[200<<10:]}}}},
 		}}
 		want := layout.Event(payload).Data
