@@ -146,7 +146,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		},
 		{
 			"a sick engine's failures are charged to the responses",
-			plant{"dispatcher/match.go", "HasAlternative: l.hasAlternative(e)", "HasAlternative: false"},
+			plant{"dispatcher/match.go", "HasAlternative: g.hasAlternative(e)", "HasAlternative: false"},
 			"misreported",
 		},
 		{

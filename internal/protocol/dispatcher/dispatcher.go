@@ -54,7 +54,7 @@ type Dispatcher struct {
 	// models are in the order of their turns at an engine that serves several.
 	models  []*model
 	workers []*worker
-	// fleetVersion rises whenever a lane's choice of engines may have changed.
+	// fleetVersion rises whenever a group's choice of engines may have changed.
 	fleetVersion int
 	// readAt has when each background response was last known to have a reader.
 	readAt map[string]time.Time

@@ -7,7 +7,7 @@ import (
 	"respool/internal/schedule"
 )
 
-// This file says which engines a lane's jobs may be given to.
+// This file says which engines a group's jobs may be given to.
 
 const (
 	// incapableGrace is how long jobs wait for an engine that can serve them, while only others of
@@ -36,7 +36,7 @@ func (r *requirement) metBy(m *schedule.Model) bool {
 
 func (r *requirement) hasFailedOn(e *engine) bool { return slices.Contains(r.failedOn, e.ID) }
 
-// A preference ranks an engine for a lane. The jobs wait for the engines with the best, even while those are full.
+// A preference ranks an engine for a group. The jobs wait for the engines with the best, even while those are full.
 type preference int
 
 const (
@@ -79,41 +79,41 @@ func (r *requirement) preferenceFor(e *engine, now time.Time) preference {
 	return unproven
 }
 
-// enginesOf returns the engines that a lane's jobs may be given to.
-func (d *Dispatcher) enginesOf(l *lane) []*engine {
-	if l.enginesVersion == d.fleetVersion {
-		return l.engines
+// enginesOf returns the engines that a group's jobs may be given to.
+func (d *Dispatcher) enginesOf(g *group) []*engine {
+	if g.enginesVersion == d.fleetVersion {
+		return g.engines
 	}
-	l.enginesVersion, l.engines = d.fleetVersion, nil
-	l.capable = d.capableEngines(l)
+	g.enginesVersion, g.engines = d.fleetVersion, nil
+	g.capable = d.capableEngines(g)
 	best := lastResort
-	for _, e := range l.capable {
-		best = min(best, l.preferenceFor(e, d.now))
+	for _, e := range g.capable {
+		best = min(best, g.preferenceFor(e, d.now))
 	}
-	for _, e := range l.capable {
-		if l.preferenceFor(e, d.now) == best {
-			l.engines = append(l.engines, e)
+	for _, e := range g.capable {
+		if g.preferenceFor(e, d.now) == best {
+			g.engines = append(g.engines, e)
 		}
 	}
-	return l.engines
+	return g.engines
 }
 
-func (d *Dispatcher) capableEngines(l *lane) []*engine {
+func (d *Dispatcher) capableEngines(g *group) []*engine {
 	var all, capable []*engine
-	for _, o := range l.pool.model.offers {
+	for _, o := range g.pool.model.offers {
 		all = append(all, o.engine)
-		if l.metBy(o.model) {
+		if g.metBy(o.model) {
 			capable = append(capable, o.engine)
 		}
 	}
 	if capable != nil || all == nil {
-		l.incapableSince = time.Time{}
+		g.incapableSince = time.Time{}
 		return capable
 	}
-	if l.incapableSince.IsZero() {
-		l.incapableSince = d.now
+	if g.incapableSince.IsZero() {
+		g.incapableSince = d.now
 	}
-	if d.now.Sub(l.incapableSince) < incapableGrace {
+	if d.now.Sub(g.incapableSince) < incapableGrace {
 		return nil
 	}
 	return all
@@ -121,33 +121,33 @@ func (d *Dispatcher) capableEngines(l *lane) []*engine {
 
 // hasAlternative reports whether a failure on this engine may be put down to the engine. That is
 // so once for each engine, and for as long as an engine is known to be sick and another is not.
-func (l *lane) hasAlternative(e *engine) bool {
-	isFirstTime := !l.hasFailedOn(e) && len(l.failedOn) < schedule.MaxFailedOn
-	return slices.ContainsFunc(l.capable, func(other *engine) bool { return other != e && (isFirstTime || e.isSick() && !other.isSick()) })
+func (g *group) hasAlternative(e *engine) bool {
+	isFirstTime := !g.hasFailedOn(e) && len(g.failedOn) < schedule.MaxFailedOn
+	return slices.ContainsFunc(g.capable, func(other *engine) bool { return other != e && (isFirstTime || e.isSick() && !other.isSick()) })
 }
 
 func (e *engine) isSick() bool { return e.Health == schedule.Out || e.Health == schedule.OnTrial }
 
-// mayStart reports whether one of a lane's engines may start its next job now, if it has room.
+// mayStart reports whether one of a group's engines may start its next job now, if it has room.
 // An engine that has just failed gets a job that has failed before only if it would otherwise be
 // idle: other jobs show better whether the engine is at fault, and have more tries to spare.
-func (d *Dispatcher) mayStart(l *lane, e *engine, wouldIdle bool) bool {
+func (d *Dispatcher) mayStart(g *group, e *engine, wouldIdle bool) bool {
 	switch {
-	case e.Health == schedule.Out && l.pool.model.waiting() > fewWaiting:
+	case e.Health == schedule.Out && g.pool.model.waiting() > fewWaiting:
 		return false
-	case l.failures > 0 && !e.Proven && !wouldIdle:
+	case g.failures > 0 && !e.Proven && !wouldIdle:
 		return false
 	}
-	return !slices.ContainsFunc(e.runs, func(r *run) bool { return d.mustStartApart(l, r) })
+	return !slices.ContainsFunc(e.runs, func(r *run) bool { return d.mustStartApart(g, r) })
 }
 
 // mustStartApart keeps a response that may be what crashes engines from starting while another interrupted
 // response has no output yet, and keeps other such suspects from starting until it has output itself.
 // After its second failure nothing at all may start beside it, so that a third is its own.
-func (d *Dispatcher) mustStartApart(l *lane, r *run) bool {
+func (d *Dispatcher) mustStartApart(g *group, r *run) bool {
 	if r.stage != schedule.Starting || !r.job.interrupted() || d.now.Sub(r.placedAt) >= maxIsolation {
 		return false
 	}
 	retry := &r.job.Retry
-	return l.suspected || retry.Suspected && retry.Failures >= 2
+	return g.suspected || retry.Suspected && retry.Failures >= 2
 }

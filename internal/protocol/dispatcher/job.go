@@ -143,7 +143,7 @@ func (d *Dispatcher) forget(j *job) {
 	case postponed:
 		d.postponed.Delete(j)
 	case queued, awaitingWarm:
-		pool := j.queue.lane.pool
+		pool := j.queue.group.pool
 		dequeue(j)
 		if pool.waiting == 0 {
 			pool.passedOverAt = time.Time{}

@@ -72,46 +72,46 @@ func (d *Dispatcher) placeFrom(p *pool, wouldIdle bool) bool {
 		return false
 	}
 	j, _ := q.jobs.Min()
-	open := d.openEngines(q.lane, wouldIdle)
-	warm := d.warmth.find(j, d.enginesOf(q.lane))
+	open := d.openEngines(q.group, wouldIdle)
+	warm := d.warmth.find(j, d.enginesOf(q.group))
 	if d.shouldAwaitWarm(j, warm, open) {
 		q.remove(j)
 		j.state, j.waitUntil = awaitingWarm, d.now.Add(warmWait)
 		p.awaitingWarm = append(p.awaitingWarm, j)
 		return true
 	}
-	d.place(j, choose(q.lane, warm, open), warm)
+	d.place(j, choose(q.group, warm, open), warm)
 	return true
 }
 
 // nextQueue returns the queue whose turn it is, among those that some engine has room for.
 func (d *Dispatcher) nextQueue(p *pool, wouldIdle bool) *queue {
 	var next *queue
-	for _, l := range p.lanes {
-		q, found := l.queues.Min()
-		if found && (next == nil || goesBefore(q, next)) && d.openEngines(l, wouldIdle) != nil {
+	for _, g := range p.groups {
+		q, found := g.queues.Min()
+		if found && (next == nil || goesBefore(q, next)) && d.openEngines(g, wouldIdle) != nil {
 			next = q
 		}
 	}
 	return next
 }
 
-// goesBefore orders the queues of different lanes. Failures and classes differ only among interrupted jobs.
+// goesBefore orders the queues of different groups. Failures and classes differ only among interrupted jobs.
 func goesBefore(a, b *queue) bool {
 	firstOfA, _ := a.jobs.Min()
 	firstOfB, _ := b.jobs.Min()
 	order := cmp.Or(
-		cmp.Compare(a.lane.failures, b.lane.failures),
-		cmp.Compare(a.lane.classRank, b.lane.classRank),
+		cmp.Compare(a.group.failures, b.group.failures),
+		cmp.Compare(a.group.classRank, b.group.classRank),
 		cmp.Compare(a.account.usage, b.account.usage))
 	return order < 0 || order == 0 && servedSooner(firstOfA, firstOfB)
 }
 
-// openEngines returns those that can start a job of the lane now.
-func (d *Dispatcher) openEngines(l *lane, wouldIdle bool) []*engine {
+// openEngines returns those that can start a job of the group now.
+func (d *Dispatcher) openEngines(g *group, wouldIdle bool) []*engine {
 	var open []*engine
-	for _, e := range d.enginesOf(l) {
-		if e.room(l.classRank) > 0 && d.mayStart(l, e, wouldIdle) {
+	for _, e := range d.enginesOf(g) {
+		if e.room(g.classRank) > 0 && d.mayStart(g, e, wouldIdle) {
 			open = append(open, e)
 		}
 	}
@@ -119,7 +119,7 @@ func (d *Dispatcher) openEngines(l *lane, wouldIdle bool) []*engine {
 }
 
 func (d *Dispatcher) shouldAwaitWarm(j *job, warm match, open []*engine) bool {
-	p := j.queue.lane.pool
+	p := j.queue.group.pool
 	// Less urgent work would take the open slot meanwhile, and might not give it back.
 	wouldLoseSlot := p.model.waitingFrom(p.rank+1) > 0
 	if !warm.exclusive || slices.Contains(open, warm.engine) || warm.engine.Health != schedule.Up || j.interrupted() || wouldLoseSlot {
@@ -138,7 +138,7 @@ func (d *Dispatcher) shouldAwaitWarm(j *job, warm match, open []*engine) bool {
 func (d *Dispatcher) placeAwaitingWarm(p *pool) bool {
 	var overdue *job
 	for _, j := range p.awaitingWarm {
-		open := d.openEngines(j.queue.lane, false)
+		open := d.openEngines(j.queue.group, false)
 		if warm := d.warmth.find(j, open); warm.engine != nil {
 			d.place(j, warm.engine, warm)
 			return true
@@ -151,20 +151,20 @@ func (d *Dispatcher) placeAwaitingWarm(p *pool) bool {
 	if overdue == nil {
 		return false
 	}
-	l := overdue.queue.lane
-	d.place(overdue, choose(l, match{}, d.openEngines(l, false)), match{})
+	g := overdue.queue.group
+	d.place(overdue, choose(g, match{}, d.openEngines(g, false)), match{})
 	return true
 }
 
 // choose picks one of the open engines.
-func choose(l *lane, warm match, open []*engine) *engine {
-	if slices.Contains(open, warm.engine) && !l.hasFailedOn(warm.engine) && (warm.exclusive || !isCrowded(warm.engine, l.engines)) {
+func choose(g *group, warm match, open []*engine) *engine {
+	if slices.Contains(open, warm.engine) && !g.hasFailedOn(warm.engine) && (warm.exclusive || !isCrowded(warm.engine, g.engines)) {
 		return warm.engine
 	}
 	return slices.MinFunc(open, func(a, b *engine) int {
 		return cmp.Or(
 			// Those that have not failed the job come first, and then the one that did so longest ago.
-			cmp.Compare(slices.Index(l.failedOn, a.ID), slices.Index(l.failedOn, b.ID)),
+			cmp.Compare(slices.Index(g.failedOn, a.ID), slices.Index(g.failedOn, b.ID)),
 			// Under a light load, an engine on trial would otherwise never be tried.
 			falseFirst(a.Health != schedule.OnTrial, b.Health != schedule.OnTrial),
 			cmp.Compare(a.load(), b.load()),
@@ -198,12 +198,12 @@ func isCrowded(e *engine, all []*engine) bool {
 
 // place orders a job's worker to run it.
 func (d *Dispatcher) place(j *job, e *engine, warm match) {
-	l, waitedIn := j.queue.lane, j.queue.account
-	p := l.pool
-	classPool := &p.model.pools[l.classRank]
+	g, waitedIn := j.queue.group, j.queue.account
+	p := g.pool
+	classPool := &p.model.pools[g.classRank]
 	r := &run{
 		job: j, engine: e, pool: classPool, account: classPool.accountOf(j.Tenant),
-		placedAt: d.now, stage: schedule.Starting, unhurried: l.classRank >= backgroundRank, protected: d.isStarved(p),
+		placedAt: d.now, stage: schedule.Starting, unhurried: g.classRank >= backgroundRank, protected: d.isStarved(p),
 	}
 	r.occupy()
 	dequeue(j)
@@ -229,7 +229,7 @@ func (d *Dispatcher) place(j *job, e *engine, warm match) {
 	mayLackWorkers := d.now.Sub(d.leadingSince) < workerTimeout // a new dispatcher has yet to hear from some
 	orders := d.ordersFor(e.worker)
 	orders.Assign = append(orders.Assign, schedule.Assignment{
-		Job: j.Job, Engine: e.index, InPool: len(l.capable) > 1 || mayLackWorkers, HasAlternative: l.hasAlternative(e),
+		Job: j.Job, Engine: e.index, InPool: len(g.capable) > 1 || mayLackWorkers, HasAlternative: g.hasAlternative(e),
 	})
 }
 

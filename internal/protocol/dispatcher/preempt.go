@@ -35,13 +35,13 @@ func (d *Dispatcher) preempt() {
 func (d *Dispatcher) preemptForPool(p *pool, promised map[*run]bool) {
 	for _, j := range p.awaitingWarm {
 		// The free slot that it passed up may have gone to another job.
-		if d.openEngines(j.queue.lane, false) == nil {
+		if d.openEngines(j.queue.group, false) == nil {
 			d.preemptFor(j, promised)
 		}
 	}
-	for _, l := range p.lanes {
+	for _, g := range p.groups {
 		foundVictim := true
-		l.queues.Ascend(func(q *queue) bool {
+		g.queues.Ascend(func(q *queue) bool {
 			q.jobs.Ascend(func(j *job) bool {
 				foundVictim = d.preemptFor(j, promised)
 				return foundVictim
@@ -67,14 +67,14 @@ func (d *Dispatcher) preemptFor(j *job, promised map[*run]bool) bool {
 
 // victimFor returns the run that should give its slot to a job, or nil if none should.
 func (d *Dispatcher) victimFor(j *job, promised map[*run]bool) *run {
-	l := j.queue.lane
-	urgency := l.classRank
-	if j.interrupted() && l.classRank == backgroundRank && d.mayHaveReader(j) {
+	g := j.queue.group
+	urgency := g.classRank
+	if j.interrupted() && g.classRank == backgroundRank && d.mayHaveReader(j) {
 		urgency = interactiveRank // a client is waiting in the middle of a stream
 	}
 	var victims []*run
-	for _, e := range d.enginesOf(l) {
-		if e.unhurried == 0 || e.Health != schedule.Up || e.room(l.classRank) > 0 || !d.mayStart(l, e, false) {
+	for _, e := range d.enginesOf(g) {
+		if e.unhurried == 0 || e.Health != schedule.Up || e.room(g.classRank) > 0 || !d.mayStart(g, e, false) {
 			continue
 		}
 		for _, r := range e.runs {
@@ -86,7 +86,7 @@ func (d *Dispatcher) victimFor(j *job, promised map[*run]bool) *run {
 	if victims == nil {
 		return nil
 	}
-	warm := d.warmth.find(j, d.enginesOf(l)).engine
+	warm := d.warmth.find(j, d.enginesOf(g)).engine
 	return slices.MinFunc(victims, func(a, b *run) int {
 		return cmp.Or(
 			falseFirst(!d.isPausing(a), !d.isPausing(b)),

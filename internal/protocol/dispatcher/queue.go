@@ -14,7 +14,7 @@ import (
 
 // The waiting jobs form a tree, in which the next one is found without looking at the rest:
 //
-//	model > pool (one rank) > lane (one kind of requirement) > queue (one tenant) > job
+//	model > pool (one rank) > group (one kind of requirement) > queue (one tenant) > job
 
 // A model has the jobs and the engines of one name.
 type model struct {
@@ -34,7 +34,7 @@ func (m *model) rulesOut(needs []events.Feature) []bool {
 	return ruledOut
 }
 
-// noteLacks sorts the waiting jobs into lanes again if no engine has had these Lacks, which may tell a lane's jobs apart.
+// noteLacks sorts the waiting jobs into groups again if no engine has had these Lacks, which may tell a group's jobs apart.
 func (d *Dispatcher) noteLacks(m *model, lacks []events.Feature) {
 	if slices.ContainsFunc(m.lackLists, func(known []events.Feature) bool { return slices.Equal(known, lacks) }) {
 		return
@@ -66,7 +66,7 @@ func (m *model) waitingFrom(first rank) (count int) {
 type pool struct {
 	model   *model
 	rank    rank
-	lanes   []*lane
+	groups  []*group
 	waiting int
 	// awaitingWarm are the jobs in that state, oldest first.
 	awaitingWarm []*job
@@ -84,8 +84,8 @@ type pool struct {
 // jobs returns all that wait in the pool.
 func (p *pool) jobs() []*job {
 	jobs := slices.Clone(p.awaitingWarm)
-	for _, l := range p.lanes {
-		l.queues.Ascend(func(q *queue) bool {
+	for _, g := range p.groups {
+		g.queues.Ascend(func(q *queue) bool {
 			q.jobs.Ascend(func(j *job) bool {
 				jobs = append(jobs, j)
 				return true
@@ -96,9 +96,9 @@ func (p *pool) jobs() []*job {
 	return jobs
 }
 
-// A lane has those of a pool's jobs that the same engines can take. So a job
+// A group has those of a pool's jobs that the same engines can take. So a job
 // whose engines are full holds up none that could go elsewhere.
-type lane struct {
+type group struct {
 	pool *pool
 	key  string
 	requirement
@@ -118,7 +118,7 @@ type lane struct {
 // A requirement is all of a job that decides which engines can take it.
 type requirement struct {
 	classRank rank
-	// needs are those of a lane's first job. The same engines meet those of the others.
+	// needs are those of a group's first job. The same engines meet those of the others.
 	needs     []events.Feature
 	origin    schedule.Origin
 	failures  int
@@ -126,9 +126,9 @@ type requirement struct {
 	failedOn  []string
 }
 
-// A queue has one tenant's jobs in one lane.
+// A queue has one tenant's jobs in one group.
 type queue struct {
-	lane    *lane
+	group   *group
 	account *account
 	jobs    *jobSet
 }
@@ -147,15 +147,15 @@ func usedLess(a, b *queue) bool {
 	return cmp.Or(cmp.Compare(a.account.usage, b.account.usage), cmp.Compare(a.account.tenant, b.account.tenant)) < 0
 }
 
-// setUsage keeps the account's queues in their lanes' order.
+// setUsage keeps the account's queues in their groups' order.
 func (a *account) setUsage(usage float64) {
 	for _, q := range a.queues {
-		q.lane.queues.Delete(q)
+		q.group.queues.Delete(q)
 	}
 	a.usage = usage
 	a.pool.peak = max(a.pool.peak, usage)
 	for _, q := range a.queues {
-		q.lane.queues.ReplaceOrInsert(q)
+		q.group.queues.ReplaceOrInsert(q)
 	}
 }
 
@@ -188,7 +188,7 @@ func (p *pool) accountOf(tenant string) *account {
 	return p.accounts[tenant]
 }
 
-func (p *pool) laneFor(j *job) *lane {
+func (p *pool) groupFor(j *job) *group {
 	wanted := requirement{
 		classRank: j.classRank(), origin: j.Retry.Origin,
 		failures: j.Retry.Failures, suspected: j.Retry.Suspected, failedOn: j.Retry.FailedOn,
@@ -196,21 +196,21 @@ func (p *pool) laneFor(j *job) *lane {
 	// The key has the effect of the needs and not their names, of which a tenant could send thousands of combinations.
 	key := fmt.Sprint(wanted, p.model.rulesOut(j.Demand.Needs))
 	wanted.needs = j.Demand.Needs
-	if i := slices.IndexFunc(p.lanes, func(l *lane) bool { return l.key == key }); i >= 0 {
-		return p.lanes[i]
+	if i := slices.IndexFunc(p.groups, func(g *group) bool { return g.key == key }); i >= 0 {
+		return p.groups[i]
 	}
-	l := &lane{pool: p, key: key, requirement: wanted, queues: btree.NewG(treeDegree, usedLess), enginesVersion: -1}
-	p.lanes = append(p.lanes, l)
-	return l
+	g := &group{pool: p, key: key, requirement: wanted, queues: btree.NewG(treeDegree, usedLess), enginesVersion: -1}
+	p.groups = append(p.groups, g)
+	return g
 }
 
-func (l *lane) queueOf(a *account) *queue {
-	if i := slices.IndexFunc(a.queues, func(q *queue) bool { return q.lane == l }); i >= 0 {
+func (g *group) queueOf(a *account) *queue {
+	if i := slices.IndexFunc(a.queues, func(q *queue) bool { return q.group == g }); i >= 0 {
 		return a.queues[i]
 	}
-	q := &queue{lane: l, account: a, jobs: newJobSet(servedSooner)}
+	q := &queue{group: g, account: a, jobs: newJobSet(servedSooner)}
 	a.queues = append(a.queues, q)
-	l.queues.ReplaceOrInsert(q)
+	g.queues.ReplaceOrInsert(q)
 	return q
 }
 
@@ -224,36 +224,36 @@ func (d *Dispatcher) enqueue(j *job) {
 	if a.usage < p.floor {
 		a.setUsage(p.floor)
 	}
-	l := p.laneFor(j)
-	j.state, j.queue = queued, l.queueOf(a)
+	g := p.groupFor(j)
+	j.state, j.queue = queued, g.queueOf(a)
 	j.queue.jobs.ReplaceOrInsert(j)
-	l.waiting++
+	g.waiting++
 	p.waiting++
 }
 
-// remove takes a queued job out of the queue, and an empty queue out of its lane.
+// remove takes a queued job out of the queue, and an empty queue out of its group.
 func (q *queue) remove(j *job) {
 	q.jobs.Delete(j)
 	if q.jobs.Len() == 0 {
-		q.lane.queues.Delete(q)
+		q.group.queues.Delete(q)
 		q.account.queues = without(q.account.queues, q)
 	}
 }
 
 // dequeue takes a job that is queued, or waits for a warm engine, out of the tree.
 func dequeue(j *job) {
-	l := j.queue.lane
-	p := l.pool
+	g := j.queue.group
+	p := g.pool
 	if j.state == queued {
 		j.queue.remove(j)
 	} else {
 		p.awaitingWarm = without(p.awaitingWarm, j)
 	}
 	j.queue = nil
-	l.waiting--
+	g.waiting--
 	p.waiting--
-	if l.waiting == 0 {
-		p.lanes = without(p.lanes, l)
+	if g.waiting == 0 {
+		p.groups = without(p.groups, g)
 	}
 }
 

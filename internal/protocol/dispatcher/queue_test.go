@@ -11,8 +11,8 @@ import (
 	"respool/internal/schedule"
 )
 
-// Every decision looks at every lane, so a tenant must not be able to make one for each of its requests.
-func TestNeedsThatTheSameEnginesMeetShareALane(t *testing.T) {
+// Every decision looks at every group, so a tenant must not be able to make one for each of its requests.
+func TestNeedsThatTheSameEnginesMeetShareAGroup(t *testing.T) {
 	now := time.Unix(1_800_000_000, 0)
 	d := New(Config{Alone: true})
 	addEngine := func(name string, slots int, lacks ...events.Feature) {
@@ -31,10 +31,10 @@ func TestNeedsThatTheSameEnginesMeetShareALane(t *testing.T) {
 		d.Receive(now, Message{Ticket: ticket})
 	}
 	p := &d.modelNamed("m").pools[interactiveRank]
-	require.Len(t, p.lanes, 1)
+	require.Len(t, p.groups, 1)
 
 	addEngine("lesser", 256, "extra0", "extra1")
-	require.Len(t, p.lanes, 2)
+	require.Len(t, p.groups, 2)
 	orders := d.Next(now).Orders
 	require.Len(t, orders, 1)
 	require.Len(t, orders[0].Assign, 64)

@@ -176,7 +176,7 @@ func (d *Dispatcher) takePage(page []store.Waiting) {
 
 func (d *Dispatcher) takeSettings(settings store.DispatchSettings) {
 	d.weights = settings.Weights
-	d.fleetVersion++ // a lane's grace may have run out
+	d.fleetVersion++ // a group's grace may have run out
 	maps.DeleteFunc(d.readAt, func(_ string, at time.Time) bool { return d.now.Sub(at) >= readerTimeout })
 
 	// While every projector's lease has lapsed, as on a saturated machine, the dispatcher stays who it was.
