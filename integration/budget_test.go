@@ -21,13 +21,13 @@ import (
 const leastBudget = "--api-memory=24"
 
 // beginUpload sends the headers of a 5 MB request, and returns a reader of what the server answers.
-func beginUpload(t *testing.T, server *rig.Process, path string) (net.Conn, *bufio.Reader) {
+func beginUpload(t *testing.T, server *rig.Process, path string) *bufio.Reader {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(server.URL, "http://"))
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 5000000\r\nExpect: 100-continue\r\n\r\n", path)
 	require.NoError(t, err)
-	return conn, bufio.NewReader(conn)
+	return bufio.NewReader(conn)
 }
 
 func readReply(t *testing.T, from *bufio.Reader) rig.Reply {
@@ -42,7 +42,7 @@ func readReply(t *testing.T, from *bufio.Reader) rig.Reply {
 func TestStalledUploadsGiveWayAndDelayNoSmallRequest(t *testing.T) {
 	t.Parallel()
 	server, _, _ := serve(t, sayOK, leastBudget)
-	_, first := beginUpload(t, server, "/v1/responses")
+	first := beginUpload(t, server, "/v1/responses")
 	require.Equal(t, http.StatusContinue, readReply(t, first).Status, "the first has the memory")
 	assert.Equal(t, events.Completed, server.Create(rig.Ask("hello")).Status)
 
@@ -50,7 +50,7 @@ func TestStalledUploadsGiveWayAndDelayNoSmallRequest(t *testing.T) {
 	var later []*bufio.Reader
 	for _, path := range []string{"/v1/responses", "/v1/chat/completions", "/v1/messages"} {
 		for range 2 {
-			_, replies := beginUpload(t, server, path)
+			replies := beginUpload(t, server, path)
 			later = append(later, replies)
 		}
 	}

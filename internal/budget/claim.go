@@ -17,27 +17,27 @@ const MaxWait = 5 * time.Second
 // ErrBusy is for a claim that did not get its memory in time.
 var ErrBusy = errors.New("the memory budget is in use")
 
-// A Pool is memory for one stage of serving requests. It has a lane for small claims and one for large claims.
+// A Pool is memory for one stage of serving requests. It has a section for small claims and one for large claims.
 type Pool struct {
 	// free is the size up to which a claim is not counted, and so takes no lock.
 	free         int
-	small, large lane
+	small, large section
 }
 
-// smallPerLane is how many of the largest small claims fit in their lane.
-const smallPerLane = 8
+// smallPerSection is how many of the largest small claims fit in their section.
+const smallPerSection = 8
 
-// NewPool returns a pool whose lanes have these sizes, in bytes. It does not count claims of up to free bytes.
+// NewPool returns a pool whose sections have these sizes, in bytes. It does not count claims of up to free bytes.
 func NewPool(free, small, large int) *Pool {
-	return &Pool{free: free, small: lane{capacity: small}, large: lane{capacity: large}}
+	return &Pool{free: free, small: section{capacity: small}, large: section{capacity: large}}
 }
 
-// laneFor returns nil for a size that is not counted.
-func (p *Pool) laneFor(size int) *lane {
+// sectionFor returns nil for a size that is not counted.
+func (p *Pool) sectionFor(size int) *section {
 	switch {
 	case size <= p.free:
 		return nil
-	case size <= p.small.capacity/smallPerLane:
+	case size <= p.small.capacity/smallPerSection:
 		return &p.small
 	}
 	return &p.large
@@ -47,15 +47,15 @@ func (p *Pool) laneFor(size int) *lane {
 func (p *Pool) Claim(client *Client) Claim { return Claim{pool: p, client: client} }
 
 // A Claim is the memory that one request has from one pool. It is for one goroutine at a time, and
-// must not be copied once it has a size. A claim larger than its lane is granted when it has the lane to itself.
+// must not be copied once it has a size. A claim larger than its section is granted when it has the section to itself.
 //
 // The zero Claim has no pool, and refuses every size at once.
 type Claim struct {
 	pool   *Pool
 	client *Client
 	size   int
-	// lane is where the claim is counted, or nil.
-	lane *lane
+	// section is where the claim is counted, or nil.
+	section *section
 }
 
 // Size returns the bytes that the claim has.
@@ -66,7 +66,7 @@ func (c *Claim) TryResize(size int) bool {
 	if c.pool == nil {
 		return false
 	}
-	next := c.nextLane(size)
+	next := c.nextSection(size)
 	if next != nil && !next.tryResize(c, size) {
 		return false
 	}
@@ -92,8 +92,8 @@ func (c *Claim) Await(ctx context.Context, size int) error {
 	if c.TryResize(size) {
 		return nil
 	}
-	next := c.nextLane(size)
-	if next != c.lane {
+	next := c.nextSection(size)
+	if next != c.section {
 		// Small claims must not wait for one that is queued among the large.
 		c.moveTo(nil, c.size)
 	}
@@ -107,21 +107,21 @@ func (c *Claim) Await(ctx context.Context, size int) error {
 // Release returns all of the claim's memory. The claim can be used again.
 func (c *Claim) Release() { c.moveTo(nil, 0) }
 
-// nextLane returns the lane for a new size. A claim that shrinks stays in its lane, so that shrinking never waits.
-func (c *Claim) nextLane(size int) *lane {
-	next := c.pool.laneFor(size)
-	if next != nil && c.lane != nil && size <= c.size {
-		return c.lane
+// nextSection returns the section for a new size. A claim that shrinks stays in its section, so that shrinking never waits.
+func (c *Claim) nextSection(size int) *section {
+	next := c.pool.sectionFor(size)
+	if next != nil && c.section != nil && size <= c.size {
+		return c.section
 	}
 	return next
 }
 
-// moveTo records a size that the lane next has granted, and leaves any other lane.
-func (c *Claim) moveTo(next *lane, size int) {
-	if c.lane != nil && c.lane != next {
-		c.lane.release(c)
+// moveTo records a size that the section next has granted, and leaves any other section.
+func (c *Claim) moveTo(next *section, size int) {
+	if c.section != nil && c.section != next {
+		c.section.release(c)
 	}
-	c.lane, c.size = next, size
+	c.section, c.size = next, size
 }
 
 type claimKey struct{}

@@ -58,7 +58,7 @@ func TestSmallClaimsPassLargeOnes(t *testing.T) {
 		p := newTestPool()
 		granted(t, p, "a", 1000)
 		growing := queue(t, granted(t, p, "a", 10), 1000)
-		for range smallPerLane {
+		for range smallPerSection {
 			granted(t, p, "a", 10)
 		}
 		assert.False(t, claimOf(p, "a").TryResize(10), "small claims have a limit too")

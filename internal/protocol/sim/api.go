@@ -93,7 +93,8 @@ func (a *api) accept() {
 	must(0, e.store.Accept(background, accepted))
 	e.ledger.noteAccepted(r)
 	job := events.Job{ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: modelName, Background: request.Background}
-	e.sendToDispatcher(a.process, dispatcher.Message{Ticket: &schedule.Ticket{Job: job, Tenant: r.tenant, AcceptedAt: e.now(), Demand: demand}})
+	ticket := &schedule.Ticket{Job: job, Tenant: r.tenant, AcceptedAt: e.now(), Demand: demand}
+	e.sendToDispatcher(a.process, dispatcher.Message{Ticket: ticket})
 	if e.chance(50) {
 		// The delay is about a generation's length, so that some cancels race an ending.
 		e.after(e.around(10*e.settings.TokenGap+4*e.settings.StoreDelay), func() { a.cancel(r) })
