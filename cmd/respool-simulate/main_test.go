@@ -131,7 +131,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		},
 		{
 			"a notice is not taken for a reader",
-			plant{"writer/sweep.go", "seen.reader = l.clock", "_ = seen"},
+			plant{"writer/sweep.go", "seen != nil {\n\t\tseen.reader = l.clock", "seen != nil {"},
 			"misreported",
 		},
 		{
@@ -145,8 +145,8 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			"stuck|misreported",
 		},
 		{
-			"a sick engine's failures are charged to the responses",
-			plant{"dispatcher/match.go", "HasAlternative: g.hasAlternative(e)", "HasAlternative: false"},
+			"one engine's 404 ends a response",
+			plant{"slots/blame.go", "r.InPool || r.HasAlternative", "false"},
 			"misreported",
 		},
 		{

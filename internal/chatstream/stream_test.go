@@ -127,6 +127,9 @@ func FuzzRead(f *testing.F) {
 			require.True(t, utf8.ValidString(d.Text), "%q", d.Text)
 			stored, err := events.DecodeDeltas(events.EncodeDeltas([]events.Delta{d}))
 			require.NoError(t, err)
+			if d.Problem != nil {
+				d.Problem.EngineStatus = 0 // it stays inside the worker
+			}
 			require.Equal(t, []events.Delta{d}, stored)
 		})
 	})
