@@ -110,8 +110,8 @@ func TestOpenAI(t *testing.T) {
 				"WEBHOOK_URL=http://"+receiver, "OPENAI_WEBHOOK_SECRET="+secret)
 			require.Equal(t, 1, e.asked("hello-once"), "generations under one Idempotency-Key")
 			require.Equal(t, 1, e.asked("pause-resume"), "generations of a resumed response")
-			// respool tries four more times itself. A retry by the SDK would double that.
-			require.Equal(t, 5, e.asked("break-plain"), "generations of a response that failed")
+			// respool tries three more times itself. A retry by the SDK would double that.
+			require.Equal(t, 4, e.asked("break-plain"), "generations of a response that failed")
 		})
 	}
 }
