@@ -53,6 +53,9 @@ func promoteReplica(f *fleet, _ *member, _ *rand.Rand) func() {
 		}
 	}
 	require.True(f.t, testkit.Query[bool](f.t, replica.url, `SELECT pg_promote()`))
+	// A server that is stopping waits for each client that has connected and sent nothing, as one behind a silent link has.
+	testkit.Exec(f.t, f.postgres.url, `ALTER SYSTEM SET authentication_timeout = '1s'`)
+	testkit.Exec(f.t, f.postgres.url, `SELECT pg_reload_conf()`)
 	f.postgres.stop()
 	f.postgres = replica
 	for _, m := range f.members {
