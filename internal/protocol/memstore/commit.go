@@ -131,7 +131,8 @@ func (s *Store) changeAttempt(r *response, attempt *store.Attempt) {
 func (s *Store) LandedWrites(_ context.Context, writes []store.Write) ([]string, error) {
 	var landed []string
 	for i := range writes {
-		if s.responses[writes[i].ID].hasHotRowAt(&writes[i]) {
+		lease := writes[i].Lease
+		if s.partitions[lease.Partition].epoch == lease.Epoch && s.responses[writes[i].ID].hasHotRowAt(&writes[i]) {
 			landed = append(landed, writes[i].ID)
 		}
 	}

@@ -273,3 +273,22 @@ func TestOnlyAWriteThatWasCommittedIsFoundToHaveLanded(t *testing.T) {
 		require.Equal(t, []string{committed.ID}, landed)
 	})
 }
+
+func TestARowIsNotTakenForAWriteOnceItsLeaseHasPassed(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *subject) {
+		s.renew("a", 1)
+		write := s.accept(1, 1, 0).write(1, start(1))
+		s.elapse(2 * lease)
+		s.renew("b", 1)
+		byB := write
+		byB.Lease.Epoch = 2
+		s.mustCommit(byB)
+
+		landed, err := s.LandedWrites(t.Context(), []store.Write{write})
+		require.NoError(t, err)
+		require.Empty(t, landed)
+		landed, err = s.LandedWrites(t.Context(), []store.Write{byB})
+		require.NoError(t, err)
+		require.Equal(t, []string{write.ID}, landed)
+	})
+}

@@ -39,6 +39,10 @@ func (w *Writer) checkDoubtfulWrites() {
 		w.load()
 		return
 	}
+	// The partition can still be lost before the store answers, so it is told of the raised leases.
+	for i := range w.doubtful {
+		w.doubtful[i].Lease = w.running[w.doubtful[i].ID].lease
+	}
 	w.ask(checkingWrites, FindWrites{Writes: w.doubtful})
 }
 
