@@ -144,10 +144,14 @@ func (d *Dispatcher) mayStart(g *group, e *engine, wouldIdle bool) bool {
 // mustStartApart keeps a response that may be what crashes engines from starting while another interrupted
 // response has no output yet, and keeps other such suspects from starting until it has output itself.
 // After its second failure nothing at all may start beside it, so that a third is its own.
+// Its first output may be no progress yet, such as an opening marker, so suspects stay away after that too.
 func (d *Dispatcher) mustStartApart(g *group, r *run) bool {
-	if r.stage != schedule.Starting || !r.job.interrupted() || d.now.Sub(r.placedAt) >= maxIsolation {
+	if !r.job.interrupted() || d.now.Sub(r.placedAt) >= maxIsolation {
 		return false
 	}
-	retry := &r.job.Retry
-	return g.suspected || retry.Suspected && retry.Failures >= 2
+	isOnLastTry := r.job.Retry.Suspected && r.job.Retry.Failures >= 2
+	if r.stage == schedule.Starting {
+		return g.suspected || isOnLastTry
+	}
+	return g.suspected && isOnLastTry
 }

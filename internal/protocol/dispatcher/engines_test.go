@@ -175,6 +175,17 @@ func TestNothingStartsBesideAResponseOnItsLastTry(t *testing.T) {
 	f.expect("fresh on a")
 }
 
+func TestNoSuspectStartsBesideAResponseOnItsLastTryThatHasOutput(t *testing.T) {
+	f := newFleet(t, 8)
+	f.create("last", failedOn(2, "a"))
+	f.expect("last on a")
+	f.generate("last")
+	f.create("suspect", failedOn(1, "a"))
+	f.expect()
+	f.elapse(30 * time.Second)
+	f.expect("suspect on a")
+}
+
 func TestADelayIsKept(t *testing.T) {
 	f := newFleet(t, 1)
 	f.create("j", interrupted(schedule.Retry{Delay: time.Second}))
