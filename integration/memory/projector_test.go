@@ -225,8 +225,10 @@ func TestLongStreamsThroughARaisedEpochAndATakeover(t *testing.T) {
 	for range count {
 		s.submit("long")
 	}
+	// The bystander is the one response that is not in the background.
+	const longRows = `FROM log_hot JOIN live USING (response_id) WHERE background`
 	allPass := func(delta int) {
-		const sql = `SELECT count(DISTINCT response_id) FROM log_hot WHERE first_delta > $1`
+		const sql = `SELECT count(DISTINCT response_id) ` + longRows + ` AND first_delta > $1`
 		testkit.Until(t, "every long stream has gone on", func() bool {
 			time.Sleep(200 * time.Millisecond) // each query opens a connection
 			return testkit.Query[int](t, s.fleet.DatabaseURL, sql, delta) == count
@@ -234,7 +236,7 @@ func TestLongStreamsThroughARaisedEpochAndATakeover(t *testing.T) {
 	}
 	allPass(longStreamDeltas)
 	allGoOn := func() {
-		allPass(testkit.Query[int](t, s.fleet.DatabaseURL, `SELECT max(first_delta) FROM log_hot`) + 5)
+		allPass(testkit.Query[int](t, s.fleet.DatabaseURL, `SELECT max(first_delta) `+longRows) + 5)
 	}
 	s.watch()
 	testkit.Exec(t, s.fleet.DatabaseURL, `UPDATE partitions SET epoch = epoch + 1`)
