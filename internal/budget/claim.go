@@ -8,7 +8,10 @@ package budget
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // MaxWait is how long Resize waits for memory.
@@ -17,30 +20,39 @@ const MaxWait = 5 * time.Second
 // ErrBusy is for a claim that did not get its memory in time.
 var ErrBusy = errors.New("the memory budget is in use")
 
-// A Pool is memory for one stage of serving requests. It has a section for small claims and one for large claims.
+// A Pool is memory for one stage of serving requests. It has a section for each range of sizes.
 type Pool struct {
 	// free is the size up to which a claim is not counted, and so takes no lock.
-	free         int
-	small, large section
+	free int
+	// sections are in the order of their sizes.
+	sections []*section
+	// inTransit is the memory of the claims that have left one section, and wait for a larger one.
+	inTransit *semaphore.Weighted
 }
 
-// smallPerSection is how many of the largest small claims fit in their section.
-const smallPerSection = 8
+// A Share is the bytes that a pool keeps for claims of up to a size. The last share takes every larger claim too.
+type Share struct{ Bytes, UpTo int }
 
-// NewPool returns a pool whose sections have these sizes, in bytes. It does not count claims of up to free bytes.
-func NewPool(free, small, large int) *Pool {
-	return &Pool{free: free, small: section{capacity: small}, large: section{capacity: large}}
+// NewPool returns a pool with a section for each share. It does not count claims of up to free bytes.
+func NewPool(free int, shares ...Share) *Pool {
+	p := &Pool{free: free, inTransit: semaphore.NewWeighted(int64(shares[len(shares)-1].Bytes))}
+	for _, share := range shares {
+		p.sections = append(p.sections, &section{capacity: share.Bytes, upTo: share.UpTo})
+	}
+	return p
 }
 
 // sectionFor returns nil for a size that is not counted.
 func (p *Pool) sectionFor(size int) *section {
-	switch {
-	case size <= p.free:
+	if size <= p.free {
 		return nil
-	case size <= p.small.capacity/smallPerSection:
-		return &p.small
 	}
-	return &p.large
+	for _, s := range p.sections {
+		if size <= s.upTo {
+			return s
+		}
+	}
+	return p.sections[len(p.sections)-1]
 }
 
 // Claim returns an empty claim, which its client must release.
@@ -74,29 +86,55 @@ func (c *Claim) TryResize(size int) bool {
 	return true
 }
 
-// Resize changes the claim's size. It returns ErrBusy if the memory is not free within MaxWait.
+// Resize changes the claim's size. It returns ErrBusy if the memory is not free within MaxWait,
+// or at once if too many claims have outgrown their sections and are waiting.
 func (c *Claim) Resize(ctx context.Context, size int) error {
 	if c.TryResize(size) {
 		return nil
 	}
+	if c.pool == nil {
+		return ErrBusy
+	}
+	next := c.nextSection(size)
+	endTransit, ok := c.beginTransit(next)
+	defer endTransit()
+	if !ok {
+		return ErrBusy
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, MaxWait, ErrBusy)
 	defer cancel()
-	return c.Await(ctx, size)
+	return c.awaitSection(ctx, next, size)
 }
 
 // Await is Resize for work that is too far along to be refused. It waits until ctx ends.
 func (c *Claim) Await(ctx context.Context, size int) error {
-	if c.pool == nil {
-		return ErrBusy
-	}
 	if c.TryResize(size) {
 		return nil
 	}
-	next := c.nextSection(size)
-	if next != c.section {
-		// Small claims must not wait for one that is queued among the large.
-		c.moveTo(nil, c.size)
+	if c.pool == nil {
+		return ErrBusy
 	}
+	next := c.nextSection(size)
+	endTransit, _ := c.beginTransit(next) // otherwise it waits in the section that it has
+	defer endTransit()
+	return c.awaitSection(ctx, next, size)
+}
+
+// beginTransit takes a claim out of its section if it is to wait for another, because small claims must not wait for
+// one that is queued among the large. The claim's memory is still in use, so ok is false if the pool has too much in transit.
+func (c *Claim) beginTransit(next *section) (end func(), ok bool) {
+	if c.section == nil || c.section == next {
+		return func() {}, true
+	}
+	size := int64(c.size)
+	if !c.pool.inTransit.TryAcquire(size) {
+		return func() {}, false
+	}
+	c.moveTo(nil, c.size)
+	return func() { c.pool.inTransit.Release(size) }, true
+}
+
+func (c *Claim) awaitSection(ctx context.Context, next *section, size int) error {
 	if err := next.await(ctx, c, size); err != nil {
 		return err
 	}
@@ -107,10 +145,11 @@ func (c *Claim) Await(ctx context.Context, size int) error {
 // Release returns all of the claim's memory. The claim can be used again.
 func (c *Claim) Release() { c.moveTo(nil, 0) }
 
-// nextSection returns the section for a new size. A claim that shrinks stays in its section, so that shrinking never waits.
+// nextSection returns the section for a new size. A claim never moves to a section for
+// smaller ones, so shrinking never waits, and two sections never wait for each other.
 func (c *Claim) nextSection(size int) *section {
 	next := c.pool.sectionFor(size)
-	if next != nil && c.section != nil && size <= c.size {
+	if next != nil && slices.Index(c.pool.sections, next) < slices.Index(c.pool.sections, c.section) {
 		return c.section
 	}
 	return next

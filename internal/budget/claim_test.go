@@ -10,7 +10,7 @@ import (
 )
 
 // newTestPool does not count claims of 1 byte, and takes those of up to 10 for small.
-func newTestPool() *Pool { return NewPool(1, 80, 1000) }
+func newTestPool() *Pool { return NewPool(1, Share{Bytes: 80, UpTo: 10}, Share{Bytes: 1000}) }
 
 func claimOf(p *Pool, tenant string) *Claim {
 	return new(p.Claim(&Client{Tenant: tenant, Interrupt: func() {}}))
@@ -58,12 +58,33 @@ func TestSmallClaimsPassLargeOnes(t *testing.T) {
 		p := newTestPool()
 		granted(t, p, "a", 1000)
 		growing := queue(t, granted(t, p, "a", 10), 1000)
-		for range smallPerSection {
+		for range 8 {
 			granted(t, p, "a", 10)
 		}
 		assert.False(t, claimOf(p, "a").TryResize(10), "small claims have a limit too")
 		granted(t, p, "a", 1)
 		assert.ErrorIs(t, <-growing, ErrBusy)
+	})
+}
+
+func TestClaimsThatHaveOutgrownTheirSectionAreLimitedToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newTestPool()
+		granted(t, p, "a", 1000)
+		var waiting []<-chan error
+		for range 100 {
+			waiting = append(waiting, queue(t, granted(t, p, "a", 10), 500))
+		}
+		start, onceMore := time.Now(), granted(t, p, "a", 10)
+		assert.ErrorIs(t, onceMore.Resize(t.Context(), 500), ErrBusy)
+		assert.Zero(t, time.Since(start))
+
+		for _, result := range waiting {
+			assert.ErrorIs(t, <-result, ErrBusy)
+		}
+		later := queue(t, onceMore, 500)
+		assert.Empty(t, later, "those that gave up have made room to wait")
+		assert.ErrorIs(t, <-later, ErrBusy)
 	})
 }
 

@@ -13,6 +13,8 @@ const checkEvery = 100 * time.Millisecond
 // A section is a number of bytes, and a queue of the claims that wait for some.
 type section struct {
 	capacity int
+	// upTo is the largest size that is meant for this section.
+	upTo int
 
 	mu      sync.Mutex
 	used    int

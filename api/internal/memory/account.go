@@ -35,7 +35,7 @@ func (b *Budget) Open(ctx context.Context, w http.ResponseWriter, tenant string)
 }
 
 var (
-	uncounted = budget.NewPool(math.MaxInt, 0, 0)
+	uncounted = budget.NewPool(math.MaxInt, budget.Share{})
 	unlimited = &Budget{uploads: uncounted, work: uncounted, replies: uncounted}
 )
 

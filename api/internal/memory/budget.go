@@ -17,7 +17,7 @@ const DefaultBudget = 384 << 20
 
 // Claims of up to these sizes are not counted. They are of the order of a connection's own buffers.
 const (
-	FreeUpload = 256 << 10
+	FreeUpload = 32 << 10
 	freeWork   = 256 << 10
 	freeReply  = 512 << 10
 )
@@ -29,11 +29,15 @@ type Budget struct{ uploads, work, replies *budget.Pool }
 func NewBudget(bytes int) *Budget {
 	part := bytes / 24
 	return &Budget{
-		uploads: budget.NewPool(FreeUpload, 1*part, 4*part),
-		work:    budget.NewPool(freeWork, 4*part, 8*part),
-		replies: budget.NewPool(freeReply, 3*part, 4*part),
+		// Most prompts fit the first share. It has room for many, so that a few slow uploads delay none of them.
+		uploads: budget.NewPool(FreeUpload, share(1*part, 64), share(1*part, 8), share(4*part, 1)),
+		work:    budget.NewPool(freeWork, share(4*part, 8), share(8*part, 1)),
+		replies: budget.NewPool(freeReply, share(2*part, 8), share(4*part, 1)),
 	}
 }
+
+// share returns a share that has room for this many of its largest claims.
+func share(bytes, claims int) budget.Share { return budget.Share{Bytes: bytes, UpTo: bytes / claims} }
 
 // Busy returns what to tell a client of budget.ErrBusy.
 func Busy() *events.Problem {

@@ -13,7 +13,7 @@ import (
 )
 
 // sizeSteps are the sizes for which a body of unknown length claims memory, one after the other.
-var sizeSteps = []int{memory.FreeUpload, 1 << 20, MaxBody}
+var sizeSteps = []int{memory.FreeUpload, 256 << 10, 1 << 20, MaxBody}
 
 // upload reads a body as it was sent. It claims the memory before it reads.
 func upload(account *memory.Account, r *http.Request) ([]byte, error) {
