@@ -167,7 +167,8 @@ func (c *creation) reply(w http.ResponseWriter) error {
 	c.dropPrompt()
 	c.feed.account = memory.Of(w)
 	c.feed.account.EndWork()
-	d := delivery{dialect: c.dialect, view: c.dialect.NewView(c.call), feed: &c.feed}
+	newView := func() dialect.View { return c.dialect.NewView(c.call) }
+	d := delivery{dialect: c.dialect, view: newView(), newView: newView, feed: &c.feed}
 	switch {
 	case c.resumable() && !first.CancelOnDisconnect:
 		ctx, cancel := c.api.untilDrain(c.r.Context())

@@ -25,21 +25,8 @@ type delivery struct {
 	dialect *dialect.Dialect
 	view    dialect.View
 	feed    *feed
-}
-
-// serveJSON waits for every choice to end, and sends one JSON reply.
-func (d *delivery) serveJSON(ctx context.Context, w http.ResponseWriter) error {
-	stop := d.feed.start(ctx)
-	defer stop()
-	var unused dialect.Frames // the view of an unstreamed call adds no frames
-	for !d.feed.allEnded() {
-		if err := d.render(d.feed.next(ctx, nil), &unused); err != nil {
-			return err
-		}
-	}
-	stop() // returns the memory of the choices' last events, which the reply may need
-	dialect.WriteJSON(w, http.StatusOK, d.view.Reply())
-	return nil
+	// newView returns an empty view. Only an unstreamed reply needs it.
+	newView func() dialect.View
 }
 
 // serveSSE sends events as they come, and a heartbeat when none has come for that long.

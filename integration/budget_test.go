@@ -95,6 +95,48 @@ func TestWorkThatIsLargerThanTheBudgetSucceedsAlone(t *testing.T) {
 	}
 }
 
+func TestALargeUnstreamedReplyIsWholeInEveryDialect(t *testing.T) {
+	t.Parallel()
+	first, second := strings.Repeat("one ", 75_000), "two"
+	server, _, _ := serve(t, func(call *testkit.Call) {
+		call.Think("hm")
+		call.Say(first, second)
+		call.Finish("stop", 3)
+	}, leastBudget)
+	// The calls are not stored, so their logs are hidden by the time that they are read again.
+	body := fmt.Sprintf(`{"model":%q,"max_tokens":1000000,"messages":[{"role":"user","content":"hello"}]}`, testkit.Model)
+
+	chat := rig.OK[struct {
+		Choices []struct {
+			Message      struct{ Content string }
+			FinishReason string `json:"finish_reason"`
+		}
+		Usage struct {
+			CompletionTokens int `json:"completion_tokens"`
+		}
+	}](server.Client, http.MethodPost, "/v1/chat/completions", body)
+	require.Len(t, chat.Choices, 1)
+	assert.Equal(t, first+second, chat.Choices[0].Message.Content)
+	assert.Equal(t, "stop", chat.Choices[0].FinishReason)
+	assert.Equal(t, 3, chat.Usage.CompletionTokens)
+
+	message := rig.OK[struct {
+		Content    []struct{ Text string }
+		StopReason string `json:"stop_reason"`
+	}](server.Client, http.MethodPost, "/v1/messages", body)
+	require.NotEmpty(t, message.Content)
+	assert.Equal(t, first+second, message.Content[len(message.Content)-1].Text)
+	assert.Equal(t, "end_turn", message.StopReason)
+}
+
+func TestHeadersHaveALimit(t *testing.T) {
+	t.Parallel()
+	server, _, _ := serve(t, sayOK)
+	for size, status := range map[int]int{60_000: http.StatusOK, 80_000: http.StatusRequestHeaderFieldsTooLarge} {
+		assert.Equal(t, status, server.With("X-Long", strings.Repeat("a", size)).Do(http.MethodGet, "/v1/models", "").Status)
+	}
+}
+
 func TestAnAuditsLaterPagesEqualThoseOfANewAudit(t *testing.T) {
 	t.Parallel()
 	server, _, fleet := serve(t, func(call *testkit.Call) {

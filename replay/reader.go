@@ -37,6 +37,13 @@ type Reader struct {
 // Close detaches the reader.
 func (r *Reader) Close() { r.hub.detach(r) }
 
+// Rewind moves the reader back to the first event. Unlike Hub.Open, it works on a response that has been hidden since.
+func (r *Reader) Rewind() {
+	r.follower.mu.Lock()
+	defer r.follower.mu.Unlock()
+	r.cursor, r.finished = 0, false
+}
+
 // Next returns the next events, in order, and io.EOF after the terminal one. It
 // returns none if idle fires first; idle may be nil.
 func (r *Reader) Next(ctx context.Context, idle <-chan time.Time) ([]events.Event, error) {

@@ -137,6 +137,19 @@ func stall(t *testing.T, p *rig.Process, request string) net.Conn {
 	return conn
 }
 
+// awaitFirstReply returns once the server has begun to answer on any of the connections.
+func awaitFirstReply(t *testing.T, conns []net.Conn) {
+	t.Helper()
+	answered := make(chan error, len(conns))
+	for _, conn := range conns {
+		go func() {
+			_, err := conn.Read(make([]byte, 1))
+			answered <- err
+		}()
+	}
+	require.NoError(t, testkit.Receive(t, "a reply", answered))
+}
+
 // eventually repeats a call for as long as it is told to retry, and returns the length of its reply.
 func eventually(t *testing.T, client *rig.Client, method, path, body string) int {
 	t.Helper()

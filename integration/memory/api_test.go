@@ -4,6 +4,7 @@ package memory
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,5 +74,36 @@ func TestManySmallBodiesThatExpand(t *testing.T) {
 	require.NoError(t, err)
 	body := encoder.EncodeAll([]byte(`{"items":[{"role":"user","content":"`+strings.Repeat("x", 31*megabyte)+`"}]}`), nil)
 	flood(t, f.api.With("Content-Encoding", "zstd"), 40, http.MethodPost, "/v1/conversations", string(body))
+	assertPeak(t, "api", f.api, apiCap)
+}
+
+func TestManyStalledUploadsOfOrdinaryPrompts(t *testing.T) {
+	f := newAPIFleet(t, 0, 0)
+	prompt := strings.Repeat("x", 250_000)
+	var conns []net.Conn
+	for _, head := range []string{"Content-Length: 250001\r\n\r\n", "Transfer-Encoding: chunked\r\n\r\nfffff\r\n"} {
+		request := "POST " + create + " HTTP/1.1\r\nHost: localhost\r\n" + head + prompt
+		for range 800 {
+			conns = append(conns, stall(t, f.api, request))
+		}
+	}
+	awaitFirstReply(t, conns) // none has sent all of its body, so this is a refusal
+	f.api.Create(rig.Ask("hello"))
+	assertPeak(t, "api", f.api, apiCap)
+}
+
+func TestUnstreamedChatCallsThatNeverRead(t *testing.T) {
+	f := newAPIFleet(t, 2500, 4000)
+	// Repeats of an idempotency key all read one output.
+	body := fmt.Sprintf(`{"model":%q,"store":true,"messages":[{"role":"user","content":%q}]}`, testkit.Model, askForLong)
+	const path = "/v1/chat/completions"
+	keyed := f.api.With("Idempotency-Key", "k")
+	require.Greater(t, eventually(t, keyed, http.MethodPost, path, body), 10*megabyte)
+	request := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: k\r\nContent-Length: %d\r\n\r\n%s", path, len(body), body)
+	var conns []net.Conn
+	for range 60 {
+		conns = append(conns, stall(t, f.api, request))
+	}
+	awaitFirstReply(t, conns)
 	assertPeak(t, "api", f.api, apiCap)
 }

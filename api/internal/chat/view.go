@@ -21,6 +21,8 @@ type view struct {
 	header  header
 	usage   usage
 	choices []choiceState
+
+	collected int
 }
 
 type choiceState struct {
@@ -85,6 +87,7 @@ func (v *view) Add(out *dialect.Frames, index int, event events.Event) error {
 		out.Add("", events.JSON(chunk{header: v.header, Choices: []chunkChoice{next}}))
 	} else {
 		state.sum.add(&next)
+		v.collected += dialect.SizeOf(p)
 	}
 	return nil
 }
@@ -110,6 +113,8 @@ func (v *view) Finish(out *dialect.Frames) {
 }
 
 func (v *view) Heartbeat(out *dialect.Frames) { out.AddComment() }
+
+func (v *view) Collected() int { return v.collected }
 
 func (v *view) Reply() any {
 	whole := completion{header: v.header, Usage: v.usage}

@@ -38,8 +38,22 @@ type View interface {
 	Finish(out *Frames)
 	// Heartbeat keeps an idle stream open.
 	Heartbeat(out *Frames)
+	// Collected returns about how many bytes of output an unstreamed view has kept before its logs' terminal events.
+	Collected() int
 	// Reply returns the unstreamed reply, which has the same content as the stream would have had.
 	Reply() any
+}
+
+// logprobSize is about how many bytes one token's probability takes in memory.
+const logprobSize = 100
+
+// SizeOf returns about how many bytes a view keeps of an event's delta.
+func SizeOf(p *events.Payload) int {
+	size := len(p.Delta)
+	for _, token := range p.Logprobs {
+		size += logprobSize * (1 + len(token.Top))
+	}
+	return size
 }
 
 // OpenAIEnvelope wraps an error as OpenAI does.

@@ -30,7 +30,8 @@ type view struct {
 	// blocks counts the finished blocks, and so is the index of the open one.
 	blocks int
 	// sum collects the events when they are not streamed.
-	sum sum
+	sum       sum
+	collected int
 }
 
 func newView(call *request.Call) dialect.View {
@@ -58,6 +59,7 @@ func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 	case p.Type.Terminal():
 		return v.end(out, p.Response)
 	case p.OutputIndex != nil:
+		v.collected += dialect.SizeOf(p)
 		v.waiting[*p.OutputIndex] = append(v.waiting[*p.OutputIndex], p)
 		for len(v.waiting[v.current]) > 0 {
 			ready := v.waiting[v.current]
@@ -134,5 +136,7 @@ func (v *view) Heartbeat(out *dialect.Frames) {
 	out.AddComment()
 	v.send(out, streamEvent{Type: "ping"})
 }
+
+func (v *view) Collected() int { return v.collected }
 
 func (v *view) Reply() any { return v.sum.reply }

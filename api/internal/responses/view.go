@@ -58,4 +58,6 @@ func (v *view) Heartbeat(out *dialect.Frames) {
 	}
 }
 
+func (v *view) Collected() int { return 0 }
+
 func (v *view) Reply() any { return []byte(v.response) }

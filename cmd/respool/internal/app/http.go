@@ -52,6 +52,8 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 	profiles.Mount("/debug", middleware.Profiler())
 	server := &http.Server{
 		ReadHeaderTimeout: 10 * time.Second,
+		// Headers are read before any key is checked, and no budget counts them. The default is 1 MiB.
+		MaxHeaderBytes: 64 << 10,
 		// This bounds a request's body. The server lifts it once that has been read.
 		ReadTimeout: 2 * time.Minute,
 		IdleTimeout: 2 * time.Minute,
