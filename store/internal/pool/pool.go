@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -40,6 +41,8 @@ type Pool struct {
 	settings settings
 	// namesStatements is false if the URL says that prepared statements do not outlive a transaction.
 	namesStatements bool
+	// forRequests counts the connections that the queries of clients' requests may have at once.
+	forRequests *semaphore.Weighted
 
 	route atomic.Pointer[route]
 	// answering is false while the monitor gets no answer from Postgres.
@@ -77,6 +80,7 @@ func Open(ctx context.Context, url string) (*Pool, error) {
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = size
 	}
+	p.forRequests = semaphore.NewWeighted(max(int64(config.MaxConns)*2/3, 1))
 	if config.PingTimeout == 0 {
 		config.PingTimeout = pingTimeout
 	}

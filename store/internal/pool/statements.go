@@ -2,27 +2,43 @@ package pool
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"respool/internal/budget"
 )
 
 // Query runs a statement as pgx does. An error also comes back through the rows.
 func (p *Pool) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	conn, err := p.Acquire(ctx)
+	endTurn, err := p.awaitTurn(ctx)
 	if err != nil {
 		return failedRows{err: err}, err
 	}
-	rows := p.QueryOn(ctx, conn.Conn(), sql, args...)
-	return &finishingRows{Rows: rows, finish: release(conn)}, nil
-}
-
-func release(conn *pgxpool.Conn) func() error {
-	return func() error {
+	conn, err := p.Acquire(ctx)
+	if err != nil {
+		endTurn()
+		return failedRows{err: err}, err
+	}
+	release := func() error {
 		conn.Release()
+		endTurn()
 		return nil
 	}
+	return &finishingRows{Rows: p.QueryOn(ctx, conn.Conn(), sql, args...), finish: release}, nil
+}
+
+// awaitTurn keeps the queries of clients' requests, which are those with a budget.Claim, from taking every
+// connection. A commit of a projector in the same process would otherwise queue behind all of them.
+func (p *Pool) awaitTurn(ctx context.Context) (end func(), err error) {
+	if budget.ClaimOf(ctx) == nil {
+		return func() {}, nil
+	}
+	if err := p.forRequests.Acquire(ctx, 1); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoConnection, err)
+	}
+	return func() { p.forRequests.Release(1) }, nil
 }
 
 // QueryOn runs a statement on an acquired connection. Any error comes back through the rows.
