@@ -33,13 +33,15 @@ type follower struct {
 	beingRead bool
 	// heard is set by each publication, and cleared by each poll.
 	heard bool
+	// missed is set when a poll finds events that were not heard of, and cleared by each publication.
+	missed bool
 }
 
 // receive takes in a publication. It says that all events before first are committed too.
 func (f *follower) receive(first int, list []events.Event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.heard = true
+	f.heard, f.missed = true, false
 	f.skipTo(first)
 	for _, event := range list {
 		if event.Sequence != f.next {
@@ -77,6 +79,14 @@ func (f *follower) advance(head store.Head) {
 		f.ended = head.Ended
 		f.wakeReaders()
 	}
+}
+
+// notePoll is advance for a follower that has been silent.
+func (f *follower) notePoll(head store.Head) {
+	f.mu.Lock()
+	f.missed = f.missed || head.Events > f.next
+	f.mu.Unlock()
+	f.advance(head)
 }
 
 // skipTo passes over a gap, which readers then fill from the store.

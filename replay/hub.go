@@ -196,7 +196,7 @@ func (h *Hub) poll(ctx context.Context) error {
 	}
 	var hidden []string
 	for _, head := range heads {
-		silent[head.ID].advance(head)
+		silent[head.ID].notePoll(head)
 		delete(silent, head.ID)
 		if head.Hidden {
 			hidden = append(hidden, head.ID)

@@ -23,14 +23,19 @@ func (h *Hub) storePresenceWhileBusIsDown(ctx context.Context) {
 }
 
 func (h *Hub) storePresence(ctx context.Context) error {
-	var ids []string
+	var (
+		ids    []string
+		missed bool
+	)
 	h.visit(func(f *follower) {
 		if f.cancelWhenUnread && !f.ended {
 			ids = append(ids, f.id)
+			missed = missed || f.missed
 		}
 	})
-	// A round trip also finds a link that has failed silently.
-	if len(ids) == 0 || h.bus.Ping() == nil {
+	// A round trip also finds a link that has failed silently. Only missed events
+	// show a server that answers, and is cut off from the projectors' servers.
+	if len(ids) == 0 || !missed && h.bus.Ping() == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)

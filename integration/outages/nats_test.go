@@ -119,3 +119,20 @@ func TestTheClientsOfAnAPIThatHasLostNATSAreNotTakenForAbsent(t *testing.T) {
 	require.Equal(t, events.Completed, stays.End().Status)
 	require.Equal(t, http.StatusOK, p.Do(http.MethodGet, "/healthz", "").Status)
 }
+
+func TestTheClientsOfAnAPIWhoseNATSIsCutOffFromTheRestAreNotTakenForAbsent(t *testing.T) {
+	t.Parallel()
+	fleet, gate := rig.NewFleet(t), make(chan struct{})
+	fleet.Start("projector")
+	fleet.Start("worker", "--engine", newEngine(t, gate).URL)
+	island, _ := startNATS(t, "")
+	fleet.NATSURL = island.ClientURL()
+	p := fleet.Start("api", "--resume-grace", "4s")
+	stays := p.Stream(rig.Ask("wait", streamed))
+	leaves := p.Stream(rig.Ask("wait", streamed)).Until(events.ResponseCreated)
+
+	leaves.Close()
+	require.Equal(t, events.Cancelled, p.Settled(leaves.ID()).Status)
+	close(gate)
+	require.Equal(t, events.Completed, stays.End().Status)
+}
