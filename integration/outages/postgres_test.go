@@ -163,3 +163,19 @@ func TestACreateWhoseOutcomeIsUnknown(t *testing.T) {
 		p.For(t).Do(http.MethodPost, "/v1/responses/"+id+"/cancel", "")
 	})
 }
+
+func TestACommandNamesAPoolerThatLosesItsStatements(t *testing.T) {
+	t.Parallel()
+	fleet := rig.NewFleet(t)
+	require.Zero(t, fleet.Run("migrate").Code)
+	// This is the error of a pooler in transaction mode, which would raise it only now and then.
+	testkit.Exec(t, fleet.DatabaseURL, `
+		CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE invalid_sql_statement_name; END $$;
+		CREATE TRIGGER refuse BEFORE INSERT ON api_keys EXECUTE FUNCTION refuse();
+		CREATE TRIGGER refuse BEFORE UPDATE ON partitions EXECUTE FUNCTION refuse()`)
+	const advice = "default_query_exec_mode=exec"
+	require.Contains(t, fleet.Run("keys", "create", "--tenant", "a").Stderr, advice)
+	p := rig.Launch(t, nil, "serve", "--database-url", fleet.DatabaseURL, "--engine", newEngine(t, nil).URL)
+	testkit.Until(t, "the serve exits", p.Exited)
+	require.Contains(t, p.Log(), advice)
+}

@@ -65,7 +65,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
 	if err := p.start(life); err != nil {
-		fail(err)
+		fail(explainPooler(p.store, err))
 	}
 	<-life.Done()
 	err := context.Cause(life)

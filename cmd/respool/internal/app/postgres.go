@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"respool/internal/outage"
 	"respool/internal/provision/localpg"
 	"respool/store"
 )
@@ -82,6 +83,14 @@ func explainConnect(config *pgconn.Config, err error) error {
 		return fmt.Errorf("no answer from Postgres at %s; check the host and port in %s, and any firewall", address, where)
 	}
 	return fmt.Errorf("%w; check the port and sslmode in %s", err, where)
+}
+
+// explainPooler adds advice to an error that a pooler in transaction mode has caused. s may be nil.
+func explainPooler(s *store.Store, err error) error {
+	if s != nil && s.CauseOf(err) == outage.PoolerMode {
+		return fmt.Errorf("%w: %w", outage.PoolerMode, err)
+	}
+	return err
 }
 
 func migrate(ctx context.Context, s *store.Store) error {

@@ -59,8 +59,8 @@ func (s *Storage) With(ctx context.Context, access Access, use func(*store.Store
 	if err == nil {
 		err = opened.CheckSchema(ctx)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = use(opened)
 	}
-	return use(opened)
+	return explainPooler(opened, err)
 }
