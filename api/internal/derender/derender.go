@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
@@ -78,14 +79,14 @@ func (d Derendering) Run() (Derendered, error) {
 }
 
 // render returns a log as the reply of the dialect asked for.
-func (d Derendering) render(call *request.Call, log []events.Event) (Derendered, error) {
+func (d Derendering) render(call *request.Call, log iter.Seq[events.Event]) (Derendered, error) {
 	target := dialects[d.As]()
 	view := target.NewView(call)
 	var (
 		out dialect.Frames
 		err error
 	)
-	for _, event := range log {
+	for event := range log {
 		err = errors.Join(err, view.Add(&out, 0, event))
 	}
 	problem, failed := errors.AsType[*events.Problem](err)
@@ -145,7 +146,7 @@ func parseInAnyDialect(body []byte) *request.Call {
 }
 
 // fold returns the events that the projector would have made of the capture.
-func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
+func (d Derendering) fold(call *request.Call) (iter.Seq[events.Event], error) {
 	captured, err := readCapture(d.Capture)
 	if err != nil {
 		return nil, err
@@ -176,9 +177,23 @@ func (d Derendering) fold(call *request.Call) ([]events.Event, error) {
 		prompt.Continue = prompt.EndsUnfinished()
 		f.Apply(&events.Delta{Kind: events.KindRaw, Raw: new(chatstream.GuessRaw(format, &prompt))})
 	}
-	for i := range captured.deltas {
-		f.Apply(&captured.deltas[i])
+	captured.deltas = append(captured.deltas, events.Delta{Kind: events.KindClose, Text: captured.closed})
+	return eventsOf(f, captured.deltas), nil
+}
+
+// eventsOf folds deltas only as their events are asked for, so that a long log is never in memory whole.
+func eventsOf(f *fold.Fold, deltas []events.Delta) iter.Seq[events.Event] {
+	const deltasAtOnce = 1024
+	return func(yield func(events.Event) bool) {
+		for some := range slices.Chunk(deltas, deltasAtOnce) {
+			for i := range some {
+				f.Apply(&some[i])
+			}
+			for _, event := range f.Take().Events {
+				if !yield(event) {
+					return
+				}
+			}
+		}
 	}
-	f.Apply(&events.Delta{Kind: events.KindClose, Text: captured.closed})
-	return f.Take().Events, nil
 }
