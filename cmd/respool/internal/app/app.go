@@ -58,6 +58,7 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 	defer fail(nil)
 	tuneGC(life)
 	limitMemory(life, config.memoryFloor())
+	addThreadsForBulk(life)
 	go trimHeap(life)
 	host, _ := os.Hostname() // only a label
 	name := host + "-" + strings.ToLower(rand.Text()[:8])
