@@ -17,6 +17,8 @@ type Prompt struct {
 	// CacheSalt is a secret of the tenant's, which keeps its prompts apart from other tenants' in an engine's cache.
 	// It is empty if an API of the first release accepted the response.
 	CacheSalt string `json:"cache_salt,omitzero"`
+	// Unstreamed says that the client waits for the whole response, and sees no token before its end.
+	Unstreamed bool `json:"unstreamed,omitzero"`
 	// Seed, unless it is zero, is for sampling if the request has none. Every attempt of a response gets the same one.
 	Seed int `json:"-"`
 	// Resume is set when an earlier attempt left committed text.

@@ -22,10 +22,17 @@ func (p *Projector) loop(ctx context.Context) {
 	defer ticker.Stop()
 	alignTicker := time.AfterFunc(wait.UntilNextTick(interval), func() { ticker.Reset(interval) })
 	defer alignTicker.Stop()
+	due := time.NewTimer(0)
+	defer due.Stop()
 
 	for ctx.Err() == nil {
 		dueAt, hasWork := p.writer.NextAt()
-		if !hasWork {
+		untilDue := time.Until(dueAt)
+		if !hasWork || untilDue > 0 && p.writer.InboxEmpty() {
+			due.Stop()
+			if hasWork {
+				due.Reset(untilDue)
+			}
 			select {
 			case <-ctx.Done():
 			case message := <-p.arrivals:
@@ -34,11 +41,12 @@ func (p *Projector) loop(ctx context.Context) {
 				p.endLane(lane)
 			case <-ticker.C:
 				p.tick()
+			case <-due.C:
 			}
 			continue
 		}
 		// The wait is a few milliseconds at most. Sleeping through it is cheaper than waking for each message.
-		time.Sleep(time.Until(dueAt))
+		time.Sleep(untilDue)
 		p.passArrivals()
 		p.carryOut(ctx, p.writer.Next(time.Now()))
 		select {

@@ -90,6 +90,7 @@ func (x *execution) execute() {
 func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outcome schedule.Outcome) {
 	board, job := x.worker.board, &x.slot.Job
 	prompt.Seed = seedOf(job.ResponseID)
+	r.gatherFor(prompt)
 	attempt := x.engine().engine.NewAttempt(x.slot.Model, prompt, r.send, r.link.pace, gpu.AttemptOptions{
 		FirstOutput:       func() { board.update(func(state *slots.State, _ time.Time) { state.FirstOutput(x.slot) }) },
 		RetriesSetUpFault: x.slot.RetriesSetUpFault(),

@@ -64,27 +64,38 @@ func (l *link) open(job events.Job) *run {
 func (r *run) send(delta events.Delta) {
 	// Encoding comes first, so that other runs do not wait for it.
 	var buffer [1][]byte
-	full := r.append(uplink.AppendPieces(buffer[:0], delta))
-	for full {
+	mustWait := r.append(delta.Kind, uplink.AppendPieces(buffer[:0], delta))
+	for mustWait {
 		select {
 		case <-r.hasRoom:
-			full = r.append(nil)
+			mustWait = r.mustWait()
 		case <-r.stopped.Done():
 			return
 		}
 	}
 }
 
-// append reports whether the backlog is now full.
-func (r *run) append(pieces [][]byte) (full bool) {
+func (r *run) append(kind events.DeltaKind, pieces [][]byte) (mustWait bool) {
 	l := r.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.state.Append(pieces)
-	if l.state.MaySend() {
+	r.state.Append(kind, pieces)
+	if l.state.MaySend() && r.state.Due() {
 		l.wake.Notify()
 	}
-	return r.state.Full()
+	return r.state.MustWait()
+}
+
+func (r *run) mustWait() bool {
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	return r.state.MustWait()
+}
+
+func (r *run) gatherFor(prompt *events.Prompt) {
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	r.state.GatherFor(prompt)
 }
 
 func (l *link) sendFrames() {

@@ -82,7 +82,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{
 			"the store does not check a commit's epochs",
 			plant{"memstore/commit.go", "lease.Epoch != s.partitions[lease.Partition].epoch", "lease.Epoch < 0"},
-			"the log is not whole|seen, but not stored",
+			"the log is not whole|seen, but not stored|a run that owns its attempt was told to stop",
 		},
 		{
 			"the writer does not fence off a commit whose outcome is unknown",

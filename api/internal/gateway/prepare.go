@@ -41,6 +41,7 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 	}
 	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
 	p.Prompt.Request.Model = model.Name
+	p.Prompt.Unstreamed = !call.Stream && !call.Request.Background
 	p.hasReader = call.Stream || !call.Request.Background
 	p.completionWindow = call.CompletionWindow
 	p.settings, err = g.settingsOf(ctx, tenant)

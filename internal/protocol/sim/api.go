@@ -82,9 +82,10 @@ func (a *api) accept() {
 		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
 	}
 	f := must(fold.NewVersion(r.foldVersion, id, e.now().Unix(), &request))
+	prompt := &events.Prompt{Request: request, Unstreamed: !request.Background && e.chance(300)}
 	accepted := &store.Accepted{
 		ID: id, Tenant: r.tenant, Demand: demand, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
-		FoldVersion: r.foldVersion, Prompt: &events.Prompt{Request: request}, Created: f.Take().Events[0],
+		FoldVersion: r.foldVersion, Prompt: prompt, Created: f.Take().Events[0],
 	}
 	if !request.Background {
 		accepted.Grace = readerGrace

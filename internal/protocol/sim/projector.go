@@ -23,8 +23,10 @@ type projector struct {
 	writer     *writer.Writer
 	newestFold int
 	partitions []int
-	// querying is set while a query is outstanding, and waking while a timer for the writer's next work is set.
-	querying, waking bool
+	// querying is set while a query is outstanding.
+	querying bool
+	// wakingAt is when the earliest timer for the writer's next work fires, or zero if none is set.
+	wakingAt time.Time
 	// stopping is set once it is told to stop, and resigned once it has begun to give up its partitions.
 	stopping, resigned bool
 	// lanes counts those that are running.
@@ -95,12 +97,14 @@ func (p *projector) work() {
 }
 
 func (p *projector) wakeAt(at time.Time) {
-	if p.waking {
+	if !p.wakingAt.IsZero() && !at.Before(p.wakingAt) {
 		return
 	}
-	p.waking = true
+	p.wakingAt = at
 	p.e.afterIn(p.process, at.Sub(p.e.now()), func() {
-		p.waking = false
+		if p.wakingAt.Equal(at) {
+			p.wakingAt = time.Time{}
+		}
 		p.work()
 	})
 }

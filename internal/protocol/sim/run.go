@@ -46,7 +46,7 @@ func (r *run) episode() *episode { return r.link.worker.e }
 func (r *run) Tokens() (output int, prompt *int) { return r.outputTokens, nil }
 
 func (r *run) send(delta events.Delta) {
-	r.state.Append(uplink.AppendPieces(nil, delta))
+	r.state.Append(delta.Kind, uplink.AppendPieces(nil, delta))
 	r.link.sendFrame()
 }
 
@@ -91,6 +91,7 @@ func (r *run) generate(encodedPrompt []byte) {
 		return
 	}
 	prompt := must(events.DecodePrompt(encodedPrompt))
+	r.state.GatherFor(prompt)
 	if r.turnsAway(prompt.Resume) {
 		return
 	}
@@ -152,7 +153,7 @@ func (r *run) readEngine() {
 		case delta.Kind.IsModelOutput():
 			r.noteOutput(delta)
 		}
-		r.state.Append(uplink.AppendPieces(nil, delta))
+		r.state.Append(delta.Kind, uplink.AppendPieces(nil, delta))
 	}
 	r.link.sendFrame()
 	r.awaitToken()

@@ -15,7 +15,7 @@ const (
 	Granted UpdateKind = iota
 	// GrantedWithoutPrompt says that the run owns its attempt, and must fetch the prompt itself.
 	GrantedWithoutPrompt
-	// HasRoom says that a run which was Full may read its engine again.
+	// HasRoom says that a run which had to wait may read its engine again.
 	HasRoom
 	// Stopped says that the run is over: all of it is committed, or the rest is not wanted.
 	Stopped
@@ -42,6 +42,7 @@ func (l *Link) receiveGrants(grants []events.Ack) []Update {
 	for _, grant := range grants {
 		if run := l.byID[grant.Run]; run != nil && run.state == claiming {
 			run.state = owning
+			run.noteGranted()
 			updates = append(updates, Update{Run: run.id, Kind: Granted, Prompt: grant.Prompt})
 		}
 	}
@@ -80,7 +81,7 @@ func (l *Link) applyAck(updates []Update, run *Run, ack events.Ack) []Update {
 		updates = append(updates, Update{Run: run.id, Kind: GrantedWithoutPrompt})
 	}
 	run.dropCommitted(ack.Next)
-	if run.waitsForRoom && !run.Full() {
+	if run.waitsForRoom && !run.full() {
 		run.waitsForRoom = false
 		updates = append(updates, Update{Run: run.id, Kind: HasRoom})
 	}

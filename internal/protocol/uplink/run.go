@@ -35,14 +35,19 @@ type Run struct {
 	committed    int
 	backlog      [][]byte
 	backlogBytes int
-	// waitsForRoom says that an Append has left the run Full, and no HasRoom has followed.
+	// waitsForRoom says that MustWait has told the caller to wait, and no HasRoom has followed.
 	waitsForRoom bool
 	// unansweredSince is when the run went into a frame. It is zero again once a reply has named the run.
 	unansweredSince time.Time
+
+	// gathers says that output may wait for the heartbeat. The deltas before number urgentBefore may not. See gather.go.
+	gathers      bool
+	urgentBefore int
+	hasOutput    bool
 }
 
-// Append queues deltas that AppendPieces has encoded. They are kept until the projector says that they are committed.
-func (r *Run) Append(pieces [][]byte) {
+// Append queues a delta that AppendPieces has encoded. It is kept until the projector says that it is committed.
+func (r *Run) Append(kind events.DeltaKind, pieces [][]byte) {
 	if r.state == stopped {
 		return
 	}
@@ -51,11 +56,16 @@ func (r *Run) Append(pieces [][]byte) {
 		r.backlogBytes += len(piece)
 		r.link.backlogBytes += len(piece)
 	}
-	r.waitsForRoom = r.Full()
+	r.noteAppended(kind)
 }
 
-// Full reports, after an Append, whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
-func (r *Run) Full() bool { return r.backlogBytes > ownBacklog && r.link.backlogBytes > BacklogLimit }
+// MustWait reports whether the caller must stop reading the engine, until an Update says HasRoom or Stopped.
+func (r *Run) MustWait() bool {
+	r.waitsForRoom = r.full()
+	return r.waitsForRoom
+}
+
+func (r *Run) full() bool { return r.backlogBytes > ownBacklog && r.link.backlogBytes > BacklogLimit }
 
 func (r *Run) unanswered() bool { return !r.unansweredSince.IsZero() }
 

@@ -90,6 +90,9 @@ func (l *Link) NextFrame(now time.Time, buffer []byte, room int) (Frame, bool) {
 		if run.unanswered() && !isHeartbeat {
 			continue
 		}
+		if !run.Due() && !isHeartbeat {
+			continue
+		}
 		deltas, size := run.oldestWithin(room)
 		// A run whose start is not committed cannot be named without that start.
 		isSignOfLife := isHeartbeat && run.committed > 0

@@ -15,7 +15,7 @@ var start = time.Unix(1_800_000_000, 0)
 
 func say(run *Run, texts ...string) {
 	for _, text := range texts {
-		run.Append(AppendPieces(nil, events.Delta{Kind: events.KindText, Text: text}))
+		run.Append(events.KindText, AppendPieces(nil, events.Delta{Kind: events.KindText, Text: text}))
 	}
 }
 
@@ -100,7 +100,7 @@ func TestAStoppedRunIsForgotten(t *testing.T) {
 	next(t, &l, ample)
 	require.Equal(t, []Update{{Run: 1, Kind: Stopped}}, reply(&l, events.Ack{Run: 1, Stop: true}, events.Ack{Run: 1, Stop: true}))
 	say(run, strings.Repeat("x", 2*BacklogLimit))
-	require.False(t, run.Full())
+	require.False(t, run.MustWait())
 	l.Tick()
 	require.Empty(t, next(t, &l, ample))
 }
@@ -133,7 +133,7 @@ func TestAFullBacklogHasRoomAgainOnceEnoughIsCommitted(t *testing.T) {
 	run := l.Open(events.Job{}, 1)
 	say(run, "a", "b")
 	reply(&l, events.Ack{Run: 1, Next: 1})
-	for !run.Full() {
+	for !run.MustWait() {
 		say(run, strings.Repeat("x", 1000))
 	}
 	require.InDelta(t, 4<<20, run.backlogBytes, 1003)

@@ -22,6 +22,8 @@ type batch struct {
 	endings endingBudget
 	// repeatedBytes is the total size of the responses that the batch starts or ends.
 	repeatedBytes int
+	// defersStarts says that the batch may leave starts for a later one. See starts.go.
+	defersStarts bool
 	// hasAside says that some entry's state is aside.
 	hasAside bool
 	// uncommitted are the groups of writes still to store, each in one commit.
@@ -37,6 +39,9 @@ type entry struct {
 	response *response
 	// justLoaded says that this batch read the response from the store.
 	justLoaded bool
+	// runsNamed counts the runs of the response in the batch's frames, and granted says that one has been sent its prompt.
+	runsNamed int
+	granted   bool
 	// storedBytes is set if the load found the response too large to read.
 	storedBytes int
 }
@@ -61,8 +66,8 @@ const (
 	aside
 )
 
-func (w *Writer) beginBatch(messages []Message, controls []control) {
-	b := &batch{controls: controls}
+// beginBatch adds the messages to a batch, and takes its first step.
+func (w *Writer) beginBatch(b *batch, messages []Message) {
 	for _, message := range messages {
 		if message.Frame != nil {
 			b.frames = append(b.frames, message.Frame)
@@ -239,6 +244,7 @@ func (w *Writer) foldRun(run *events.RunFrame) {
 	if e.state != inMemory {
 		return
 	}
+	e.runsNamed++
 	e.response.applyRun(w.now, run, len(w.running), &w.batch.endings)
 	switch e.response.stateOf(run) {
 	case current:

@@ -33,6 +33,8 @@ func (w *Writer) beginCommit() {
 			// The same deltas would make it panic again, so the next load salvages it.
 			w.refusals[e.id] = max(w.refusals[e.id]+1, maxRefusals)
 			w.forget(e)
+		case b.mayDeferStart(e):
+			w.deferStart(r)
 		case len(r.pending) > 0:
 			writes = append(writes, r.write(w.config.WebhookFor))
 		case r.committed.Running:

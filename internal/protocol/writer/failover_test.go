@@ -17,6 +17,7 @@ func (h *harness) runningOn(worker, name string, run uint64) string {
 	frame := claim(id, run)
 	frame.Deltas[0].Start.Worker, frame.Deltas[0].Start.ShowsPresence = worker, true
 	h.frame(frame)
+	h.awaitStarts()
 	return id
 }
 
@@ -28,6 +29,7 @@ func TestOnlyAWorkerThatIsSilentAndAbsentIsLostBeforeItsTimeout(t *testing.T) {
 	ofFirstRelease := claim(c, 3)
 	ofFirstRelease.Deltas[0].Start.Worker = "old"
 	h.frame(ofFirstRelease)
+	h.awaitStarts()
 	h.bus.absent = []string{"dead", "old"}
 
 	h.expect(h.ticks(time.Second))

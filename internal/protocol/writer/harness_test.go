@@ -83,7 +83,14 @@ func (h *harness) accept(name string, grace time.Duration) string {
 func (h *harness) running(name string, run uint64) string {
 	id := h.accept(name, 0)
 	h.frame(claim(id, run))
+	h.awaitStarts()
 	return id
+}
+
+// awaitStarts lets the longest delay of a start pass.
+func (h *harness) awaitStarts() []string {
+	h.now = h.now.Add(14 * time.Millisecond)
+	return h.work()
 }
 
 func claim(id string, run uint64) events.RunFrame {
@@ -99,9 +106,13 @@ func text(s string) events.Delta { return events.Delta{Kind: events.KindText, Te
 var done = events.Delta{Kind: events.KindClose, Text: events.CloseDone}
 
 func (h *harness) frame(runs ...events.RunFrame) []string {
-	h.now = h.now.Add(5 * time.Millisecond) // the longest gap between commits
-	h.writer.Receive(writer.Message{Frame: &writer.Frame{Runs: runs, MaxReplyBytes: 1000}})
+	h.now = h.now.Add(5 * time.Millisecond) // more than the longest gap between commits
+	h.writer.Receive(frameOf(runs...))
 	return h.work()
+}
+
+func frameOf(runs ...events.RunFrame) writer.Message {
+	return writer.Message{Frame: &writer.Frame{Runs: runs, MaxReplyBytes: 1000}}
 }
 
 // ticks lets time pass, and returns the lines other than the rounds' own queries.

@@ -53,7 +53,7 @@ func (l *Lane) Begin(now time.Time) Effects {
 		messages = append(messages, Message{Frame: frame})
 	}
 	l.writer.now = now
-	l.writer.beginBatch(messages, l.work.controls)
+	l.writer.beginBatch(&batch{controls: l.work.controls}, messages)
 	return l.writer.takeEffects()
 }
 

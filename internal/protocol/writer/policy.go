@@ -15,9 +15,15 @@ func commitGap(running int) time.Duration {
 	const (
 		freeResponses = 4
 		perResponse   = 250 * time.Microsecond
-		longest       = 5 * time.Millisecond
+		longest       = 3 * time.Millisecond
 	)
 	return min(time.Duration(max(running-freeResponses, 0))*perResponse, longest)
+}
+
+// startDelay is how long the commit of a start may wait for the run's first output.
+func startDelay(running int) time.Duration {
+	const whenIdle = 2 * time.Millisecond
+	return whenIdle + 4*commitGap(running)
 }
 
 // mergeFrom is how many responses must be running before text is merged. With fewer, an event for each token is affordable.

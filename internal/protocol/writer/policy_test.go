@@ -11,9 +11,15 @@ import (
 
 func TestCommitGap(t *testing.T) {
 	for running, want := range map[int]time.Duration{
-		0: 0, 4: 0, 5: 250 * time.Microsecond, 12: 2 * time.Millisecond, 24: 5 * time.Millisecond, 1000: 5 * time.Millisecond,
+		0: 0, 4: 0, 5: 250 * time.Microsecond, 12: 2 * time.Millisecond, 16: 3 * time.Millisecond, 1000: 3 * time.Millisecond,
 	} {
 		require.Equal(t, want, commitGap(running), "%d running", running)
+	}
+}
+
+func TestStartDelay(t *testing.T) {
+	for running, want := range map[int]time.Duration{1: 2 * time.Millisecond, 12: 10 * time.Millisecond, 1000: 14 * time.Millisecond} {
+		require.Equal(t, want, startDelay(running), "%d running", running)
 	}
 }
 

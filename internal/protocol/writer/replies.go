@@ -23,6 +23,7 @@ func (w *Writer) grantPrompts(frame *Frame) {
 		if run.From == 0 && e.response.fold.Resume() == nil && len(prompt) <= room {
 			grants = append(grants, events.Ack{Run: run.Run, Prompt: prompt})
 			room -= len(prompt)
+			e.granted = true
 		}
 	}
 	w.reply(frame, grants)

@@ -13,6 +13,7 @@ const (
 	// renewLeases only looks for a free partition if no renewal is due.
 	renewLeases
 	// drainInbox comes before the next two steps, so that no worker is taken for silent while its frame waits here.
+	// It also commits the deferred starts, so that the sweep finds their responses running.
 	drainInbox
 	findDeadWorkers
 	sweepResponses
@@ -66,8 +67,8 @@ func (w *Writer) continueRound() {
 	case renewLeases:
 		w.keepLeases()
 	case drainInbox:
-		if w.inbox.len() > 0 {
-			w.beginBatch(w.inbox.take(), nil)
+		if w.inbox.len() > 0 || len(w.deferredStarts) > 0 {
+			w.beginBatch(&batch{}, append(w.inbox.take(), w.takeStarts(true)))
 		}
 	case findDeadWorkers:
 		w.loseDeadWorkers()
@@ -79,7 +80,7 @@ func (w *Writer) continueRound() {
 		count := min(len(w.round.controls), controlsPerBatch)
 		controls := slices.Clone(w.round.controls[:count])
 		w.scheduleControls(w.round.controls[count:])
-		w.beginBatch(nil, controls)
+		w.beginBatch(&batch{controls: controls}, nil)
 	}
 }
 

@@ -85,8 +85,10 @@ type Writer struct {
 	lastBatchAt time.Time
 
 	// running has each response that has a run, unless a lane owns it. Between batches, every fold here
-	// is at a committed state, or has only gone further in the same attempt: see mayKeepFold.
+	// is at a committed state, has only gone further in the same attempt (see mayKeepFold), or has a deferred start.
 	running map[string]*response
+	// deferredStarts are in the order in which they were deferred.
+	deferredStarts []deferredStart
 	// refusals counts, for a response, the commits in a row that the store refused as bad data.
 	refusals map[string]int
 	// commitUnknown is set from a commit whose outcome is unknown until the epochs have been raised.
@@ -102,11 +104,14 @@ func New(config Config) *Writer {
 	return &Writer{config: config, budget: newBudget(config), running: map[string]*response{}, refusals: map[string]int{}}
 }
 
+// InboxEmpty reports whether no message is waiting for a batch.
+func (w *Writer) InboxEmpty() bool { return w.inbox.len() == 0 }
+
 // Running is how many responses that have a run are in memory.
 func (w *Writer) Running() int { return len(w.running) + len(w.lanes.running) }
 
-// NextAt reports when Next will have work to do, which may be in the past. It
-// reports false if there is none, or while a query is outstanding.
+// NextAt reports when Next will have work to do, which may be in the past. It reports false if there
+// is none, or while a query is outstanding. The time can become earlier only while InboxEmpty is true.
 func (w *Writer) NextAt() (time.Time, bool) {
 	switch {
 	case w.phase != idle:
@@ -116,7 +121,7 @@ func (w *Writer) NextAt() (time.Time, bool) {
 	case w.inbox.len() > 0:
 		return w.lastBatchAt.Add(commitGap(len(w.running))), true
 	}
-	return time.Time{}, false
+	return w.startsDueAt()
 }
 
 // Next starts the next piece of work, if one is due. A round comes before the
@@ -132,7 +137,7 @@ func (w *Writer) Next(now time.Time) Effects {
 		w.continueRound()
 	default:
 		w.lastBatchAt = now
-		w.beginBatch(w.inbox.take(), nil)
+		w.beginBatch(&batch{defersStarts: true}, append(w.inbox.take(), w.takeStarts(false)))
 	}
 	return w.takeEffects()
 }

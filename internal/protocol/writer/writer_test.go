@@ -22,7 +22,7 @@ var errBroken = errors.New("the connection broke")
 func TestOnlyThePromptIsSentBeforeTheCommit(t *testing.T) {
 	h := newHarness(t)
 	a := h.accept("a", 0)
-	h.expect(h.frame(claim(a, 1)), "Load", "grant run 1", "Commit a", "publish a", "ack run 1 to 1")
+	h.expect(h.frame(claim(a, 1)), "Load", "grant run 1", "ack run 1 to 0")
 	h.expect(h.frame(deltas(a, 1, 1, text("x"), text("y"))), "Commit a", "publish a", "ack run 1 to 3")
 	h.expect(h.frame(deltas(a, 1, 3, done)), "Commit a", "a is completed", "stop run 1")
 	require.Zero(t, h.writer.Running())
@@ -246,7 +246,7 @@ func TestUnderLoadCommitsAreSpacedAndTextIsMerged(t *testing.T) {
 	}
 	h.writer.Receive(writer.Message{Frame: &writer.Frame{Runs: []events.RunFrame{deltas(last, 23, 1, text("x"), text("y"))}}})
 	dueAt, _ := h.writer.NextAt()
-	require.Equal(t, 5*time.Millisecond, dueAt.Sub(h.now))
+	require.Equal(t, 3*time.Millisecond, dueAt.Sub(h.now))
 	require.Nil(t, h.writer.Next(h.now).Query)
 
 	commit := h.writer.Next(dueAt).Query.(writer.Commit)

@@ -18,7 +18,7 @@ const (
 // waitsForLull is a load policy. While many responses are running, sealing and erasing wait, but not for long.
 func waitsForLull(running int, sinceCaughtUp time.Duration) bool {
 	const (
-		busyFrom    = 100
+		busyFrom    = 24
 		longestWait = 10 * time.Second
 	)
 	return running >= busyFrom && sinceCaughtUp < longestWait

@@ -14,8 +14,8 @@ func TestWaitsForLull(t *testing.T) {
 		want          bool
 	}{
 		{0, 0, false},
-		{99, time.Second, false},
-		{100, time.Second, true},
+		{23, time.Second, false},
+		{24, time.Second, true},
 		{5000, 10*time.Second - 1, true},
 		{5000, 10 * time.Second, false},
 	} {
