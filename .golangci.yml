@@ -35,6 +35,7 @@ linters:
             - "${base-path}/events/**"
             - "${base-path}/migrations/**"
             - "${base-path}/internal/budget/**"
+            - "${base-path}/internal/fastjson/**"
             - "${base-path}/internal/outage/**"
             - "${base-path}/internal/sse/**"
             - "${base-path}/internal/terminal/**"
@@ -42,6 +43,7 @@ linters:
             - "${base-path}/internal/wait/**"
             - "!$test"
           allow:
+            - respool/internal/fastjson
             - respool/internal/sse
           deny:
             - { pkg: respool/, desc: layer 0 imports nothing of the project but leaf helpers }
@@ -85,6 +87,7 @@ linters:
             - respool/events
             - respool/internal/budget
             - respool/internal/eventjson
+            - respool/internal/fastjson
             - respool/internal/foldversion
             - respool/internal/outage
             - respool/internal/schedule
@@ -114,6 +117,7 @@ linters:
             - respool/events
             - respool/gpu
             - respool/internal/chatstream
+            - respool/internal/fastjson
             - respool/internal/foldversion
             - respool/internal/provision
             - respool/internal/schedule
@@ -202,6 +206,7 @@ linters:
             - respool/internal/bus
             - respool/internal/chatstream
             - respool/internal/eventjson
+            - respool/internal/fastjson
             - respool/internal/foldversion
             - respool/internal/outage
             - respool/internal/prefix

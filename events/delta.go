@@ -1,8 +1,9 @@
 package events
 
 import (
-	"encoding/json"
 	"fmt"
+
+	"respool/internal/fastjson"
 )
 
 // DeltaKind says what a delta contains. The numbers are stored.
@@ -178,7 +179,11 @@ func (d *Delta) Append(buf []byte) []byte {
 
 // EncodeDeltas encodes deltas for storage.
 func EncodeDeltas(list []Delta) []byte {
-	buf := append(make([]byte, 0, 16+8*len(list)), encodingVersion)
+	size := 16
+	for i := range list {
+		size += 4 + len(list[i].Text)
+	}
+	buf := append(make([]byte, 0, size), encodingVersion)
 	for i := range list {
 		buf = list[i].Append(buf)
 	}
@@ -212,7 +217,7 @@ func (r *reader) delta() Delta {
 
 func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
 	d := Delta{Kind: kind}
-	if err := json.Unmarshal(body, &d); err != nil {
+	if err := fastjson.Unmarshal(body, &d); err != nil {
 		r.fail(fmt.Errorf("decode %s delta: %w", kind, err))
 	}
 	return d

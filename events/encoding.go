@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"respool/internal/fastjson"
 )
 
 const encodingVersion = 1
@@ -35,7 +37,7 @@ func Decode(data []byte, v any) error {
 	if r.err != nil {
 		return r.err
 	}
-	return json.Unmarshal(r.data, v)
+	return fastjson.Unmarshal(r.data, v)
 }
 
 // A reader takes fields off a binary message. After the first error every

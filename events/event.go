@@ -2,10 +2,11 @@ package events
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+
+	"respool/internal/fastjson"
 )
 
 // EventType names an event of the Responses stream.
@@ -81,7 +82,7 @@ func (p *Payload) Event() Event { return Event{Sequence: p.Sequence, Type: p.Typ
 // Payload decodes the event.
 func (e Event) Payload() (*Payload, error) {
 	var p Payload
-	if err := json.Unmarshal(e.Data, &p); err != nil {
+	if err := fastjson.Unmarshal(e.Data, &p); err != nil {
 		return nil, fmt.Errorf("decode event %d: %w", e.Sequence, err)
 	}
 	return &p, nil

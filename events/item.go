@@ -3,6 +3,8 @@ package events
 import (
 	"encoding/json"
 	"strings"
+
+	"respool/internal/fastjson"
 )
 
 // Status is the state of a response or of an item.
@@ -151,16 +153,16 @@ func (i *Item) UnmarshalJSON(data []byte) error {
 		// Tools is a list, except in a configuration update.
 		Tools json.RawMessage `json:"tools"`
 	}{plain: (*plain)(i), Arguments: (*argumentsText)(&i.Arguments)}
-	if err := json.Unmarshal(data, &in); err != nil {
+	if err := fastjson.Unmarshal(data, &in); err != nil {
 		return err
 	}
 	switch {
 	case i.Type == ToolSearchCall:
 		i.Name = ToolSearchFunction
 	case i.Type == ConfigurationUpdate:
-		return json.Unmarshal(data, &i.Configuration)
+		return fastjson.Unmarshal(data, &i.Configuration)
 	case in.Tools != nil:
-		return json.Unmarshal(in.Tools, &i.Tools)
+		return fastjson.Unmarshal(in.Tools, &i.Tools)
 	}
 	return nil
 }
@@ -226,7 +228,7 @@ func (o CallOutput) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON reads a string or a list.
 func (o *CallOutput) UnmarshalJSON(data []byte) error {
 	if data[0] == '[' {
-		return json.Unmarshal(data, &o.Parts)
+		return fastjson.Unmarshal(data, &o.Parts)
 	}
-	return json.Unmarshal(data, &o.Text)
+	return fastjson.Unmarshal(data, &o.Text)
 }

@@ -2,9 +2,10 @@ package events
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"strings"
+
+	"respool/internal/fastjson"
 )
 
 // PartType tells the kinds of content apart.
@@ -89,7 +90,7 @@ func (p *Part) json() partJSON {
 func (p *Part) UnmarshalJSON(data []byte) error {
 	*p = Part{}
 	in := partJSON{Text: &p.Text, Refusal: &p.Text}
-	if err := json.Unmarshal(data, &in); err != nil {
+	if err := fastjson.Unmarshal(data, &in); err != nil {
 		return err
 	}
 	p.Type, p.ImageURL, p.Detail, p.Logprobs = in.Type, in.ImageURL, in.Detail, in.Logprobs

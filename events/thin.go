@@ -103,6 +103,7 @@ func splitHeader(data []byte) (header, lines []byte, err error) {
 // ThinEvents returns a result of EncodeEvents in the thin form, in which most delta events keep only their text.
 func ThinEvents(data []byte) ([]byte, error) {
 	thin, lines, err := splitHeader(data)
+	thin = slices.Grow(thin, len(lines)+bytes.Count(lines, []byte{'\n'}))
 	var (
 		pattern *linePattern
 		prefix  []byte

@@ -67,6 +67,8 @@ func New(config Config) (*Engine, error) {
 		// close an idle connection, so that no request races with that.
 		IdleConnTimeout:    4 * time.Second,
 		DisableCompression: true,
+		// A fast engine fills the default of 4 KiB with 25 tokens.
+		ReadBufferSize: 16 << 10,
 	}
 	return &Engine{config: config, root: root, client: &http.Client{Transport: transport}}, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"respool/events"
 	"respool/internal/chatstream"
+	"respool/internal/fastjson"
 )
 
 // sampling is what chat and completions requests share.
@@ -287,7 +288,7 @@ func (c *chatRequest) encode() []byte {
 
 // withExtras encodes a request with the caller's own fields added.
 func withExtras(request any, extras map[string]json.RawMessage) []byte {
-	body := events.JSON(request)
+	body := fastjson.Encode(request)
 	if len(extras) == 0 {
 		return body
 	}

@@ -75,6 +75,9 @@ type End struct {
 // After ErrFenced, an *Overtaken, or an error for which IsBadData is true, nothing has been
 // written. After any other error the commit may have landed, or may land yet.
 func (s *Store) Commit(ctx context.Context, writes []Write) error {
+	if len(writes) == 1 && writes[0].onlyExtendsLog() {
+		return s.commitRow(ctx, &writes[0])
+	}
 	batch, err := newCommitBatch(writes)
 	if err != nil {
 		return err

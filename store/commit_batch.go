@@ -178,7 +178,7 @@ func (b *commitBatch) bind(args query.Args) (steps commitSteps) {
 		args["hot_first_sequence"] = query.Column(b.hot, func(w *Write) int32 { return int32(w.FirstSequence) })
 		args["hot_first_delta"] = query.Column(b.hot, func(w *Write) int32 { return int32(w.FirstDelta) })
 		args["hot_event_count"] = query.Column(b.hot, func(w *Write) int32 { return int32(w.EventCount) })
-		args["hot_deltas"] = query.Column(b.hot, func(w *Write) []byte { return codec.PackFast(events.EncodeDeltas(w.Deltas)) })
+		args["hot_deltas"] = query.Column(b.hot, packDeltas)
 		args["hot_events"] = query.Column(b.hot, packEvents)
 	}
 	if len(b.shortLogs) > 0 {

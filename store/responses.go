@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"respool/events"
+	"respool/internal/fastjson"
 	"respool/store/internal/codec"
 )
 
@@ -104,7 +105,7 @@ func (r *responseRow) decodeUnfinished() (*events.Response, error) {
 	response.Status = r.status
 	response.Output = make([]events.Item, len(r.items))
 	for i, item := range r.items {
-		if err := json.Unmarshal(item, &response.Output[i]); err != nil {
+		if err := fastjson.Unmarshal(item, &response.Output[i]); err != nil {
 			return nil, err
 		}
 	}

@@ -91,7 +91,14 @@ type logprob struct {
 type looseString string
 
 func (s *looseString) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' || !IsSet(data) {
+	if text, isPlain := plainString(data); isPlain {
+		*s = looseString(text)
+		return nil
+	}
+	if !IsSet(data) {
+		return nil
+	}
+	if data[0] == '"' {
 		return json.Unmarshal(data, (*string)(s))
 	}
 	*s = looseString(bytes.ToValidUTF8(data, []byte("\uFFFD")))
@@ -113,11 +120,14 @@ func (n *looseInt) UnmarshalJSON(data []byte) error {
 type content struct{ text, thought looseString }
 
 func (c *content) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return c.text.UnmarshalJSON(data)
+	}
 	var parts []struct {
 		Text     looseString `json:"text"`
 		Thinking content     `json:"thinking"`
 	}
-	if data[0] != '[' || json.Unmarshal(data, &parts) != nil {
+	if json.Unmarshal(data, &parts) != nil {
 		return c.text.UnmarshalJSON(data)
 	}
 	for _, part := range parts {

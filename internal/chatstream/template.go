@@ -89,13 +89,22 @@ func (t *chunkTemplate) match(data []byte) (text string, ok bool) {
 	if !hasBefore || !hasAfter {
 		return "", false
 	}
-	if len(literal) < 3 || literal[0] != '"' || literal[len(literal)-1] != '"' {
+	text, ok = plainString(literal)
+	if !ok {
+		text, ok = unquote(literal)
+	}
+	return text, ok && text != ""
+}
+
+// plainString returns the text of a JSON string that has no escape. Most have none, and need no parser.
+func plainString(literal []byte) (text string, isPlain bool) {
+	if len(literal) < 2 || literal[0] != '"' || literal[len(literal)-1] != '"' {
 		return "", false
 	}
 	inside := literal[1 : len(literal)-1]
 	for _, b := range inside {
 		if b == '"' || b == '\\' || b < ' ' {
-			return unquote(literal)
+			return "", false
 		}
 	}
 	return string(inside), utf8.Valid(inside)

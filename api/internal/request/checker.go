@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"unicode"
 
 	"respool/events"
+	"respool/internal/fastjson"
 )
 
 // A Checker reads one request. It keeps the first problem that it finds, so a
@@ -23,13 +25,21 @@ type Checker struct {
 	hosted []string
 }
 
+// unmarshal takes its errors from encoding/json, because clients get their words and their paths.
+func unmarshal(data []byte, v any) error {
+	if err := fastjson.Unmarshal(data, v); err != nil {
+		return cmp.Or(json.Unmarshal(data, v), err)
+	}
+	return nil
+}
+
 // Open decodes a body, as ReadBody or UTF8 returned it, into v.
 func Open(body []byte, v any) *Checker {
 	c := &Checker{problem: checkShape(body)}
 	if c.problem != nil {
 		return c
 	}
-	if err := json.Unmarshal(body, &c.fields); err != nil {
+	if err := unmarshal(body, &c.fields); err != nil {
 		c.problem = badJSON("The request body is not valid JSON: " + err.Error() + ".")
 	}
 	c.Decode("", body, v)
@@ -100,7 +110,7 @@ func (c *Checker) Decode(path string, data json.RawMessage, v any) bool {
 	if c.problem != nil || !IsSet(data) {
 		return c.problem == nil
 	}
-	err := json.Unmarshal(data, v)
+	err := unmarshal(data, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		// The names of embedded structs are no part of the request.
 		steps := slices.DeleteFunc(strings.Split(wrong.Field, "."), func(s string) bool { return s == "" || unicode.IsUpper(rune(s[0])) })

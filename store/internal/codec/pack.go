@@ -33,11 +33,18 @@ const (
 	packSmallFrom = 512
 )
 
+// The library keeps an encoder for each core by default, and each encoder keeps twice its window.
+const (
+	zstdEncoders = 8
+	zstdWindow   = 1 << 20
+)
+
 // Both constructors fail only on invalid options.
 var (
 	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
 		// Text with no repeats, such as base64, still shrinks by a quarter. By default this level would store it as it is.
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithAllLitEntropyCompression(true))
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithAllLitEntropyCompression(true),
+			zstd.WithEncoderConcurrency(zstdEncoders), zstd.WithWindowSize(zstdWindow))
 		return encoder
 	})
 	zstdDecoder = sync.OnceValue(func() *zstd.Decoder {
@@ -59,11 +66,16 @@ func PackFast(data []byte) []byte {
 	if len(data) < packFastFrom {
 		return packPlain(data)
 	}
-	column := make([]byte, 1+s2.MaxEncodedLen(len(data)))
-	column[0] = packedS2
-	compressed := s2.Encode(column[1:], data)
-	return column[:1+len(compressed)]
+	// The encoder needs room for all of the data, and a row of events shrinks to a fraction of that.
+	scratch := scratchBuffers.Get().(*[scratchBytes]byte)
+	defer scratchBuffers.Put(scratch)
+	return slices.Concat([]byte{packedS2}, s2.Encode(scratch[:], data))
 }
+
+// scratchBytes is enough for most rows. For a longer one, the encoder makes a buffer of its own.
+const scratchBytes = 256 << 10
+
+var scratchBuffers = sync.Pool{New: func() any { return new([scratchBytes]byte) }}
 
 // packSmall is Pack for sealed rows, where size matters more than speed.
 func packSmall(data []byte) []byte {

@@ -112,7 +112,9 @@ func encodeList(items []events.Item) *encodedList {
 			list.data = append(list.data, ',')
 		}
 		list.starts = append(list.starts, len(list.data))
-		list.data = append(list.data, events.JSON(&items[i])...)
+		// The encoder would scan the item's JSON once more, and change nothing.
+		item, _ := items[i].MarshalJSON() // it never fails
+		list.data = append(list.data, item...)
 		list.ends = append(list.ends, len(list.data))
 	}
 	list.data = append(list.data, ']')

@@ -174,12 +174,12 @@ func (s *Statement) run(ctx context.Context, conn *pgx.Conn, args Args, targets 
 		*buffer = extended
 	}
 
-	if room := roomFor(values); room > largestBuffer {
-		CollectIfLarge(int(room))
-		conn.PgConn().Frontend().Send(room)
-		// Otherwise the collector's next goal would be set by a heap that had these copies.
-		defer CollectIfLarge(int(room))
-	}
+	room := roomFor(values)
+	CollectIfLarge(int(room))
+	conn.PgConn().Frontend().Send(room)
+	// Otherwise the collector's next goal would be set by a heap that had these copies.
+	defer CollectIfLarge(int(room))
+
 	result := conn.PgConn().ExecPrepared(ctx, prepared.Name, values, formats, nil)
 	_, err = pgx.ForEachRow(pgx.RowsFromResultReader(types, result), targets, func() error { return nil })
 	return err

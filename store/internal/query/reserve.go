@@ -21,10 +21,10 @@ func (reservation) Decode([]byte) error { return errors.New("a reservation is ne
 
 // roomFor returns the size of the messages that send these arguments, with some to spare.
 func roomFor(values [][]byte) reservation {
-	const spareBytes = 16 << 10
+	const spareBytes, bytesPerArgument = 256, 6
 	size := spareBytes
 	for _, value := range values {
-		size += len(value)
+		size += bytesPerArgument + len(value)
 	}
 	return reservation(size)
 }
