@@ -66,6 +66,20 @@ func fetch(ctx context.Context, method, url, body string) (response events.Respo
 	return response, err
 }
 
+// streamUnchecked streams a response whose tokens carry no index, and reads it to its end.
+func (t *target) streamUnchecked(ctx context.Context, o order) error {
+	reply, err := open(ctx, http.MethodPost, t.url+"/v1/responses", fmt.Sprintf(`{"model":%q,"stream":true,"input":%q}`, t.model, o))
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	stream, err := io.ReadAll(reply)
+	if err == nil && !bytes.Contains(stream, []byte("event: response.completed")) {
+		return errors.New("a stream ended without response.completed")
+	}
+	return err
+}
+
 func (t *target) create(ctx context.Context, o order, background bool) (string, error) {
 	body := fmt.Sprintf(`{"model":%q,"input":%q,"background":%t}`, t.model, o, background)
 	response, err := fetch(ctx, http.MethodPost, t.url+"/v1/responses", body)

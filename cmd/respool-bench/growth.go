@@ -24,11 +24,14 @@ const (
 )
 
 // fill stores responses through the API, some at a time.
-func (b *bench) fill(ctx context.Context, count, atOnce int, o order) error {
+func (b *bench) fill(ctx context.Context, count, atOnce int, o order, streamed bool) error {
 	group, filling := errgroup.WithContext(ctx)
 	group.SetLimit(atOnce)
 	for range count {
 		group.Go(func() error {
+			if streamed {
+				return b.respool.streamUnchecked(filling, o)
+			}
 			_, err := b.respool.create(filling, o, false)
 			return err
 		})
@@ -42,17 +45,18 @@ func disk(ctx context.Context, b *bench) error {
 		return errors.New("run this from the project's root, where LICENSE is")
 	}
 	fmt.Printf("Bytes a token, in responses of %d English words\n", tokens)
-	rows := [][]string{{"LOAD", "SEALED, WITH DELTAS, ITEMS AND INDEXES", "ALL TABLES BEFORE A VACUUM", "WAL"}}
+	rows := [][]string{{"LOAD", "STREAMED", "SEALED, WITH DELTAS, ITEMS AND INDEXES", "ALL TABLES BEFORE A VACUUM", "WAL"}}
 	// Under the light load every token has an event of its own.
 	for _, l := range []struct {
 		responses, atOnce int
 		gap               time.Duration
-	}{{320, 16, pace / 10}, {1000, 250, pace}} {
+		streamed          bool
+	}{{320, 16, pace / 10, false}, {1000, 250, pace, false}, {320, 16, pace / 10, true}, {500, 250, pace, true}} {
 		var sizes [3]struct{ lasting, all, wal float64 }
 		for i, step := range []func() error{
 			func() error { return nil },
 			func() error {
-				return b.fill(ctx, l.responses, l.atOnce, order{tokens: tokens, gap: l.gap, english: true})
+				return b.fill(ctx, l.responses, l.atOnce, order{tokens: tokens, gap: l.gap, english: true}, l.streamed)
 			},
 			func() error {
 				// What autovacuum does in its own time. The hot rows' space is then free.
@@ -71,7 +75,7 @@ func disk(ctx context.Context, b *bench) error {
 		}
 		perToken := func(bytes float64) string { return fmt.Sprintf("%.1f", bytes/float64(l.responses*tokens)) }
 		rows = append(rows, []string{
-			fmt.Sprintf("%d, %d at a time, %d tokens/s each", l.responses, l.atOnce, time.Second/l.gap),
+			fmt.Sprintf("%d, %d at a time, %d tokens/s each", l.responses, l.atOnce, time.Second/l.gap), strconv.FormatBool(l.streamed),
 			perToken(sizes[2].lasting - sizes[0].lasting), perToken(sizes[1].all - sizes[0].all), perToken(sizes[1].wal - sizes[0].wal),
 		})
 	}
@@ -92,7 +96,7 @@ func scale(ctx context.Context, b *bench) error {
 	}
 	stored := 0
 	for _, count := range []int{10_000, 100_000} {
-		if err := b.fill(ctx, count-stored, 128, order{tokens: 1}); err != nil {
+		if err := b.fill(ctx, count-stored, 128, order{tokens: 1}, false); err != nil {
 			return err
 		}
 		stored = count

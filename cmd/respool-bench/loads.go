@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -41,7 +42,7 @@ func (l load) newClient(t *target) streamer {
 type outcome struct {
 	tokens, streams, failed int
 	failure                 error
-	elapsed, cpu            time.Duration
+	elapsed, cpu, idle      time.Duration
 	delays, firsts          []time.Duration
 }
 
@@ -53,7 +54,7 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 	defer cancel()
 	each := make([]outcome, l.clients)
 	var clients sync.WaitGroup
-	before, began := cpu(t.pid), time.Now()
+	before, idleBefore, began := cpu(t.pid), idleTime(), time.Now()
 	for i := range each {
 		clients.Go(func() {
 			wait.For(round, l.ramp*time.Duration(i)/time.Duration(l.clients))
@@ -67,7 +68,7 @@ func (l load) run(ctx context.Context, t *target) (*outcome, error) {
 		})
 	}
 	clients.Wait()
-	total := &outcome{elapsed: time.Since(began)}
+	total := &outcome{elapsed: time.Since(began), idle: idleTime() - idleBefore}
 	if t.settle != nil {
 		if err := t.settle(ctx); err != nil {
 			return nil, err
@@ -129,6 +130,10 @@ var (
 	cpuPerToken = figure{"CPU/TOKEN", "%.1f µs", func(o *outcome) float64 { return o.cpu.Seconds() * 1e6 / float64(max(o.tokens, 1)) }}
 
 	cpuPerRequest = figure{"CPU/REQUEST", "%.2f ms", func(o *outcome) float64 { return milliseconds(o.cpu) / float64(max(o.streams, 1)) }}
+
+	machineBusy = figure{"MACHINE BUSY", "%.0f%%", func(o *outcome) float64 {
+		return 100 - 100*o.idle.Seconds()/o.elapsed.Seconds()/float64(runtime.NumCPU())
+	}}
 )
 
 // compare runs a load through one server after another, round after round, so that
@@ -200,21 +205,25 @@ func paced(ctx context.Context, b *bench) error {
 	return b.comparePaced(ctx, "1,000 streams at 50 tokens/s", 1000)
 }
 
-// half is half of the load paced, which saturates two cores.
+// half has two loads, because respool batches more as the load grows. The first has
+// half the streams of paced, and the second keeps two cores about half busy.
 func half(ctx context.Context, b *bench) error {
-	return b.comparePaced(ctx, "500 streams at 50 tokens/s", 500)
+	if err := b.comparePaced(ctx, "500 streams at 50 tokens/s", 500); err != nil {
+		return err
+	}
+	return b.comparePaced(ctx, "125 streams at 50 tokens/s", 125)
 }
 
 func (b *bench) comparePaced(ctx context.Context, title string, streams int) error {
 	l := load{clients: streams, order: order{tokens: 300, gap: pace}, ramp: 2 * time.Second}
-	return b.compare(ctx, title, l, tokenRate, cpuPerToken, medianDelay, p99Delay)
+	return b.compare(ctx, title, l, tokenRate, cpuPerToken, medianDelay, p99Delay, machineBusy)
 }
 
 func unpaced(ctx context.Context, b *bench) error {
-	return b.compare(ctx, "64 unpaced streams", load{clients: 64, order: order{tokens: 2000}, length: b.Duration}, tokenRate, cpuPerToken)
+	return b.compare(ctx, "64 unpaced streams", load{clients: 64, order: order{tokens: 2000}, length: b.Duration}, tokenRate, cpuPerToken, machineBusy)
 }
 
 func short(ctx context.Context, b *bench) error {
 	l := load{clients: 32, order: order{tokens: 8}, length: b.Duration}
-	return b.compare(ctx, "32 clients, 8-token replies", l, requestRate, cpuPerToken)
+	return b.compare(ctx, "32 clients, 8-token replies", l, requestRate, cpuPerRequest, machineBusy)
 }

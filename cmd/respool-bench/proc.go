@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -44,6 +45,14 @@ func cpu(root int) (total time.Duration) {
 		total += time.Duration(s[user]+s[system]+s[childUser]+s[childSystem]) * clockTick
 	}
 	return total
+}
+
+// idleTime is how long the machine's cores have been idle, all together.
+func idleTime() time.Duration {
+	var user, nice, system, idle, waiting int
+	text, _ := os.ReadFile("/proc/stat")
+	_, _ = fmt.Sscanf(string(text), "cpu %d %d %d %d %d", &user, &nice, &system, &idle, &waiting) // every Linux has this line
+	return time.Duration(idle+waiting) * clockTick
 }
 
 // residentMB is one process's resident memory.
