@@ -50,7 +50,7 @@ func stallRun(t *testing.T) *stalledRun {
 			sent.Add(1)
 		}
 	}()
-	testkit.Until(t, "the backlog is full", func() bool { return s.append(nil) })
+	testkit.Until(t, "the backlog is full", func() bool { return s.mustWait() })
 	// Two further heartbeats give an engine that does not wait the time to show it.
 	for range len(s.frames) + 2 {
 		require.Zero(t, testkit.Receive(t, "a frame", s.frames).Runs[0].From)
