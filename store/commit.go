@@ -69,7 +69,7 @@ type End struct {
 	Earlier *ShortLog
 }
 
-// Commit stores all the writes or none, in the one statement of sql/commit.sql. That checks
+// Commit stores all the writes or none, in one statement: sql/commit.sql, or commitRow's. That checks
 // their leases under a row lock, so a projector that has been replaced writes nothing.
 //
 // After ErrFenced, an *Overtaken, or an error for which IsBadData is true, nothing has been

@@ -75,7 +75,7 @@ type loading struct {
 // readNew reads responses whose logs have only their first row, which is nearly every load. Its statement costs
 // half of readAny's. It reports false if some response is further on, or is above its share of maxBytes.
 func (l *loading) readNew(ctx context.Context, s *Store, ids []string) (allAreNew bool, err error) {
-	// For such a response the lateral join finds nothing, so its request comes back as NULL.
+	// The lateral join finds nothing for a response that is further on or too large, so its request comes back as NULL.
 	const sql = `
 		SELECT id, tenant, l.partition, created_at, fold_version, running, coalesce(cancel, ''), coalesce(conversation_id, ''),
 			coalesce(first.bytes, 0), first.request, first.prompt, 0, 1, ARRAY[first.deltas], ARRAY[first.events]

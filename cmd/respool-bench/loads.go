@@ -220,7 +220,8 @@ func (b *bench) comparePaced(ctx context.Context, title string, streams int) err
 }
 
 func unpaced(ctx context.Context, b *bench) error {
-	return b.compare(ctx, "64 unpaced streams", load{clients: 64, order: order{tokens: 2000}, length: b.Duration}, tokenRate, cpuPerToken, machineBusy)
+	l := load{clients: 64, order: order{tokens: 2000}, length: b.Duration}
+	return b.compare(ctx, "64 unpaced streams", l, tokenRate, cpuPerToken, machineBusy)
 }
 
 func short(ctx context.Context, b *bench) error {

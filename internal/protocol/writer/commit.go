@@ -61,6 +61,7 @@ func (w *Writer) commitNext() {
 	for _, frame := range w.batch.frames {
 		w.acknowledge(frame)
 	}
+	w.dropSettledStarts()
 	w.batch = nil
 }
 

@@ -34,7 +34,7 @@ type Frame struct {
 	needsReply bool
 }
 
-// A Message is a frame from a worker, or a notice from an API. Exactly one field is set.
+// A Message is a frame from a worker, or a notice from an API. At most one field is set.
 type Message struct {
 	Frame  *Frame
 	Notice *events.Notice

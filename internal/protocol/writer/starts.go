@@ -11,7 +11,7 @@ import (
 // engine's first output then shares that commit, and does not wait behind it.
 //
 // Only the batch that loaded a response defers it. Any later batch that names the response commits
-// the start, and so does every round. So no run is stopped, and nothing times out, on a start that is not stored.
+// the start, so no other run is stopped for a start that is not stored.
 
 // A deferredStart is a response whose start has been folded, and is to be committed by dueAt.
 type deferredStart struct {
@@ -26,7 +26,8 @@ func (b *batch) mayDeferStart(e *entry) bool {
 	if !b.defersStarts || !e.granted || !e.justLoaded || e.runsNamed > 1 || r.fold.Response().Background {
 		return false
 	}
-	return r.pending[len(r.pending)-1].Kind == events.KindStart
+	// Nothing is pending if the start was stored before the load, and the run has only repeated it.
+	return len(r.pending) > 0 && r.pending[len(r.pending)-1].Kind == events.KindStart
 }
 
 func (w *Writer) deferStart(r *response) {
@@ -42,14 +43,19 @@ func (w *Writer) startsDueAt() (time.Time, bool) {
 	return w.deferredStarts[0].dueAt, true
 }
 
-// takeStarts removes the deferred starts that are due, or all of them, and returns a message that has a batch commit them.
-func (w *Writer) takeStarts(all bool) Message {
-	var message Message
+// dropSettledStarts forgets the deferred starts that have been committed, or whose responses have left memory.
+func (w *Writer) dropSettledStarts() {
 	w.deferredStarts = slices.DeleteFunc(w.deferredStarts, func(start deferredStart) bool {
 		r := w.running[start.id]
-		if r == nil || r.committed.Running {
-			return true // another batch has dealt with it
-		}
+		return r == nil || r.committed.Running
+	})
+}
+
+// takeStarts removes the deferred starts that are due, or all of them, and returns a message that has a batch commit them.
+func (w *Writer) takeStarts(all bool) Message {
+	w.dropSettledStarts()
+	var message Message
+	w.deferredStarts = slices.DeleteFunc(w.deferredStarts, func(start deferredStart) bool {
 		isDue := all || !w.now.Before(start.dueAt)
 		if isDue {
 			message.load = append(message.load, start.id)

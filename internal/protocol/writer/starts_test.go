@@ -22,7 +22,8 @@ func TestAShortReplyTakesOneCommitOfTheWriter(t *testing.T) {
 	whole := claim(a, 1)
 	whole.Deltas = append(whole.Deltas, text("x"), done)
 	h.expect(h.frame(whole), "Commit a", "a is completed", "stop run 1")
-	h.expect(h.awaitStarts())
+	_, hasWork := h.writer.NextAt()
+	require.False(t, hasWork)
 	require.Equal(t, "x", h.storedText(a))
 }
 
@@ -45,6 +46,18 @@ func TestARoundCommitsDeferredStartsAtOnce(t *testing.T) {
 	h.deferred()
 	h.writer.Tick()
 	require.Contains(t, h.work(), "Commit a")
+}
+
+func TestAStartThatWasStoredButNotAcknowledgedIsOnlyAcknowledged(t *testing.T) {
+	h := newHarness(t)
+	a := h.deferred()
+	h.intercept = func(_ writer.Query, run func() writer.Result) writer.Result {
+		run()
+		return writer.Result{Err: errBroken}
+	}
+	h.expect(h.awaitStarts(), "Commit a", "warn: could not commit")
+	h.intercept = nil
+	h.expect(h.frame(claim(a, 1)), "AdvanceEpochs", "Load", "grant run 1", "ack run 1 to 1")
 }
 
 func TestARunWhoseDeferredStartWasLostClaimsTheAttemptAgain(t *testing.T) {

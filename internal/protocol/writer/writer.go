@@ -111,7 +111,7 @@ func (w *Writer) InboxEmpty() bool { return w.inbox.len() == 0 }
 func (w *Writer) Running() int { return len(w.running) + len(w.lanes.running) }
 
 // NextAt reports when Next will have work to do, which may be in the past. It reports false if there
-// is none, or while a query is outstanding. The time can become earlier only while InboxEmpty is true.
+// is none, or while a query is outstanding. A message can make that time earlier only while InboxEmpty is true.
 func (w *Writer) NextAt() (time.Time, bool) {
 	switch {
 	case w.phase != idle:

@@ -39,7 +39,8 @@ func (l *blockList) Write(block []byte) (int, error) {
 // packStream packs with zstd. Nothing in it can fail: the options are valid, and so is the size that it declares.
 func packStream(pieces eventjson.Pieces) []byte {
 	blocks := blockList{{packedZstd}}
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow))
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(zstdWindow))
 	encoder.ResetContentSize(&blocks, int64(pieces.Len()))
 	for chunk := range pieces.Chunks() {
 		_, _ = encoder.Write(chunk)
