@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"respool/events"
+	"respool/internal/fastjson"
 )
 
 // The roles of a message.
@@ -32,9 +33,9 @@ type messageContent struct {
 
 func (c messageContent) MarshalJSON() ([]byte, error) {
 	if c.parts != nil {
-		return events.JSON(c.parts), nil
+		return fastjson.Encode(c.parts), nil
 	}
-	return events.JSON(c.text), nil
+	return fastjson.Encode(c.text), nil
 }
 
 // joinContents returns the contents as one, with a blank line between two texts.

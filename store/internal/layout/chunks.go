@@ -39,7 +39,7 @@ func (t *tree) addItems(items []events.Item) (tail []byte) {
 		if i > 0 {
 			tail = append(tail, ',')
 		}
-		tail = append(tail, events.JSON(&items[i])...)
+		tail = append(tail, itemJSON(&items[i])...)
 		for len(tail) >= minChunk {
 			size := min(len(tail), maxChunk)
 			t.add(0, tail[:size:size], size)

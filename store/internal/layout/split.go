@@ -80,12 +80,22 @@ func Split(prompt *events.Prompt, input []events.Item, shareHistory bool) Parts 
 func isShort(history []events.Item) bool {
 	size := 0
 	for i := range history {
-		size += len(events.JSON(&history[i]))
+		// This spares a long text from being encoded only to be measured.
+		if len(history[i].Text()) > maxCopiedHistory {
+			return false
+		}
+		size += len(itemJSON(&history[i]))
 		if size > maxCopiedHistory {
 			return false
 		}
 	}
 	return true
+}
+
+// itemJSON returns what events.JSON would. That function scans the item's JSON once more, and changes nothing.
+func itemJSON(item *events.Item) []byte {
+	data, _ := item.MarshalJSON() // it never fails
+	return data
 }
 
 // envelope returns what an encoded prompt has around its request and its items.
@@ -112,9 +122,7 @@ func encodeList(items []events.Item) *encodedList {
 			list.data = append(list.data, ',')
 		}
 		list.starts = append(list.starts, len(list.data))
-		// The encoder would scan the item's JSON once more, and change nothing.
-		item, _ := items[i].MarshalJSON() // it never fails
-		list.data = append(list.data, item...)
+		list.data = append(list.data, itemJSON(&items[i])...)
 		list.ends = append(list.ends, len(list.data))
 	}
 	list.data = append(list.data, ']')
@@ -148,7 +156,7 @@ func (b *builder) addOwnItems(items []events.Item, followHistory bool, input *en
 			b.addText([]byte{','})
 		}
 		if places[first] == notInInput {
-			b.addText(events.JSON(&items[first]))
+			b.addText(itemJSON(&items[first]))
 			first++
 			continue
 		}
