@@ -52,6 +52,12 @@ type Config struct {
 	AnyHost bool
 	// NoImageURLs refuses images that an engine would have to fetch.
 	NoImageURLs bool
+	// ImageHosts, unless it is empty, are the only hosts from which an engine may be told to fetch an image.
+	ImageHosts []string
+	// CORSOrigins are the origins whose pages may call the API from a browser.
+	CORSOrigins []string
+	// MCPAllow are the URLs at or under which a request may name an MCP server.
+	MCPAllow []string
 }
 
 // An API is an http.Handler. Its streams need Run beside it.
@@ -79,6 +85,7 @@ func New(config Config) *API {
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
 		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
+		ImageHosts: config.ImageHosts, MCPAllow: config.MCPAllow,
 	}
 	a.router = a.routes()
 	return a

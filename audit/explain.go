@@ -34,6 +34,10 @@ func explain(rule fold.Rule, d *Delta) string {
 			return "respool gave it up. " + d.Text
 		}
 		return "respool gave it up: the output passed a limit, or is in a format that respool cannot parse."
+	case fold.RuleClientInterrupted:
+		return "Its client interrupted it."
+	case fold.RuleSteered:
+		return "Its client steered it, so it ended before the model's next item."
 	case fold.RuleRefused, fold.RuleEngineError:
 		return explainFault(d)
 	case fold.RuleOverBudget:

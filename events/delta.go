@@ -46,6 +46,10 @@ const (
 	KindLost DeltaKind = 34
 	// KindAbandon fails the response for the reason in Text.
 	KindAbandon DeltaKind = 35
+	// KindSteer ends the response once its open item is finished.
+	KindSteer DeltaKind = 36
+	// KindInterrupt ends the response at once, as incomplete.
+	KindInterrupt DeltaKind = 37
 )
 
 var kindNames = map[DeltaKind]string{
@@ -53,6 +57,7 @@ var kindNames = map[DeltaKind]string{
 	KindUsage: "usage", KindError: "error", KindRefused: "refused", KindClose: "close", KindStart: "start",
 	KindRaw: "raw", KindContinue: "continue",
 	KindClock: "clock", KindCancel: "cancel", KindLost: "lost", KindAbandon: "abandon",
+	KindSteer: "steer", KindInterrupt: "interrupt",
 }
 
 func (k DeltaKind) String() string { return kindNames[k] }
@@ -227,6 +232,8 @@ func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
 func (d *Delta) valid() bool {
 	switch d.Kind {
 	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindContinue, KindClock, KindCancel, KindLost, KindAbandon:
+		return true
+	case KindSteer, KindInterrupt:
 		return true
 	case KindCall:
 		return d.Call != nil

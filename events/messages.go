@@ -72,6 +72,9 @@ type Notice struct {
 	// Cancelled are those that have a cancel waiting in Postgres, for Reason.
 	Cancelled []string `json:"cancelled,omitzero"`
 	Reason    string   `json:"reason,omitzero"`
+	// Steered and Interrupted are those that their clients want to end early. Nothing is stored, so the sender repeats these.
+	Steered     []string `json:"steered,omitzero"`
+	Interrupted []string `json:"interrupted,omitzero"`
 }
 
 // NoticeEvery is how often an API reports its attached readers.

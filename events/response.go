@@ -47,6 +47,8 @@ type Response struct {
 const (
 	ReasonMaxOutputTokens = "max_output_tokens"
 	ReasonContentFilter   = "content_filter"
+	ReasonSteered         = "steered"
+	ReasonInterrupted     = "interrupted"
 )
 
 // A Reference names another resource.

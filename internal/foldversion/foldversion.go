@@ -61,6 +61,8 @@ type Rules struct {
 	NamesServiceTier bool
 	// WarmsUp honours Request.WarmUp.
 	WarmsUp bool
+	// EndsEarly lets a client steer or interrupt a response.
+	EndsEarly bool
 	// EstimatesReasoningTokens counts the thoughts in the usage if the engine did not.
 	EstimatesReasoningTokens bool
 	// AppliesStopSequences ends the answer at the first of the request's stop sequences.
@@ -127,6 +129,7 @@ func version2() *Rules {
 	rules.WithholdsCalls = true
 	rules.NamesServiceTier = true
 	rules.WarmsUp = true
+	rules.EndsEarly = true
 	rules.EstimatesReasoningTokens = true
 	rules.AppliesStopSequences = true
 	rules.MaxDeltasAfterStop = 64

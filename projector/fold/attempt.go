@@ -100,6 +100,7 @@ func (f *Fold) endAttempt() {
 	f.run.BudgetSpent = budget != nil && usage != nil && usage.OutputTokens >= *budget
 	f.run.EngineParsedCalls = f.rules.DistrustsCallsAtBudget && (f.run.parsedCall || f.earlier.parsedCall || f.run.claimsCall())
 	f.run.Stopped = f.Stopped()
+	f.run.Steered = f.run.Steered || f.out.overflowed
 
 	f.verdict = Decide(f.run.Evidence)
 	if f.verdict.Interrupted {
@@ -114,6 +115,7 @@ func (f *Fold) endAttempt() {
 	f.text.flush()
 	f.calls.flush()
 	f.run.Stopped = f.Stopped()
+	f.run.Steered = f.run.Steered || f.out.overflowed
 	f.run.ShortCall = f.calls.anyTruncated()
 	if Decide(f.run.Evidence).Status == events.Completed && !f.run.WarmUp {
 		f.checkOutput()

@@ -30,6 +30,7 @@ func (f *Fold) Correction() Correction {
 	claimsCall := e.claimsCall()
 	switch {
 	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || e.Stopped || e.OverBudget || rule == RuleLost:
+	case e.ClientInterrupted || e.Steered:
 	case len(e.Finishes) == 0:
 		return FinishMissing
 	case rule == RuleBudgetSpent || rule == RuleShortCall:

@@ -41,6 +41,9 @@ type Fold struct {
 	// runOn is the text of the deltas that share the next one's event.
 	runOn []byte
 
+	// steerOrdered says that a client has steered the response.
+	steerOrdered bool
+
 	state   State
 	run     run
 	earlier earlierAttempts
@@ -159,7 +162,7 @@ func (f *Fold) TakeInPieces() (changes Changes, long []eventjson.Pieces) { retur
 // Apply folds one delta. A delta that comes after the end changes nothing.
 // Nor does a delta from an engine while no run owns the attempt.
 func (f *Fold) Apply(d *events.Delta) {
-	if f.response.Status.Ended() {
+	if f.response.Status.Ended() || !f.Heeds(d.Kind) {
 		return
 	}
 	switch d.Kind {
@@ -172,10 +175,15 @@ func (f *Fold) Apply(d *events.Delta) {
 		f.endAttempt()
 	case events.KindAbandon:
 		f.abandon(d.Text)
+	case events.KindSteer:
+		f.steer()
+	case events.KindInterrupt:
+		f.interrupt()
 	default:
 		if f.state.Running {
 			f.state.Next++
 			f.applyToRun(d)
+			f.endIfSteered()
 			f.enforceLimits(d)
 		}
 	}

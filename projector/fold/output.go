@@ -27,6 +27,8 @@ type output struct {
 	begun int
 	// staysEmpty says that a response with no item completes so, and not with an empty message.
 	staysEmpty bool
+	// full says that no further item is shown, and overflowed that one has begun all the same.
+	full, overflowed bool
 
 	// These are what the next take returns. long has the pieces of the events that have no Data, in order.
 	events  []events.Event
@@ -203,6 +205,9 @@ func (o *output) begin(it *item) {
 	}
 	it.status = events.InProgress
 	o.open = append(o.open, it)
+	if o.full {
+		it.hidden, it.withheld, o.overflowed = true, false, true
+	}
 	if it.hidden {
 		return
 	}

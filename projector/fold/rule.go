@@ -12,6 +12,10 @@ type Evidence struct {
 	Cancelled bool
 	// Abandoned: the projector gave the response up.
 	Abandoned bool
+	// ClientInterrupted: the client interrupted the response.
+	ClientInterrupted bool
+	// Steered: a steer kept the model from beginning a further item.
+	Steered bool
 	// Refused: the engine turned the request down.
 	Refused bool
 	// Errored: the engine sent an error.
@@ -52,24 +56,26 @@ type Rule string
 
 // The lines of the status rule, in order.
 const (
-	RuleCancelled     Rule = "cancelled"
-	RuleAbandoned     Rule = "abandoned"
-	RuleRefused       Rule = "refused"
-	RuleEngineError   Rule = "engine_error"
-	RuleOverBudget    Rule = "over_budget"
-	RuleLost          Rule = "lost"
-	RuleNoFinish      Rule = "no_finish"
-	RuleWarmUp        Rule = "warm_up"
-	RuleContentFilter Rule = "content_filter"
-	RuleLength        Rule = "length"
-	RuleBudgetSpent   Rule = "budget_spent"
-	RuleCutCall       Rule = "cut_call"
-	RuleShortCall     Rule = "short_call"
-	RuleForbiddenCall Rule = "forbidden_call"
-	RuleInvalidCall   Rule = "invalid_call"
-	RuleInvalidAnswer Rule = "invalid_answer"
-	RuleStopSequence  Rule = "stop_sequence"
-	RuleFinished      Rule = "finished"
+	RuleCancelled         Rule = "cancelled"
+	RuleAbandoned         Rule = "abandoned"
+	RuleClientInterrupted Rule = "client_interrupted"
+	RuleSteered           Rule = "steered"
+	RuleRefused           Rule = "refused"
+	RuleEngineError       Rule = "engine_error"
+	RuleOverBudget        Rule = "over_budget"
+	RuleLost              Rule = "lost"
+	RuleNoFinish          Rule = "no_finish"
+	RuleWarmUp            Rule = "warm_up"
+	RuleContentFilter     Rule = "content_filter"
+	RuleLength            Rule = "length"
+	RuleBudgetSpent       Rule = "budget_spent"
+	RuleCutCall           Rule = "cut_call"
+	RuleShortCall         Rule = "short_call"
+	RuleForbiddenCall     Rule = "forbidden_call"
+	RuleInvalidCall       Rule = "invalid_call"
+	RuleInvalidAnswer     Rule = "invalid_answer"
+	RuleStopSequence      Rule = "stop_sequence"
+	RuleFinished          Rule = "finished"
 )
 
 // A Verdict is how a generation ended.
@@ -95,6 +101,10 @@ func Decide(e Evidence) Verdict {
 		return Verdict{Rule: RuleCancelled, Status: events.Cancelled}
 	case e.Abandoned:
 		return Verdict{Rule: RuleAbandoned, Status: events.Failed}
+	case e.ClientInterrupted:
+		return incomplete(RuleClientInterrupted, events.ReasonInterrupted)
+	case e.Steered:
+		return incomplete(RuleSteered, events.ReasonSteered)
 	case e.Refused:
 		return Verdict{Rule: RuleRefused, Status: events.Failed}
 	case e.Errored || said("abort") || said("error") || e.SaidFault:

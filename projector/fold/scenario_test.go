@@ -112,7 +112,7 @@ func describeResume(r *events.Resume) []byte {
 
 func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
 	d := &events.Delta{}
-	for kind := range events.KindAbandon + 1 {
+	for kind := range events.DeltaKind(255) {
 		if kind.String() == word {
 			d.Kind = kind
 		}

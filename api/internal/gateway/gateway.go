@@ -33,6 +33,10 @@ type Gateway struct {
 	MaxQueue int
 	// NoImageURLs refuses images that an engine would have to fetch.
 	NoImageURLs bool
+	// ImageHosts, unless it is empty, are the only hosts from which an engine may be told to fetch an image.
+	ImageHosts []string
+	// MCPAllow are the URLs at or under which a request may name an MCP server.
+	MCPAllow []string
 
 	catalog       catalog
 	doubts        doubts

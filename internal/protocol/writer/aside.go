@@ -128,8 +128,9 @@ func (w *Writer) workFor(e *entry) *laneWork {
 }
 
 func (w *Writer) queueControl(e *entry, c control) {
-	// A running lane may outdate any control but a cancel. The next sweep finds it again if it still applies.
-	if c.delta.Kind != events.KindCancel && w.lanes.runningFor(e.id) != nil {
+	// A running lane may outdate a timeout, which the next sweep finds again if it still applies.
+	isTimeout := c.delta.Kind == events.KindLost || c.delta.Kind == events.KindAbandon
+	if isTimeout && w.lanes.runningFor(e.id) != nil {
 		return
 	}
 	work := w.workFor(e)

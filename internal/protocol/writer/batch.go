@@ -83,6 +83,12 @@ func (w *Writer) beginBatch(b *batch, messages []Message) {
 		for _, id := range message.Notice.Cancelled {
 			b.controls = append(b.controls, control{id: id, delta: events.Delta{Kind: events.KindCancel, Text: message.Notice.Reason}})
 		}
+		for _, id := range message.Notice.Steered {
+			b.controls = append(b.controls, control{id: id, delta: events.Delta{Kind: events.KindSteer}})
+		}
+		for _, id := range message.Notice.Interrupted {
+			b.controls = append(b.controls, control{id: id, delta: events.Delta{Kind: events.KindInterrupt}})
+		}
 	}
 	w.batch = b
 	// A commit whose outcome is unknown could land after its log has been read

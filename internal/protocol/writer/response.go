@@ -49,7 +49,7 @@ type response struct {
 
 // apply folds a delta, after a clock delta if the fold may need the time.
 func (r *response) apply(now time.Time, delta *events.Delta) {
-	if r.panicked || r.fold.State().Status.Ended() {
+	if r.panicked || r.fold.State().Status.Ended() || !r.fold.Heeds(delta.Kind) {
 		return
 	}
 	mayEndAfterStop := r.fold.Stopped() && delta.Kind != events.KindClock

@@ -81,7 +81,7 @@ func dropFolded(run *events.RunFrame, next int) []events.Delta {
 // fold does not count the other kinds, so one of them would shift the numbers of all that follow.
 func followsStart(kind events.DeltaKind) bool {
 	switch kind {
-	case events.KindStart, events.KindClock, events.KindCancel, events.KindLost, events.KindAbandon:
+	case events.KindStart, events.KindClock, events.KindCancel, events.KindLost, events.KindAbandon, events.KindSteer, events.KindInterrupt:
 		return false
 	}
 	return true

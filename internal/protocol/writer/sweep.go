@@ -8,7 +8,7 @@ import (
 	"respool/store"
 )
 
-// A control is a delta that the writer adds to a log itself: a cancel, a lost worker or a timeout.
+// A control is a delta that the writer adds to a log itself: a client's order, a lost worker or a timeout.
 type control struct {
 	id    string
 	delta events.Delta

@@ -61,6 +61,9 @@ type APIRole struct {
 	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
 	APIMemory   int           `name:"api-memory" default:"384" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
 	NoImageURLs bool          `name:"no-image-urls" help:"Refuse images given as http(s) URLs, which the engine would fetch from its own network."`
+	ImageHosts  []string      `placeholder:"HOST" help:"The only hosts from which an engine may be told to fetch an image. Separate them by commas."`
+	CORSOrigin  []string      `name:"cors-origin" placeholder:"ORIGIN" help:"An origin whose pages may call the API from a browser, as in https://app.example.com. Repeatable."`
+	MCPAllow    []string      `name:"mcp-allow" sep:"none" placeholder:"URL" help:"A URL at or under which requests may name an MCP server. Repeatable."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
 }
 
