@@ -52,6 +52,12 @@ type Config struct {
 	AnyHost bool
 	// NoImageURLs refuses images that an engine would have to fetch.
 	NoImageURLs bool
+	// Allow may be nil. It is a pointer so that a Config can be compared.
+	Allow *Allowlists
+}
+
+// Allowlists name the other hosts that an API deals with.
+type Allowlists struct {
 	// ImageHosts, unless it is empty, are the only hosts from which an engine may be told to fetch an image.
 	ImageHosts []string
 	// CORSOrigins are the origins whose pages may call the API from a browser.
@@ -82,10 +88,11 @@ func New(config Config) *API {
 	a.keys = apikey.NewKeyring(config.Store)
 	a.memory = memory.NewBudget(cmp.Or(config.MemoryBudget, memory.DefaultBudget))
 	a.draining, a.drain = context.WithCancel(context.Background())
+	allow := cmp.Or(config.Allow, &Allowlists{})
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
 		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
-		ImageHosts: config.ImageHosts, MCPAllow: config.MCPAllow,
+		ImageHosts: allow.ImageHosts, MCPAllow: allow.MCPAllow,
 	}
 	a.router = a.routes()
 	return a

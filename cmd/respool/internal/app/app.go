@@ -153,7 +153,8 @@ func (p *process) start(ctx context.Context) error {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
 			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth, MemoryBudget: role.APIMemory << 20,
-			NoImageURLs: role.NoImageURLs, ImageHosts: role.ImageHosts, CORSOrigins: role.CORSOrigin, MCPAllow: role.MCPAllow,
+			NoImageURLs: role.NoImageURLs,
+			Allow:       &api.Allowlists{ImageHosts: role.ImageHosts, CORSOrigins: role.CORSOrigin, MCPAllow: role.MCPAllow},
 		})
 		p.spawn(p.api.Run)
 	}
