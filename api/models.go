@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-chi/chi/v5"
 
+	"respool/api/internal/codex"
 	"respool/api/internal/dialect"
 	"respool/store"
 )
@@ -54,6 +55,11 @@ func (a *API) listModels(w http.ResponseWriter, r *http.Request) error {
 	models, err := a.gateway.Models(ctx)
 	if err != nil {
 		return err
+	}
+	// Only Codex sends this parameter.
+	if r.URL.Query().Has("client_version") {
+		dialect.WriteJSON(w, http.StatusOK, codex.CatalogOf(models))
+		return nil
 	}
 	list := modelList{Object: "list", Data: make([]modelEntry, len(models))}
 	for i, model := range models {
