@@ -44,6 +44,12 @@ func (a *API) prepare(r *http.Request, call *request.Call) (*gateway.Prepared, e
 	return a.gateway.Prepare(ctx, tenantOf(r), call)
 }
 
+// applyDefaults sets the fields that a call may leave to the server.
+func (a *API) applyDefaults(call *request.Call, storeByDefault bool) {
+	call.Request.Store = *cmp.Or(call.Store, &storeByDefault)
+	call.Request.WholeCalls = *cmp.Or(call.WholeCalls, &a.WholeCalls)
+}
+
 // create serves a dialect's route for generating.
 func (a *API) create(d *dialect.Dialect, storeByDefault bool) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
@@ -54,8 +60,7 @@ func (a *API) create(d *dialect.Dialect, storeByDefault bool) handler {
 		if err != nil {
 			return err
 		}
-		call.Request.Store = *cmp.Or(call.Store, &storeByDefault)
-		call.Request.WholeCalls = *cmp.Or(call.WholeCalls, &a.WholeCalls)
+		a.applyDefaults(call, storeByDefault)
 		keys, err := idempotencyKeys(r, body, call.Choices)
 		if err != nil {
 			return err
@@ -196,7 +201,7 @@ func (c *creation) dropPrompt() {
 	c.call = c.call.ForViews()
 	c.prepared, c.endAdmission = nil, nil
 	for _, accepted := range c.accepted {
-		accepted.Initial = nil
+		accepted.Initial, accepted.Turn = nil, nil
 	}
 }
 

@@ -32,6 +32,8 @@ type Accepted struct {
 	Reader *replay.Reader
 	// Initial is the response as it was accepted. It is nil if Repeat found the response.
 	Initial *events.Response
+	// Turn is the response's place in a history, and its input. It is nil if Initial is.
+	Turn *store.Turn
 	// CancelOnDisconnect says that the client cannot come back for the response,
 	// so the caller must cancel it if the client leaves before its end.
 	CancelOnDisconnect bool
@@ -97,7 +99,7 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 		// A projector of the first release may be the only one, and it has no dispatcher.
 		g.Bus.Dispatch(job)
 	}
-	return &Accepted{ID: id, Reader: reader, Initial: initial, CancelOnDisconnect: policy.cancelAtOnce}, nil
+	return &Accepted{ID: id, Reader: reader, Initial: initial, Turn: p.turnOf(row), CancelOnDisconnect: policy.cancelAtOnce}, nil
 }
 
 // A disconnectPolicy is what happens to a response when its client leaves.

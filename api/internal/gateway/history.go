@@ -38,6 +38,9 @@ func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared, call *request.Ca
 	if err != nil {
 		return err
 	}
+	if p.Prompt.Request.WarmUp {
+		items = withQuestion(items)
+	}
 	if len(items) == 0 {
 		return request.Missing("input")
 	}
@@ -64,7 +67,7 @@ func (g *Gateway) loadHistory(ctx context.Context, p *Prepared) ([]events.Item, 
 		p.thread.AddItems(conversation.ID, items)
 		return dropUnpairedCalls(items), "", nil
 	case r.PreviousResponseID != "":
-		return g.loadAncestors(ctx, p.tenant, r.PreviousResponseID, &p.thread)
+		return g.loadAncestors(ctx, p.tenant, r.PreviousResponseID, p.unstored, &p.thread)
 	}
 	return nil, "", nil
 }
@@ -84,12 +87,17 @@ func (g *Gateway) appendInput(ctx context.Context, p *Prepared, history []events
 }
 
 // loadAncestors returns all the items up to the end of a response, and that response's status. It notes their sources in thread.
-func (g *Gateway) loadAncestors(ctx context.Context, tenant, id string, thread *store.Thread) ([]events.Item, events.Status, error) {
-	chain, err := g.loadChain(ctx, tenant, id)
+func (g *Gateway) loadAncestors(
+	ctx context.Context, tenant, id string, unstored []store.Turn, thread *store.Thread,
+) ([]events.Item, events.Status, error) {
+	chain, err := g.loadChain(ctx, tenant, id, unstored)
 	if err != nil {
 		return nil, "", err
 	}
-	thread.ID = chain[0].ID
+	// A shared copy of unstored turns would be erased at once, because their responses are.
+	if len(unstored) == 0 {
+		thread.ID = chain[0].ID
+	}
 	thread.AddTurns(chain)
 	var items []events.Item
 	if root := chain[0]; root.Conversation != "" {
@@ -108,20 +116,15 @@ func (g *Gateway) loadAncestors(ctx context.Context, tenant, id string, thread *
 }
 
 // loadChain returns a response that has ended and all of its ancestors, oldest first.
-func (g *Gateway) loadChain(ctx context.Context, tenant, id string) ([]store.Turn, error) {
+func (g *Gateway) loadChain(ctx context.Context, tenant, id string, unstored []store.Turn) ([]store.Turn, error) {
 	const param = "previous_response_id"
 	notFound := func(message string) error {
 		return &events.Problem{Status: http.StatusNotFound, Code: "previous_response_not_found", Param: param, Message: message}
 	}
-	var chain []store.Turn
-	if events.IsResponseID(id) {
-		var err error
-		chain, err = g.Store.Chain(ctx, tenant, id, maxChain)
-		if err != nil {
-			return nil, fmt.Errorf("read the history: %w", err)
-		}
-	}
+	chain, err := g.readChain(ctx, tenant, id, unstored)
 	switch {
+	case err != nil:
+		return nil, err
 	case len(chain) == 0:
 		return nil, notFound(fmt.Sprintf("Previous response %.200q was not found.", id))
 	case !chain[len(chain)-1].Status.Ended():
@@ -129,7 +132,7 @@ func (g *Gateway) loadChain(ctx context.Context, tenant, id string) ([]store.Tur
 	case len(chain) == maxChain && chain[0].PreviousID != "":
 		return nil, events.Invalid(param, fmt.Sprintf("A chain may have at most %d earlier responses.", maxChain))
 	case chain[0].PreviousID != "":
-		return nil, notFound(fmt.Sprintf("Previous response %q builds on %q, which has been deleted.", id, chain[0].PreviousID))
+		return nil, notFound(fmt.Sprintf("Previous response %q builds on %q, which is deleted or not stored.", id, chain[0].PreviousID))
 	}
 	return chain, nil
 }

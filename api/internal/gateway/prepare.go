@@ -22,6 +22,8 @@ type Prepared struct {
 	completionWindow time.Duration
 	// input is the call's own items, decrypted, with references still unresolved.
 	input []events.Item
+	// unstored is the call's Unstored.
+	unstored []store.Turn
 	// thread is where the history came from.
 	thread store.Thread
 
@@ -39,7 +41,7 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 	if err != nil {
 		return nil, err
 	}
-	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input}
+	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input, unstored: call.Unstored}
 	p.Prompt.Request.Model = model.Name
 	p.Prompt.Unstreamed = !call.Stream && !call.Request.Background
 	p.hasReader = call.Stream || !call.Request.Background

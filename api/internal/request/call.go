@@ -10,12 +10,15 @@ import (
 	"unicode/utf8"
 
 	"respool/events"
+	"respool/store"
 )
 
 // A Call is a request of any dialect, translated into the terms of package events.
 type Call struct {
 	Request events.Request
 	Input   []events.Item
+	// Unstored are the newest turns of the call's history, oldest first, if a WebSocket has kept them. The last is the previous response.
+	Unstored []store.Turn
 	// Store is the store field as sent. Its default depends on the dialect.
 	Store *bool
 	// WholeCalls is the whole_calls field as sent. Its default is the server's.
