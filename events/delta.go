@@ -34,6 +34,8 @@ const (
 	// KindContinue says that the run has joined its output to a transcript. Text is one of the Continue
 	// constants. Any usage that follows covers all attempts. It is sent only if the prompt had a transcript.
 	KindContinue DeltaKind = 12
+	// KindTool carries Tool, and perhaps a fragment of that task's text in Text. Only an executor sends it.
+	KindTool DeltaKind = 13
 )
 
 // What the projector adds, so that folding the stored deltas repeats the log.
@@ -55,7 +57,7 @@ const (
 var kindNames = map[DeltaKind]string{
 	KindText: "text", KindReasoning: "reasoning", KindRefusal: "refusal", KindCall: "call", KindFinish: "finish",
 	KindUsage: "usage", KindError: "error", KindRefused: "refused", KindClose: "close", KindStart: "start",
-	KindRaw: "raw", KindContinue: "continue",
+	KindRaw: "raw", KindContinue: "continue", KindTool: "tool",
 	KindClock: "clock", KindCancel: "cancel", KindLost: "lost", KindAbandon: "abandon",
 	KindSteer: "steer", KindInterrupt: "interrupt",
 }
@@ -102,15 +104,16 @@ type Delta struct {
 	Kind DeltaKind `json:"-"`
 	// RunsOn says that the next delta, of the same kind and in the same commit,
 	// shares this one's event. Only the projector sets it.
-	RunsOn   bool      `json:"-"`
-	Text     string    `json:"text,omitzero"`
-	Logprobs []Logprob `json:"logprobs,omitzero"`
-	Call     *CallHead `json:"call,omitzero"`
-	Stop     string    `json:"stop,omitzero"`
-	Usage    *Usage    `json:"usage,omitzero"`
-	Problem  *Problem  `json:"problem,omitzero"`
-	Start    *Start    `json:"start,omitzero"`
-	Raw      *Raw      `json:"raw,omitzero"`
+	RunsOn   bool        `json:"-"`
+	Text     string      `json:"text,omitzero"`
+	Logprobs []Logprob   `json:"logprobs,omitzero"`
+	Call     *CallHead   `json:"call,omitzero"`
+	Stop     string      `json:"stop,omitzero"`
+	Usage    *Usage      `json:"usage,omitzero"`
+	Problem  *Problem    `json:"problem,omitzero"`
+	Start    *Start      `json:"start,omitzero"`
+	Raw      *Raw        `json:"raw,omitzero"`
+	Tool     *ToolReport `json:"tool,omitzero"`
 	// Reason is one of the Released constants, or empty. It changes no event.
 	Reason string `json:"reason,omitzero"`
 	// TokenIDs are the ids of the tokens that the engine has generated since its last delta, if it reports them.
@@ -140,6 +143,8 @@ type Start struct {
 	EngineID string `json:"engine_id,omitzero"`
 	// ShowsPresence says that the worker is subscribed to its presence subject for as long as it lives.
 	ShowsPresence bool `json:"shows_presence,omitzero"`
+	// IsExecutor says that the run lists and calls tools, and generates nothing.
+	IsExecutor bool `json:"is_executor,omitzero"`
 	// StrictFinish makes a missing finish reason an interruption.
 	StrictFinish bool `json:"strict_finish,omitzero"`
 	// Final says that no further attempt is possible, as with a captured stream.
@@ -170,7 +175,7 @@ const (
 // version from what contains them: a frame, or EncodeDeltas.
 func (d *Delta) Append(buf []byte) []byte {
 	bare := d.Logprobs == nil && d.Call == nil && d.Stop == "" && d.Usage == nil &&
-		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0 && d.TokenIDs == nil && d.Reason == ""
+		d.Problem == nil && d.Start == nil && d.Raw == nil && d.Time == 0 && d.TokenIDs == nil && d.Reason == "" && d.Tool == nil
 	tag := byte(d.Kind)
 	if d.RunsOn {
 		tag |= runsOn
@@ -245,6 +250,8 @@ func (d *Delta) valid() bool {
 		return d.Start != nil
 	case KindRaw:
 		return d.Raw != nil
+	case KindTool:
+		return d.Tool != nil
 	}
 	return false
 }

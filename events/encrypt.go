@@ -12,15 +12,25 @@ import (
 
 // An encrypted_content is, in base64: a version, the salt, a nonce, and the output of AES-256-GCM.
 const (
-	cipherVersion = 1
-	saltSize      = 16
-	nonceSize     = 12
+	saltSize  = 16
+	nonceSize = 12
+)
+
+// A purpose is a kind of encrypted_content. Its label is authenticated, so that one kind cannot pass for another.
+type purpose struct {
+	version byte
+	label   string
+}
+
+var (
+	forReasoning  = purpose{version: 1}
+	forCompaction = purpose{version: 2, label: "compaction"}
 )
 
 var errCannotDecrypt = errors.New("it was changed, or made by another server or for another tenant")
 
-// A ReasoningCipher encrypts the reasoning of one response. Its key is derived from the server's
-// key and the tenant. It is stored with the request, so the fold can repeat its work without knowing either.
+// A ReasoningCipher encrypts the reasoning, or the compactions, of one response. Its key is derived from
+// the server's key and the tenant. It is stored with the request, so the fold can repeat its work without knowing either.
 type ReasoningCipher struct {
 	Salt []byte `json:"salt"`
 	Key  []byte `json:"key"`
@@ -33,26 +43,33 @@ func NewReasoningCipher(serverKey []byte, tenant string, salt [saltSize]byte) *R
 
 // Encrypt returns the encrypted_content of a reasoning item. The nonce is
 // derived from the text, so the same text always has the same result.
-func (c *ReasoningCipher) Encrypt(text string) string {
-	nonce := mac(c.Key, []byte("nonce"), []byte(text))[:nonceSize]
-	header := slices.Concat([]byte{cipherVersion}, c.Salt, nonce)
-	data := c.aead().Seal(header, nonce, []byte(text), nil)
+func (c *ReasoningCipher) Encrypt(text string) string { return c.encrypt(forReasoning, []byte(text)) }
+
+func (c *ReasoningCipher) encrypt(p purpose, plain []byte) string {
+	nonce := mac(c.Key, []byte(p.label+"nonce"), plain)[:nonceSize]
+	header := slices.Concat([]byte{p.version}, c.Salt, nonce)
+	data := c.aead().Seal(header, nonce, plain, []byte(p.label))
 	return base64.RawURLEncoding.EncodeToString(data)
 }
 
 // DecryptReasoning reverses ReasoningCipher.Encrypt, for the same server key and tenant only.
 func DecryptReasoning(serverKey []byte, tenant, encrypted string) (string, error) {
+	text, err := decrypt(forReasoning, serverKey, tenant, encrypted)
+	return string(text), err
+}
+
+func decrypt(p purpose, serverKey []byte, tenant, encrypted string) ([]byte, error) {
 	data, err := base64.RawURLEncoding.Strict().DecodeString(encrypted)
-	if err != nil || len(data) < 1+saltSize+nonceSize || data[0] != cipherVersion {
-		return "", errCannotDecrypt
+	if err != nil || len(data) < 1+saltSize+nonceSize || data[0] != p.version {
+		return nil, errCannotDecrypt
 	}
 	salt, rest := [saltSize]byte(data[1:]), data[1+saltSize:]
 	nonce, ciphertext := rest[:nonceSize], rest[nonceSize:]
-	text, err := NewReasoningCipher(serverKey, tenant, salt).aead().Open(nil, nonce, ciphertext, nil)
+	plain, err := NewReasoningCipher(serverKey, tenant, salt).aead().Open(nil, nonce, ciphertext, []byte(p.label))
 	if err != nil {
-		return "", errCannotDecrypt
+		return nil, errCannotDecrypt
 	}
-	return string(text), nil
+	return plain, nil
 }
 
 func (c *ReasoningCipher) aead() cipher.AEAD {

@@ -41,6 +41,7 @@ var itemPrefixes = map[ItemType]string{
 	Message: "msg", Reasoning: "rs", FunctionCall: "fc", FunctionCallOutput: "fco", CustomCall: "ctc", CustomCallOutput: "ctco",
 	ToolSearchCall: "tsc", ToolSearchOutput: "tso",
 	AdditionalTools: "at", ConfigurationUpdate: "cfg", AgentMessage: "amsg", ClockCall: "clk", ClockCallOutput: "clko",
+	MCPList: "mcpl", MCPCall: "mcp", MCPApprovalRequest: "mcpr", MCPApprovalResponse: "mcpa", CompactionItem: "cmp",
 }
 
 // OutputItemID derives the id of a response's output item.

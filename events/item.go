@@ -10,7 +10,7 @@ import (
 // Status is the state of a response or of an item.
 type Status string
 
-// An item is only ever in progress, completed or incomplete.
+// An item is only ever in progress, completed or incomplete, except that an MCPCall may fail.
 const (
 	Queued     Status = "queued"
 	InProgress Status = "in_progress"
@@ -100,6 +100,8 @@ type Item struct {
 	Recipient string `json:"recipient,omitzero"`
 	// Configuration is a ConfigurationUpdate's. Its fields are at the top level of the item's JSON.
 	Configuration *Configuration `json:"-"`
+	// MCP is set if the type IsMCP. Its fields are at the top level too.
+	MCP *MCPDetails `json:"-"`
 }
 
 // MarshalJSON keeps a call's name and arguments even when they are empty.
@@ -109,6 +111,9 @@ func (i Item) MarshalJSON() ([]byte, error) {
 	}
 	if i.Type == ConfigurationUpdate {
 		return i.configurationJSON(), nil
+	}
+	if i.MCP != nil {
+		return i.mcpJSON(), nil
 	}
 	out := struct {
 		Type      ItemType    `json:"type"`
@@ -161,6 +166,8 @@ func (i *Item) UnmarshalJSON(data []byte) error {
 		i.Name = ToolSearchFunction
 	case i.Type == ConfigurationUpdate:
 		return fastjson.Unmarshal(data, &i.Configuration)
+	case i.Type.IsMCP():
+		return fastjson.Unmarshal(data, &i.MCP)
 	case in.Tools != nil:
 		return fastjson.Unmarshal(in.Tools, &i.Tools)
 	}
@@ -179,7 +186,7 @@ func (i Item) Continuable() bool { return i.Role == Assistant || i.Type == Reaso
 // Text is what the item says: its text, its thought, its arguments or its result.
 func (i Item) Text() string {
 	switch {
-	case i.Type.IsCall():
+	case i.Type.IsCall() || i.Type.IsMCP():
 		return i.Arguments + i.Input
 	case i.Type == ToolSearchOutput:
 		return string(JSON(orEmpty(i.Tools)))

@@ -79,7 +79,7 @@ type need struct {
 
 func (p *Prompt) needs() []need {
 	r := &p.Request
-	tools := len(r.CallableTools()) > 0
+	tools := len(r.CallableTools()) > 0 || r.MCP != nil && r.ToolChoice.Mode != ChooseNone
 	forced := r.ToolChoice.Mode == ChooseRequired
 	inThought := p.Continue && p.Items[len(p.Items)-1].Type == Reasoning
 	images := p.hasPart(func(part Part) bool { return part.Type == InputImage })

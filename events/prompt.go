@@ -45,10 +45,12 @@ type Resume struct {
 	Tokens int `json:"tokens"`
 	// Transcript is set from the second fold version on. The fields above Tokens are then empty if the output cannot be continued as text.
 	Transcript *Transcript `json:"transcript,omitzero"`
+	// Step is set, as stored, in every attempt of a response that has steps. Without a Transcript, it is then the only field that is.
+	Step *Step `json:"step,omitzero"`
 }
 
 // DecodePrompt reads an encoded Prompt, followed by a newline and an encoded
-// Resume if there is one.
+// Resume if there is one. If the response has steps, it returns the prompt of the current one.
 func DecodePrompt(data []byte) (*Prompt, error) {
 	head, tail, _ := bytes.Cut(data, []byte{'\n'})
 	var prompt Prompt
@@ -59,6 +61,9 @@ func DecodePrompt(data []byte) (*Prompt, error) {
 		if err := Decode(tail, &prompt.Resume); err != nil {
 			return nil, fmt.Errorf("decode text to resume from: %w", err)
 		}
+	}
+	if prompt.Resume != nil && prompt.Resume.Step != nil {
+		prompt.applyStep()
 	}
 	return &prompt, nil
 }

@@ -27,6 +27,10 @@ type Request struct {
 	// WholeCalls keeps a call's arguments from clients until the call is whole.
 	WholeCalls   bool `json:"whole_calls,omitzero"`
 	MaxToolCalls *int `json:"max_tool_calls,omitzero"`
+	// MCP is set if the request names MCP servers, which makes the response a tool loop.
+	MCP *MCP `json:"mcp,omitzero"`
+	// Compaction is set if the response may replace its context by a summary.
+	Compaction *Compaction `json:"compaction,omitzero"`
 	// EarlierCallIDs are those of the history, which no call of this response may have.
 	EarlierCallIDs CallIDSet `json:"earlier_call_ids,omitzero"`
 
@@ -61,6 +65,9 @@ type Request struct {
 	// Trace is the W3C traceparent under which the response was accepted.
 	Trace string `json:"trace,omitzero"`
 }
+
+// HasSteps reports whether the response may take more than one generation, or work of an executor.
+func (r *Request) HasSteps() bool { return r.MCP != nil || r.Compaction != nil }
 
 // The service tiers, as a response names them.
 const (

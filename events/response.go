@@ -47,6 +47,7 @@ type Response struct {
 const (
 	ReasonMaxOutputTokens = "max_output_tokens"
 	ReasonContentFilter   = "content_filter"
+	ReasonMaxToolCalls    = "max_tool_calls"
 	ReasonSteered         = "steered"
 	ReasonInterrupted     = "interrupted"
 )

@@ -29,6 +29,8 @@ type Tool struct {
 	// Format is a custom tool's, and Tools are a namespace's.
 	Format *InputFormat `json:"format,omitzero"`
 	Tools  []Tool       `json:"tools,omitzero"`
+	// MCPServer is all of a tool of the type ToolMCP, which occurs only in Request.Declared.
+	*MCPServer
 }
 
 // An InputFormat says what a custom tool takes: any text, or a grammar's.
@@ -42,6 +44,9 @@ type InputFormat struct {
 func (t Tool) MarshalJSON() ([]byte, error) {
 	if t.Type == ToolSearch {
 		return t.toolSearchJSON(), nil
+	}
+	if t.Type == ToolMCP {
+		return t.mcpJSON(), nil
 	}
 	if t.Type != ToolCustom && t.Type != ToolNamespace {
 		type plain Tool
@@ -116,6 +121,8 @@ type ToolChoice struct {
 	Allowed []string
 	// Custom are those of the names that stand for custom tools.
 	Custom []string
+	// MCP adds to Allowed. If that is nil, its one element is what the model is forced to call.
+	MCP []MCPChoice
 }
 
 // Forbids reports whether the choice rules out the function of this name.
@@ -132,11 +139,16 @@ func (c ToolChoice) toolJSON(name string) toolChoiceJSON {
 	return toolChoiceJSON{Type: ToolFunction, Name: name}
 }
 
+func (c MCPChoice) json() toolChoiceJSON {
+	return toolChoiceJSON{Type: ToolMCP, Server: c.Server, Name: c.Name}
+}
+
 type toolChoiceJSON struct {
-	Type  string           `json:"type"`
-	Name  string           `json:"name,omitzero"`
-	Mode  string           `json:"mode,omitzero"`
-	Tools []toolChoiceJSON `json:"tools,omitzero"`
+	Type   string           `json:"type"`
+	Server string           `json:"server_label,omitzero"`
+	Name   string           `json:"name,omitzero"`
+	Mode   string           `json:"mode,omitzero"`
+	Tools  []toolChoiceJSON `json:"tools,omitzero"`
 }
 
 // MarshalJSON writes the Responses API's form.
@@ -147,10 +159,15 @@ func (c ToolChoice) MarshalJSON() ([]byte, error) {
 	switch {
 	case c.Name != "":
 		return JSON(c.toolJSON(c.Name)), nil
+	case c.Allowed == nil && len(c.MCP) > 0:
+		return JSON(c.MCP[0].json()), nil
 	case c.Allowed != nil && c.Mode != ChooseNone:
 		out := toolChoiceJSON{Type: "allowed_tools", Mode: c.Mode, Tools: []toolChoiceJSON{}}
 		for _, name := range c.Allowed {
 			out.Tools = append(out.Tools, c.toolJSON(name))
+		}
+		for _, chosen := range c.MCP {
+			out.Tools = append(out.Tools, chosen.json())
 		}
 		return JSON(out), nil
 	}
@@ -170,12 +187,17 @@ func (c *ToolChoice) UnmarshalJSON(data []byte) error {
 	if in.Type == "allowed_tools" {
 		c.Mode, c.Allowed = in.Mode, []string{}
 		for _, tool := range in.Tools {
-			c.Allowed = append(c.Allowed, tool.Name)
+			if tool.Type != ToolMCP {
+				c.Allowed = append(c.Allowed, tool.Name)
+			}
 		}
 	}
 	for _, tool := range append(in.Tools, in) {
-		if tool.Type == ToolCustom {
+		switch tool.Type {
+		case ToolCustom:
 			c.Custom = append(c.Custom, tool.Name)
+		case ToolMCP:
+			c.Name, c.MCP = "", append(c.MCP, MCPChoice{Server: tool.Server, Name: tool.Name})
 		}
 	}
 	return nil

@@ -36,6 +36,10 @@ type Accepted struct {
 	Created events.Event
 	// Demand is for the dispatcher.
 	Demand schedule.Demand
+	// Resume is the first step's, if the response has steps.
+	Resume *events.Resume
+	// Claims are to the approved calls that the response is to make.
+	Claims []Claim
 	// Key, if it is taken already, fails the accept.
 	Key *IdempotencyKey
 	// Turn is set for a response in a conversation, which the accept then locks.
@@ -47,11 +51,16 @@ const maxBatchedPrompt = 64 << 10
 
 // Accept commits a response with its first event. Accepts that arrive together may share one statement.
 func (s *Store) Accept(ctx context.Context, a *Accepted) error {
+	toolAccess, err := s.encryptToolAccess(ctx, a)
+	if err != nil {
+		return err
+	}
 	row := newAcceptRow(a)
+	row.toolAccess = toolAccess
 	if len(row.parts.Chunks) == 0 {
 		return s.commitAccept(ctx, row)
 	}
-	err := s.acceptWithHistory(ctx, row)
+	err = s.acceptWithHistory(ctx, row)
 	if isHistoryGone(err) {
 		return s.acceptWithHistory(ctx, row) // this begins a new history, which is too young to be erased
 	}
@@ -104,10 +113,10 @@ func (s *Store) acceptInConversation(ctx context.Context, row acceptRow) error {
 var acceptSource string
 
 // acceptSteps chooses the optional steps of sql/accept.sql.
-type acceptSteps struct{ LockConversation, Layouts, Aliases, Keys bool }
+type acceptSteps struct{ LockConversation, Layouts, FirstSteps, Aliases, Keys, Claims bool }
 
 // maxAcceptArgs is how many arguments sql/accept.sql has with all its steps. It only sizes a map.
-const maxAcceptArgs = 32
+const maxAcceptArgs = 40
 
 // An acceptRow is a response with its columns encoded. Each caller of Accept encodes
 // its own, so that the goroutine that commits batches has little to do.
@@ -117,6 +126,7 @@ type acceptRow struct {
 	// historyID is the history that has the parts' chunks, or zero if there are none.
 	historyID       int64
 	digests, demand []byte
+	toolAccess      []byte
 	// deltas and events are the first row of its log.
 	deltas, events []byte
 }
@@ -192,6 +202,12 @@ func bindAcceptRows(args query.Args, rows []acceptRow) acceptSteps {
 		args["prompt_rest"] = query.Column(rows, func(r acceptRow) []byte { return r.parts.Rest })
 		args["history_id"] = query.Column(rows, func(r acceptRow) int64 { return r.historyID })
 	}
+	steps.FirstSteps = slices.ContainsFunc(rows, func(r acceptRow) bool { return r.Resume != nil })
+	if steps.FirstSteps {
+		args["resume"] = query.Column(rows, func(r acceptRow) []byte { return encodeOptional(r.Resume) })
+		args["tool_access"] = query.Column(rows, func(r acceptRow) []byte { return r.toolAccess })
+	}
+	steps.Claims = bindClaims(args, rows)
 	if steps.Aliases {
 		args["alias_response_id"] = query.Column(aliases, func(a alias) string { return a.responseID })
 		args["alias_item_id"] = query.Column(aliases, func(a alias) []byte { return []byte(a.itemID) })

@@ -62,7 +62,7 @@ func TestGoldenAccepts(t *testing.T) {
 		"accept_plain": {Prompt: &events.Prompt{}},
 		"accept_every_step": {
 			FoldVersion: 2, Prompt: &events.Prompt{Request: events.Request{Instructions: new(strings.Repeat("a", 100_000))}},
-			Aliases: []string{"a"}, Key: &IdempotencyKey{}, Turn: &ConversationLock{},
+			Aliases: []string{"a"}, Key: &IdempotencyKey{}, Turn: &ConversationLock{}, Resume: &events.Resume{}, Claims: []Claim{{}},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,8 +6,10 @@ package store
 
 import (
 	"context"
+	"crypto/cipher"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/singleflight"
@@ -28,6 +30,9 @@ type Store struct {
 	// loseLock closes lockLost.
 	lockLost chan struct{}
 	loseLock func()
+
+	// toolAEAD is nil until toolCipher has read the key.
+	toolAEAD atomic.Pointer[cipher.AEAD]
 
 	acceptSQL *query.Template[acceptSteps]
 	commitSQL *query.Template[commitSteps]

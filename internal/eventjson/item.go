@@ -23,9 +23,14 @@ type itemJSON struct {
 	// Arguments is encoded already, because a function's are a string and a tool search's an object.
 	Arguments json.RawMessage `json:"arguments,omitzero"`
 	Input     *string         `json:"input,omitzero"`
+	// mcpItemJSON is nil for all but the items of hosted MCP tools.
+	*mcpItemJSON
 }
 
 func (l Layout) item(item events.Item) itemJSON {
+	if item.MCP != nil { // the fold makes one only in a version that runs tools
+		return l.mcpItem(item)
+	}
 	out := itemJSON{
 		Type:      item.Type,
 		ID:        item.ID,

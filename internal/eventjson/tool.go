@@ -12,14 +12,20 @@ type toolJSON struct {
 	Type      string `json:"type"`
 	Execution string `json:"execution,omitzero"`
 	// Name is nil for a tool search.
-	Name        *string `json:"name,omitzero"`
-	Description *string `json:"description"`
+	Name *string `json:"name,omitzero"`
+	// describedJSON is nil for an MCP server, and mcpServerJSON for any other tool.
+	*describedJSON
+	*mcpServerJSON
 	// Parameters is nil for a custom tool and for a namespace.
 	Parameters *json.RawMessage `json:"parameters,omitzero"`
 	// functionJSON is nil for all but a function, which leaves its fields out.
 	*functionJSON
 	Format *inputFormatJSON `json:"format,omitzero"`
 	Tools  []toolJSON       `json:"tools,omitzero"`
+}
+
+type describedJSON struct {
+	Description *string `json:"description"`
 }
 
 type functionJSON struct {
@@ -33,10 +39,14 @@ type inputFormatJSON struct {
 }
 
 func (l Layout) tool(tool events.Tool) toolJSON {
-	if l.ToolSearch && tool.Type == events.ToolSearch {
-		return toolJSON{Type: tool.Type, Execution: events.ExecutionClient, Description: tool.Description, Parameters: &tool.Parameters}
+	if tool.Type == events.ToolMCP { // the API accepts one only for a version that runs tools
+		return toolJSON{Type: tool.Type, mcpServerJSON: mcpServer(tool.MCPServer)}
 	}
-	out := toolJSON{Type: tool.Type, Name: &tool.Name, Description: tool.Description, Tools: convert(tool.Tools, l.tool)}
+	described := &describedJSON{Description: tool.Description}
+	if l.ToolSearch && tool.Type == events.ToolSearch {
+		return toolJSON{Type: tool.Type, Execution: events.ExecutionClient, describedJSON: described, Parameters: &tool.Parameters}
+	}
+	out := toolJSON{Type: tool.Type, Name: &tool.Name, describedJSON: described, Tools: convert(tool.Tools, l.tool)}
 	if tool.Type == events.ToolCustom || tool.Type == events.ToolNamespace {
 		// The specification allows a null description on a function only.
 		out.Description = cmp.Or(tool.Description, new(""))
@@ -50,8 +60,9 @@ func (l Layout) tool(tool events.Tool) toolJSON {
 }
 
 type namedToolJSON struct {
-	Type string `json:"type"`
-	Name string `json:"name,omitzero"`
+	Type   string `json:"type"`
+	Server string `json:"server_label,omitzero"`
+	Name   string `json:"name,omitzero"`
 }
 
 type allowedToolsJSON struct {
@@ -72,8 +83,11 @@ func (Layout) toolChoice(choice events.ToolChoice) json.RawMessage {
 	switch {
 	case choice.Name != "":
 		return events.JSON(named(choice.Name))
+	case choice.Allowed == nil && len(choice.MCP) > 0:
+		return events.JSON(mcpChoice(choice.MCP[0]))
 	case choice.Allowed != nil && mode != events.ChooseNone:
-		return events.JSON(allowedToolsJSON{Type: "allowed_tools", Mode: mode, Tools: convert(choice.Allowed, named)})
+		tools := append(convert(choice.Allowed, named), convert(choice.MCP, mcpChoice)...)
+		return events.JSON(allowedToolsJSON{Type: "allowed_tools", Mode: mode, Tools: tools})
 	}
 	return events.JSON(mode)
 }

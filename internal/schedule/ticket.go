@@ -46,6 +46,17 @@ func (t *Ticket) Class() Class {
 	return Interactive
 }
 
+// ToolsModel is the model that executors report, and for which a response waits while its attempt is an executor's.
+const ToolsModel = "(tools)"
+
+// ForExecutor reports whether the attempt lists or calls tools.
+func (t *Ticket) ForExecutor() bool {
+	if t.Attempt == 1 {
+		return t.Demand.BeginsWithTools
+	}
+	return t.Retry.ForExecutor
+}
+
 // A Demand is what a response asks of the dispatcher. The API stores it with the response.
 type Demand struct {
 	Class Class `json:"class"`
@@ -59,6 +70,10 @@ type Demand struct {
 	Prefixes []Prefix `json:"prefixes,omitzero"`
 	// CacheKey is a hash of the tenant, the model and prompt_cache_key. It is zero if the request has none.
 	CacheKey uint64 `json:"cache_key,omitzero"`
+	// HasSteps rules out a worker of the first release, which knows of no steps.
+	HasSteps bool `json:"has_steps,omitzero"`
+	// BeginsWithTools says that the first attempt is an executor's.
+	BeginsWithTools bool `json:"begins_with_tools,omitzero"`
 }
 
 // A Prefix is a hash of the tenant, the model and a start of the prompt.
@@ -72,8 +87,10 @@ type Prefix struct {
 type Retry struct {
 	// Attempt is the one that this describes. A projector of the first release leaves an older one in place.
 	Attempt int `json:"attempt"`
-	// Yielded says that the last attempt was paused or met a busy engine. The response then
-	// waits in its own class. After any other interruption it goes before all classes.
+	// ForExecutor says that this attempt lists or calls tools.
+	ForExecutor bool `json:"for_executor,omitzero"`
+	// Yielded says that the last attempt finished its step, was paused, or met a busy engine. The response
+	// then waits in its own class. After any other interruption it goes before all classes.
 	Yielded bool `json:"yielded,omitzero"`
 	// Delay is how long the attempt waits before it may start.
 	Delay time.Duration `json:"delay,omitzero"`

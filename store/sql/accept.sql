@@ -1,7 +1,7 @@
 {{- /*
 Stores a batch of new responses, each with its first event. accept.go has the
 conditions of the optional steps, and binds the arguments. An array argument has
-one element for each response, alias or key.
+one element for each response, alias, key or claim.
 */ -}}
 WITH
 {{- if .LockConversation}}
@@ -47,14 +47,19 @@ new_responses AS (
 
 new_live AS (
     INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand
-        {{- if .Layouts}}, prompt_layout, prompt_rest, prompt_history_id{{end}})
+        {{- if .Layouts}}, prompt_layout, prompt_rest, prompt_history_id{{end}}
+        {{- if .FirstSteps}}, resume, tool_access{{end}})
     SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand
         {{- if .Layouts}}, r.layout, r.rest, nullif(r.history_id, 0){{end}}
+        {{- if .FirstSteps}}, r.resume, r.tool_access{{end}}
     FROM conversation, unnest(
         @id::text[], @partition::int[], @model::text[], @background::bool[], @grace_ms::int[], @prompt::bytea[],
         @tenant::text[], @demand::bytea[]
         {{- if .Layouts}}, @prompt_layout::bytea[], @prompt_rest::bytea[], @history_id::bigint[]{{end}}
-    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand{{if .Layouts}}, layout, rest, history_id{{end}})
+        {{- if .FirstSteps}}, @resume::bytea[], @tool_access::bytea[]{{end}}
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand
+        {{- if .Layouts}}, layout, rest, history_id{{end}}
+        {{- if .FirstSteps}}, resume, tool_access{{end}})
 ),
 
 first_log_rows AS (
@@ -79,6 +84,16 @@ new_keys AS (
     SELECT k.key, k.body, k.response_id
     FROM conversation, unnest(@key::bytea[], @key_body::bytea[], @key_response_id::text[]) AS k (key, body, response_id)
     ORDER BY k.key
+)
+{{- end}}
+{{- if .Claims}},
+
+-- A claim that is taken fails the statement. They go in sorted, as the keys do.
+new_claims AS (
+    INSERT INTO approval_claims (approval, number, response_id)
+    SELECT c.approval, c.number, c.response_id
+    FROM conversation, unnest(@claim_approval::bytea[], @claim_number::int[], @claim_response_id::text[]) AS c (approval, number, response_id)
+    ORDER BY c.approval
 )
 {{- end}}
 

@@ -24,13 +24,18 @@
 -- $23 prompt_layout [][]uint8
 -- $24 prompt_rest [][]uint8
 -- $25 history_id []int64
--- $26 deltas [][]uint8
--- $27 events [][]uint8
--- $28 alias_response_id []string
--- $29 alias_item_id [][]uint8
--- $30 key [][]uint8
--- $31 key_body [][]uint8
--- $32 key_response_id []string
+-- $26 resume [][]uint8
+-- $27 tool_access [][]uint8
+-- $28 deltas [][]uint8
+-- $29 events [][]uint8
+-- $30 alias_response_id []string
+-- $31 alias_item_id [][]uint8
+-- $32 key [][]uint8
+-- $33 key_body [][]uint8
+-- $34 key_response_id []string
+-- $35 claim_approval [][]uint8
+-- $36 claim_number []int32
+-- $37 claim_response_id []string
 WITH
 
 -- Has no row if the conversation is locked, has grown or is gone. Every other step joins it, and then writes nothing.
@@ -66,24 +71,24 @@ new_responses AS (
 ),
 
 new_live AS (
-    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand, prompt_layout, prompt_rest, prompt_history_id)
-    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand, r.layout, r.rest, nullif(r.history_id, 0)
+    INSERT INTO live (response_id, partition, model, background, grace_ms, prompt, queue_tenant, demand, prompt_layout, prompt_rest, prompt_history_id, resume, tool_access)
+    SELECT r.id, r.partition, r.model, r.background, r.grace_ms, r.prompt, r.tenant, r.demand, r.layout, r.rest, nullif(r.history_id, 0), r.resume, r.tool_access
     FROM conversation, unnest(
         $6::text[], $8::int[], $9::text[], $12::bool[], $20::int[], $21::bytea[],
-        $7::text[], $22::bytea[], $23::bytea[], $24::bytea[], $25::bigint[]
-    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand, layout, rest, history_id)
+        $7::text[], $22::bytea[], $23::bytea[], $24::bytea[], $25::bigint[], $26::bytea[], $27::bytea[]
+    ) AS r (id, partition, model, background, grace_ms, prompt, tenant, demand, layout, rest, history_id, resume, tool_access)
 ),
 
 first_log_rows AS (
     INSERT INTO log_hot (response_id, first_sequence, first_delta, event_count, deltas, events)
     SELECT r.id, 0, 0, 1, r.deltas, r.events
-    FROM conversation, unnest($6::text[], $26::bytea[], $27::bytea[]) AS r (id, deltas, events)
+    FROM conversation, unnest($6::text[], $28::bytea[], $29::bytea[]) AS r (id, deltas, events)
 ),
 
 new_aliases AS (
     INSERT INTO item_aliases (response_id, item_id)
     SELECT a.response_id, a.item_id
-    FROM conversation, unnest($28::text[], $29::bytea[]) AS a (response_id, item_id)
+    FROM conversation, unnest($30::text[], $31::bytea[]) AS a (response_id, item_id)
     ON CONFLICT DO NOTHING
 ),
 
@@ -91,8 +96,16 @@ new_aliases AS (
 new_keys AS (
     INSERT INTO idempotency_keys (key, body, response_id)
     SELECT k.key, k.body, k.response_id
-    FROM conversation, unnest($30::bytea[], $31::bytea[], $32::text[]) AS k (key, body, response_id)
+    FROM conversation, unnest($32::bytea[], $33::bytea[], $34::text[]) AS k (key, body, response_id)
     ORDER BY k.key
+),
+
+-- A claim that is taken fails the statement. They go in sorted, as the keys do.
+new_claims AS (
+    INSERT INTO approval_claims (approval, number, response_id)
+    SELECT c.approval, c.number, c.response_id
+    FROM conversation, unnest($35::bytea[], $36::int[], $37::text[]) AS c (approval, number, response_id)
+    ORDER BY c.approval
 )
 
 SELECT true AS accepted FROM conversation

@@ -91,6 +91,9 @@ func servedSooner(a, b *job) bool {
 
 // admit takes a ticket from an API or from the store. It may be older than what the dispatcher knows.
 func (d *Dispatcher) admit(ticket *schedule.Ticket) {
+	if ticket.ForExecutor() {
+		ticket = asToolWork(*ticket)
+	}
 	known := d.jobs[ticket.ResponseID]
 	switch {
 	case known == nil:
@@ -121,6 +124,13 @@ func (d *Dispatcher) admit(ticket *schedule.Ticket) {
 	d.beginWaiting(j)
 }
 
+// asToolWork returns a ticket that waits for an executor, in its own class, and demands nothing of an engine.
+func asToolWork(ticket schedule.Ticket) *schedule.Ticket {
+	ticket.Model = schedule.ToolsModel
+	ticket.Demand = schedule.Demand{Class: ticket.Demand.Class, Deadline: ticket.Demand.Deadline, HasSteps: true}
+	return &ticket
+}
+
 func (d *Dispatcher) queueDueJobs() {
 	for {
 		j, found := d.postponed.Min()
@@ -134,7 +144,9 @@ func (d *Dispatcher) queueDueJobs() {
 
 func (d *Dispatcher) beginWaiting(j *job) {
 	d.enqueue(j)
-	d.effects.Queued = append(d.effects.Queued, j.Job)
+	if !j.Demand.HasSteps {
+		d.effects.Queued = append(d.effects.Queued, j.Job)
+	}
 }
 
 // forget drops a job. If it has a run, that keeps its slot until its worker says otherwise.

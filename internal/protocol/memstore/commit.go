@@ -106,6 +106,13 @@ func (s *Store) apply(w *store.Write) {
 	}
 }
 
+func encodeResume(resume *events.Resume) []byte {
+	if resume == nil {
+		return nil
+	}
+	return events.Encode(resume)
+}
+
 func (s *Store) changeAttempt(r *response, attempt *store.Attempt) {
 	if attempt.Dequeued {
 		r.status = events.InProgress
@@ -114,10 +121,7 @@ func (s *Store) changeAttempt(r *response, attempt *store.Attempt) {
 	if live == nil {
 		return
 	}
-	live.attempt, live.running, live.resume = attempt.Number, attempt.Running, nil
-	if attempt.Resume != nil {
-		live.resume = events.Encode(attempt.Resume)
-	}
+	live.attempt, live.running, live.resume = attempt.Number, attempt.Running, encodeResume(attempt.Resume)
 	live.retry = schedule.Retry{}
 	if attempt.Retry != nil && attempt.Retry.Attempt == attempt.Number {
 		live.retry = *attempt.Retry

@@ -86,6 +86,7 @@ func (s *Store) Accept(_ context.Context, a *store.Accepted) error {
 		hot:         []logRow{first},
 		live: &liveRow{
 			attempt: 1, grace: a.Grace, waitingSince: s.now(), demand: a.Demand, prompt: events.Encode(a.Prompt),
+			resume: encodeResume(a.Resume),
 		},
 	}
 	s.responses[a.ID] = r
