@@ -36,6 +36,7 @@ linters:
             - "${base-path}/migrations/**"
             - "${base-path}/internal/budget/**"
             - "${base-path}/internal/fastjson/**"
+            - "${base-path}/internal/mcpallow/**"
             - "${base-path}/internal/outage/**"
             - "${base-path}/internal/sse/**"
             - "${base-path}/internal/terminal/**"
@@ -208,6 +209,7 @@ linters:
             - respool/internal/eventjson
             - respool/internal/fastjson
             - respool/internal/foldversion
+            - respool/internal/mcpallow
             - respool/internal/outage
             - respool/internal/prefix
             - respool/internal/schedule
