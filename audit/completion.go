@@ -19,7 +19,7 @@ func (x *examination) checkCompletion() {
 		return
 	}
 	// After a stop sequence, it does not matter how the engine's stream ended.
-	if !evidence.Stopped {
+	if !evidence.Stopped && !evidence.UsedTools {
 		x.checkFinish(evidence)
 	}
 	if evidence.Unchecked {
@@ -51,6 +51,8 @@ func (x *examination) checkToolChoice() {
 	request := &x.record.Request
 	called := false
 	for _, item := range x.trace.fold.Response().Output {
+		// A compaction takes the place of whatever the request demanded.
+		called = called || item.Type == events.MCPCall || item.Type == events.MCPApprovalRequest || item.Type == events.CompactionItem
 		if !item.Type.IsCall() {
 			continue
 		}

@@ -24,8 +24,22 @@ var lossReasons = map[string]string{
 	events.CloseReleased: "The worker gave the job back: it was stopping, it paused the run, or its engine was away, busy or at fault.",
 }
 
+// stepReasons explain the lines that only a response with steps can match.
+var stepReasons = map[fold.Rule]string{
+	fold.RuleOutcomeUnknown:   "A call that is not safe to repeat was begun, and no result of it was stored.",
+	fold.RuleListingFailed:    "An MCP server's tools could not be listed.",
+	fold.RuleOutOfTokens:      "The steps so far had used up the token budget.",
+	fold.RuleOutOfCalls:       "The model had more to do, and max_tool_calls or --mcp-max-rounds allowed no more.",
+	fold.RuleToolsInterrupted: "A listing or a call got no answer, and was safe to try again.",
+	fold.RuleToolsFinished:    "Every listing and call of the step has its result or its error.",
+	fold.RuleCutSummary:       "The summary was cut short or empty, so it could not stand for the context.",
+}
+
 // explain returns a line of the status rule as a sentence. d is the delta that made the line match.
 func explain(rule fold.Rule, d *Delta) string {
+	if reason, isOfSteps := stepReasons[rule]; isOfSteps {
+		return reason
+	}
 	switch rule {
 	case fold.RuleCancelled:
 		return cmp.Or(cancelReasons[d.Text], "A cancel was ordered before the end.")

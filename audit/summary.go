@@ -74,7 +74,7 @@ func (s *Summary) count(r *Report) {
 		g.Running++
 	}
 	for _, item := range r.Items {
-		if item.Type.IsCall() && item.Status == events.Incomplete {
+		if (item.Type.IsCall() || item.Type == events.MCPCall) && item.Status == events.Incomplete {
 			g.CutCalls++
 		}
 	}

@@ -20,11 +20,13 @@ type Delta struct {
 	events.Delta
 }
 
-// An Attempt is one try at generating a response.
+// An Attempt is one try at generating a response, or at one of its steps.
 type Attempt struct {
 	Number int    `json:"number"`
 	Worker string `json:"worker,omitzero"`
 	Engine string `json:"engine"`
+	// UsesTools says that it was an executor's, which listed or called tools. It then has no engine.
+	UsesTools bool `json:"uses_tools,omitzero"`
 	// Parser is the raw format that its text was read in, if any.
 	Parser       string `json:"parser,omitzero"`
 	StrictFinish bool   `json:"strict_finish,omitzero"`
@@ -102,7 +104,7 @@ func (t *trace) step(d *Delta) {
 		t.latest = keyDeltas{}
 		t.attempts = append(t.attempts, Attempt{
 			Number: after.Attempt, Worker: d.Start.Worker, Engine: d.Start.Model.Engine, StrictFinish: d.Start.StrictFinish,
-			Continued: t.fold.Resume() != nil, FirstDelta: d.Index,
+			UsesTools: after.ForExecutor, Continued: isContinued(t.fold.Resume()), FirstDelta: d.Index,
 		})
 	case !before.Running || stopped: // the fold ignores what follows a stop sequence
 	case kind == events.KindRaw:
@@ -122,7 +124,7 @@ func (t *trace) step(d *Delta) {
 
 	ended, decisive := after.Status.Ended(), d.Index
 	if ended || after.Attempt > before.Attempt {
-		decisive = t.endAttempt(d, before.Running, !ended)
+		decisive = t.endAttempt(d, before.Running, !ended && after.Step == before.Step)
 	}
 	if ended {
 		t.end, t.decisive = d.Index, decisive
@@ -140,6 +142,10 @@ func (t *trace) step(d *Delta) {
 	}
 }
 
+func isContinued(resume *events.Resume) bool {
+	return resume != nil && (resume.Step == nil || resume.Transcript != nil)
+}
+
 // endAttempt records the end of the attempt that last ended, and returns the index of the delta that decides its verdict.
 func (t *trace) endAttempt(last *Delta, running, retried bool) int {
 	rule, at := t.fold.Verdict().Rule, t.latest
@@ -147,7 +153,7 @@ func (t *trace) endAttempt(last *Delta, running, retried bool) int {
 	switch rule {
 	case fold.RuleRefused, fold.RuleEngineError:
 		index = cmp.Or(at.fault, at.finish)
-	case fold.RuleContentFilter, fold.RuleLength, fold.RuleWarmUp, fold.RuleFinished:
+	case fold.RuleContentFilter, fold.RuleLength, fold.RuleWarmUp, fold.RuleFinished, fold.RuleCutSummary:
 		index = at.finish
 	case fold.RuleBudgetSpent:
 		index = cmp.Or(at.usage, at.output)
@@ -194,11 +200,11 @@ func (t *trace) itemDelta(index int) *Delta {
 	return t.statusDelta()
 }
 
-// placeDeltas tells each delta of the model's output which item it went to.
+// placeDeltas tells each delta of the model's or a tool's output which item it went to.
 func (t *trace) placeDeltas() {
 	for i, event := range t.events {
 		d := t.delta(t.madeBy[i])
-		if !d.Delta.Kind.IsModelOutput() {
+		if !d.Delta.Kind.IsModelOutput() && d.Tool == nil {
 			continue
 		}
 		if index := outputIndexOf(event); index != nil {

@@ -10,7 +10,7 @@ import (
 // Status is the state of a response or of an item.
 type Status string
 
-// An item is only ever in progress, completed or incomplete, except that an MCPCall may fail.
+// An item is only ever in progress, completed or incomplete, except that an MCPList or an MCPCall may fail.
 const (
 	Queued     Status = "queued"
 	InProgress Status = "in_progress"

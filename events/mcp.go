@@ -164,6 +164,11 @@ type ApprovedCall struct {
 // An MCPChoice is the part of a tool choice that names a server, or one of its tools.
 type MCPChoice struct{ Server, Name string }
 
+// Selects reports whether the choice names a tool, or its whole server.
+func (c MCPChoice) Selects(server string, tool *MCPTool) bool {
+	return c.Server == server && (c.Name == "" || c.Name == tool.Name)
+}
+
 func (t Tool) mcpJSON() []byte {
 	return JSON(struct {
 		Type string `json:"type"`

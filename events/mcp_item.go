@@ -164,7 +164,7 @@ func (i Item) mcpJSON() []byte {
 		Arguments string `json:"arguments"`
 	}
 	m := i.MCP
-	start := head{Type: i.Type, ID: i.ID, Server: m.Server}
+	start := head{Type: i.Type, ID: i.ID, Status: i.Status, Server: m.Server}
 	switch i.Type {
 	case MCPList:
 		var message *string
@@ -186,7 +186,6 @@ func (i Item) mcpJSON() []byte {
 			Reason    *string `json:"reason"`
 		}{start, m.RequestID, m.Approve, orNull(m.Reason)})
 	}
-	start.Status = i.Status
 	return JSON(struct {
 		call
 		Output    *CallOutput `json:"output"`

@@ -33,7 +33,7 @@ type annotationsJSON struct {
 func (l Layout) mcpItem(item events.Item) itemJSON {
 	null := json.RawMessage("null")
 	details := &mcpItemJSON{Server: item.MCP.Server}
-	out := itemJSON{Type: item.Type, ID: item.ID, mcpItemJSON: details}
+	out := itemJSON{Type: item.Type, ID: item.ID, Status: item.Status, mcpItemJSON: details}
 	if item.Type == events.MCPList {
 		details.Tools, details.Error = append([]mcpToolJSON{}, convert(item.MCP.Tools, mcpTool)...), null
 		if item.MCP.Error != nil {
@@ -45,7 +45,7 @@ func (l Layout) mcpItem(item events.Item) itemJSON {
 	if item.Type == events.MCPApprovalRequest {
 		return out
 	}
-	out.Status, details.Output, details.Error, details.RequestID = item.Status, null, null, null
+	details.Output, details.Error, details.RequestID = null, null, null
 	if item.Output != nil {
 		details.Output = events.JSON(l.standIn(item.Output.Text))
 	}

@@ -61,6 +61,8 @@ type Rules struct {
 	NamesServiceTier bool
 	// WarmsUp honours Request.WarmUp.
 	WarmsUp bool
+	// TakesSteps honours Request.MCP and Request.Compaction.
+	TakesSteps bool
 	// EndsEarly lets a client steer or interrupt a response.
 	EndsEarly bool
 	// EstimatesReasoningTokens counts the thoughts in the usage if the engine did not.
@@ -130,6 +132,7 @@ func version2() *Rules {
 	rules.NamesServiceTier = true
 	rules.WarmsUp = true
 	rules.EndsEarly = true
+	rules.TakesSteps = true
 	rules.EstimatesReasoningTokens = true
 	rules.AppliesStopSequences = true
 	rules.MaxDeltasAfterStop = 64

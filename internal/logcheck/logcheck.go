@@ -52,16 +52,17 @@ func Whole(log []events.Event) (*events.Response, error) {
 		return nil, errors.New("the final output is not the done items")
 	}
 	if slices.ContainsFunc(done, func(item events.Item) bool {
-		return item.Status != events.Completed && (item.Status != events.Incomplete || response.Status == events.Completed)
+		isFinished := item.Status == events.Completed || item.Status == events.Failed && item.Type.IsMCP()
+		return !isFinished && (item.Status != events.Incomplete || response.Status == events.Completed)
 	}) {
 		return nil, fmt.Errorf("a %s response has an item that is not finished", response.Status)
 	}
 	return response, nil
 }
 
-// isSumOfDeltas reports whether an item's deltas add up to its text. A tool search has no deltas.
+// isSumOfDeltas reports whether an item's deltas add up to its text. A tool search and a request for approval have none.
 func isSumOfDeltas(item *events.Item, deltas string) bool {
-	if item.Type == events.ToolSearchCall {
+	if item.Type == events.ToolSearchCall || item.Type == events.MCPApprovalRequest {
 		return deltas == ""
 	}
 	return item.Text() == deltas

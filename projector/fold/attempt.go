@@ -58,10 +58,12 @@ type earlierAttempts struct {
 	transcriptSize int
 	// parsedCall says that the output so far has a call that an engine parsed.
 	parsedCall bool
+	// ofOtherSteps is how many attempts came before the current step.
+	ofOtherSteps int
 }
 
 func (f *Fold) start(start *events.Start) {
-	if f.state.Running || start.Attempt != f.state.Attempt {
+	if f.state.Running || start.Attempt != f.state.Attempt || start.IsExecutor != f.isIn(usingTools) {
 		return
 	}
 	f.state.Running = true
@@ -73,11 +75,20 @@ func (f *Fold) start(start *events.Start) {
 	}
 	f.run = run{model: start.Model, final: start.Final, firstEvent: f.out.next}
 	f.run.StrictFinish = start.StrictFinish
+	if start.IsExecutor {
+		f.startTools()
+	}
 }
 
-// Resume returns the text that the current attempt goes on from, or nil if it
-// begins at the start.
-func (f *Fold) Resume() *events.Resume { return f.earlier.resume }
+// Resume returns the text that the current attempt goes on from, and its step. It is nil if there is neither.
+func (f *Fold) Resume() *events.Resume {
+	if f.steps == nil {
+		return f.earlier.resume
+	}
+	resume := *cmp.Or(f.earlier.resume, &events.Resume{})
+	resume.Step = f.steps.current
+	return &resume
+}
 
 // AttemptsWithoutProgress returns how many attempts were interrupted since one last made progress. Hand-backs are not counted.
 func (f *Fold) AttemptsWithoutProgress() int { return f.earlier.retries.withoutProgress }
@@ -86,8 +97,12 @@ func (f *Fold) AttemptsWithoutProgress() int { return f.earlier.retries.withoutP
 // progress, as when an engine was down. The response has been waiting all that time.
 func (f *Fold) HandBacks() int { return f.earlier.retries.handBacks }
 
-// endAttempt ends the current attempt, and the response too unless it is tried again.
+// endAttempt ends the current attempt, and the response too unless it is tried again or takes a further step.
 func (f *Fold) endAttempt() {
+	if f.isIn(usingTools) {
+		f.endToolAttempt()
+		return
+	}
 	usage := f.usage()
 	if f.run.OverBudget {
 		usage = f.withMeteredTokens(usage)
@@ -117,12 +132,18 @@ func (f *Fold) endAttempt() {
 	f.run.Stopped = f.Stopped()
 	f.run.Steered = f.run.Steered || f.out.overflowed
 	f.run.ShortCall = f.calls.anyTruncated()
+	f.run.Summarised = f.isIn(summarising)
+	f.run.EmptySummary = f.run.Summarised && f.summary() == ""
 	if Decide(f.run.Evidence).Status == events.Completed && !f.run.WarmUp {
 		f.checkOutput()
 	}
 	f.verdict = Decide(f.run.Evidence)
 	if f.rules.EstimatesReasoningTokens && usage != nil {
 		usage = f.withReasoningTokens(*usage)
+	}
+	if f.steps != nil {
+		f.endGeneration(usage)
+		return
 	}
 	f.endResponse(usage)
 }
@@ -137,7 +158,7 @@ func (f *Fold) startNextAttempt(usage *events.Usage) bool {
 		return false
 	}
 	switch {
-	case len(f.out.items) == 0:
+	case len(f.stepItems()) == 0:
 		// Clients have seen nothing, so the next attempt starts afresh.
 		f.resetBuffers()
 	case f.run.deltas > 0:
@@ -182,8 +203,9 @@ func (f *Fold) endResponse(usage *events.Usage) {
 // failure returns the error of a failed response.
 func (f *Fold) failure() *events.ResponseError {
 	failure := f.attemptFailure()
-	if f.rules.ReportsAttempts && f.verdict.Interrupted && f.state.Attempt > 1 {
-		failure.Message = fmt.Sprintf("%s. That was the last of %d attempts.", strings.TrimSuffix(failure.Message, "."), f.state.Attempt)
+	attempts := f.state.Attempt - f.earlier.ofOtherSteps
+	if f.rules.ReportsAttempts && f.verdict.Interrupted && attempts > 1 {
+		failure.Message = fmt.Sprintf("%s. That was the last of %d attempts.", strings.TrimSuffix(failure.Message, "."), attempts)
 	}
 	return failure
 }
@@ -197,6 +219,10 @@ func (f *Fold) attemptFailure() *events.ResponseError {
 	switch {
 	case f.run.fault != "":
 		message = f.run.fault
+	case f.verdict.Rule == RuleCutSummary && firstMatch(f.run.Evidence).Status == events.Completed:
+		message = "The context could not be compacted, because the model wrote no summary."
+	case f.verdict.Rule == RuleCutSummary:
+		message = "The context could not be compacted, because the model's summary was cut short."
 	case f.verdict.Rule == RuleEngineError:
 		message = fmt.Sprintf("The engine gave up, with finish reason %q.", f.run.Finishes[len(f.run.Finishes)-1])
 	case f.verdict.Rule == RuleCutCall:

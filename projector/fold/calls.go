@@ -30,6 +30,14 @@ type calls struct {
 	ids    map[string]bool
 	// permitted counts those of them that tool_choice allows.
 	permitted int
+
+	// loop is nil unless the model may call MCP servers. hosted counts the calls that are to be made to them.
+	loop   *toolLoop
+	hosted int
+	// forClient counts the calls that the client is to run or to approve.
+	forClient int
+	// overLimit says that max_tool_calls has dropped a call.
+	overLimit bool
 }
 
 type call struct {
@@ -45,6 +53,8 @@ type call struct {
 	echo bool
 	// forbidden marks a call that tool_choice rules out.
 	forbidden bool
+	// isOverLimit marks a call of an MCP server that max_tool_calls drops.
+	isOverLimit bool
 	// placeholder says that the arguments are an engine's {}, which real ones may yet replace.
 	placeholder bool
 	// cumulative says that each fragment repeats the arguments so far, and ambiguous is one that may. See repeats.go.
@@ -243,13 +253,22 @@ func (cs *calls) open(c *call) {
 		c.input = &customInput{}
 	}
 
-	c.forbidden = cs.rules.EnforcesToolChoice && cs.request.ToolChoice.Forbids(function)
-	c.hidden = c.forbidden || cs.request.SingleCall && cs.permitted > 0
-	c.withheld = cs.rules.WithholdsCalls && cs.request.WholeCalls && !c.hidden
+	cs.host(c, function)
+
+	c.forbidden = cs.rules.EnforcesToolChoice && cs.request.ToolChoice.Forbids(function) && !c.isOverLimit
+	c.hidden = c.forbidden || c.isOverLimit || cs.request.SingleCall && cs.permitted > 0
+	c.withheld = (c.withheld || cs.rules.WithholdsCalls && cs.request.WholeCalls) && !c.hidden
 	c.postponed = c.postponed || c.withheld
 	cs.opened++
-	if !c.forbidden {
+	if !c.forbidden && !c.isOverLimit {
 		cs.permitted++
+	}
+	switch {
+	case c.hidden:
+	case c.hosted != nil && c.hosted.view.Type == events.MCPCall:
+		cs.hosted++
+	default:
+		cs.forClient++
 	}
 	cs.out.begin(&c.item)
 }

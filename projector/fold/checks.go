@@ -30,8 +30,8 @@ func (c *checks) breaksSchema(schema json.RawMessage, text string) bool {
 // callFault returns why a call whose arguments have all come must not be run, or nothing if it may be.
 // The messages are stored, so they quote no library.
 func (c *checks) callFault(it *item) string {
-	// Any text is a custom tool's input, and nobody runs a hidden call.
-	if it.fault != "" || it.input != nil || it.hidden {
+	// Any text is a custom tool's input, and nobody runs a hidden call. A hosted call's fault goes to the model.
+	if it.fault != "" || it.input != nil || it.hidden || it.hosted != nil {
 		return it.fault
 	}
 	arguments := it.text.String()
@@ -95,8 +95,8 @@ func (f *Fold) mustCheckAnswer() bool {
 		return false
 	}
 	// A call or a refusal takes the place of the answer.
-	refused := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindRefusal })
-	if refused || f.calls.permitted > 0 {
+	refused := slices.ContainsFunc(f.stepItems(), func(it *item) bool { return it.kind == events.KindRefusal })
+	if refused || f.calls.permitted > 0 || f.calls.overLimit {
 		return false
 	}
 	// An engine's grammar vouches only for an answer that it produced in one piece, from start to end, with no tools to allow for.
@@ -108,7 +108,7 @@ func (f *Fold) mustCheckAnswer() bool {
 // answer returns the text of the messages, less any commentary.
 func (f *Fold) answer() string {
 	var answer strings.Builder
-	for _, it := range f.out.items {
+	for _, it := range f.stepItems() {
 		if it.kind == events.KindText && it.phase != events.Commentary {
 			answer.WriteString(it.text.String())
 		}

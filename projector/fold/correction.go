@@ -26,11 +26,11 @@ const (
 // Correction compares the engine's finish reasons with the verdict, once the response has ended.
 func (f *Fold) Correction() Correction {
 	e, rule := f.run.Evidence, f.verdict.Rule
-	called := slices.ContainsFunc(f.out.items, func(it *item) bool { return it.kind == events.KindCall })
+	called := slices.ContainsFunc(f.stepItems(), func(it *item) bool { return it.kind == events.KindCall })
 	claimsCall := e.claimsCall()
 	switch {
 	case e.Cancelled || e.Abandoned || e.Refused || e.Errored || e.Stopped || e.OverBudget || rule == RuleLost:
-	case e.ClientInterrupted || e.Steered:
+	case e.ClientInterrupted || e.Steered || e.UsedTools:
 	case len(e.Finishes) == 0:
 		return FinishMissing
 	case rule == RuleBudgetSpent || rule == RuleShortCall:

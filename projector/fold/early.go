@@ -26,8 +26,11 @@ func (f *Fold) interrupt() {
 // steer lets the open item finish, and ends the response when the model begins another.
 func (f *Fold) steer() {
 	f.steerOrdered = true
+	if f.isIn(usingTools) || f.isIn(summarising) {
+		return // the response ends after this step
+	}
 	if len(f.calls.all) > 0 {
-		// The client owes these calls their results, so the model's turn must be whole.
+		// These calls are owed their results, so the model's turn must be whole.
 		return
 	}
 	f.out.full = true

@@ -23,7 +23,8 @@ const (
 
 // A Fold is the state of one response.
 type Fold struct {
-	rules    *foldversion.Rules
+	rules *foldversion.Rules
+	// request is the current step's, if the response has steps.
 	request  *events.Request
 	response events.Response
 	now      int64
@@ -41,6 +42,8 @@ type Fold struct {
 	// runOn is the text of the deltas that share the next one's event.
 	runOn []byte
 
+	// steps is nil for a response that is one generation.
+	steps *steps
 	// steerOrdered says that a client has steered the response.
 	steerOrdered bool
 
@@ -61,6 +64,9 @@ type State struct {
 	Running bool
 	Run     uint64
 	Next    int
+	// Step counts the steps that have finished, and ForExecutor says that the attempt lists or calls tools.
+	Step        int
+	ForExecutor bool
 }
 
 // Changes is what deltas have added since the last Take.
@@ -90,6 +96,9 @@ func NewVersion(version int, id string, createdAt int64, request *events.Request
 		return nil, err
 	}
 	f.state.Attempt = 1
+	if f.rules.TakesSteps && request.HasSteps() {
+		f.beginSteps()
+	}
 	f.out.emit(events.Payload{Type: events.ResponseCreated, Response: &f.response})
 	return f, nil
 }
@@ -109,16 +118,19 @@ func blank(version int, id string, createdAt int64, request *events.Request) (*F
 	return f, nil
 }
 
-// resetBuffers drops whatever has arrived. It is for a response that has no item yet.
+// resetBuffers drops whatever has arrived. It is for a step that has no item yet.
 func (f *Fold) resetBuffers() {
 	// A call that clients have not seen may be open.
-	f.out.open, f.out.begun = nil, 0
+	f.out.open, f.out.drafts, f.out.begun = nil, nil, 0
 	f.out.checks = &checks{rules: f.rules}
 	f.text = &texts{out: f.out}
 	if f.rules.AppliesStopSequences {
 		f.text.stop = newStopMatcher(f.request.Stop)
 	}
 	f.calls = &calls{out: f.out, rules: f.rules, request: f.request}
+	if f.isIn(generating) {
+		f.calls.loop = &f.steps.tools
+	}
 	f.raw = nil
 	f.said = transcript.Recorder{}
 	f.meter = transcript.Meter{}
@@ -128,6 +140,9 @@ func (f *Fold) resetBuffers() {
 func (f *Fold) State() State {
 	state := f.state
 	state.Status = f.response.Status
+	if f.steps != nil {
+		state.Step, state.ForExecutor = f.steps.finished, f.isIn(usingTools)
+	}
 	return state
 }
 
@@ -198,6 +213,10 @@ func (f *Fold) abandon(reason string) {
 func (f *Fold) warmsUp() bool { return f.rules.WarmsUp && f.request.WarmUp }
 
 func (f *Fold) applyToRun(d *events.Delta) {
+	if f.isIn(usingTools) {
+		f.applyToTools(d)
+		return
+	}
 	if f.Stopped() {
 		f.applyAfterStop(d)
 		return

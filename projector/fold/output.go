@@ -23,7 +23,12 @@ type output struct {
 	next  int
 	items []*item
 	open  []*item
-	// begun counts the items, and also the calls that are withheld.
+	// stepStart is the index of the current step's first item.
+	stepStart int
+	// drafting says that the model's items are not shown. They go to drafts.
+	drafting bool
+	drafts   []*item
+	// begun counts the step's items, and also the calls that are withheld.
 	begun int
 	// staysEmpty says that a response with no item completes so, and not with an empty message.
 	staysEmpty bool
@@ -70,6 +75,9 @@ type item struct {
 	awaitsArguments bool
 	// fault, once it is set, says why the call must not be run.
 	fault string
+
+	// hosted is set for an item that respool finishes itself.
+	hosted *hosted
 }
 
 func (it *item) shownText() string {
@@ -111,6 +119,8 @@ var (
 
 func (o *output) shape(it *item) *textShape {
 	switch {
+	case it.hosted != nil:
+		return hostedShapes[it.hosted.view.Type]
 	case it.kind == events.KindText:
 		return &answerShape
 	case it.kind == events.KindRefusal:
@@ -141,7 +151,7 @@ func (o *output) emit(p events.Payload) {
 func (o *output) within(it *item, p events.Payload) events.Payload {
 	p.ItemID, p.OutputIndex = it.id, &it.index
 	switch o.shape(it) {
-	case &callShape, &customShape:
+	case &callShape, &customShape, &mcpCallShape:
 	case &summaryShape:
 		p.SummaryIndex = new(0)
 	default:
@@ -168,6 +178,11 @@ func (o *output) take() (Changes, []eventjson.Pieces) {
 
 // view returns the item as its latest added or done event shows it.
 func (o *output) view(it *item) events.Item {
+	if it.hosted != nil {
+		view := it.hosted.view
+		view.ID = it.id
+		return view
+	}
 	shape := o.shape(it)
 	view := events.Item{
 		Type: shape.item, ID: it.id, Status: it.status, Phase: it.phase,
@@ -208,6 +223,10 @@ func (o *output) begin(it *item) {
 	if o.full {
 		it.hidden, it.withheld, o.overflowed = true, false, true
 	}
+	if o.drafting {
+		it.hidden, it.withheld = true, false
+		o.drafts = append(o.drafts, it)
+	}
 	if it.hidden {
 		return
 	}
@@ -231,7 +250,16 @@ func (o *output) show(it *item) {
 	it.id = events.OutputItemID(o.responseID, shape.item, it.index)
 	o.items = append(o.items, it)
 	o.changed = append(o.changed, it)
+	if it.hosted != nil {
+		it.hosted.view.Status = events.InProgress
+		if shape.delta == "" { // no event will carry the arguments
+			it.hosted.view.Arguments = it.text.String()
+		}
+	}
 	o.emit(events.Payload{Type: events.ItemAdded, OutputIndex: &it.index, Item: new(o.view(it))})
+	if it.hosted != nil {
+		o.announce(it)
+	}
 	if shape.partAdded != "" {
 		o.emitIn(it, events.Payload{Type: shape.partAdded, Part: &events.Part{Type: shape.part}})
 	}
@@ -248,7 +276,7 @@ func (o *output) add(it *item, text string, logprobs []events.Logprob) {
 
 func (o *output) emitDelta(it *item, text string, logprobs []events.Logprob) {
 	switch {
-	case it.hidden || it.postponed || it.route.Search || text == "":
+	case it.hidden || it.postponed || text == "" || o.shape(it).delta == "":
 	case logprobs != nil:
 		o.emitIn(it, events.Payload{Type: o.shape(it).delta, Delta: text, Logprobs: logprobs})
 	default:
@@ -281,6 +309,10 @@ func (o *output) close(it *item, status events.Status) {
 	if it.hidden {
 		return
 	}
+	if it.hosted != nil {
+		o.closeHosted(it)
+		return
+	}
 	shape, text := o.shape(it), it.shownText()
 	done := events.Payload{Type: shape.done, Logprobs: it.logprobs}
 	switch shape {
@@ -303,6 +335,12 @@ func (o *output) close(it *item, status events.Status) {
 	o.emit(events.Payload{Type: events.ItemDone, OutputIndex: &it.index, Item: new(o.view(it))})
 }
 
+func (o *output) closeOpen(status events.Status) {
+	for _, it := range slices.Clone(o.open) {
+		o.close(it, status)
+	}
+}
+
 // terminalEvents ends a cancelled response with response.incomplete, because OpenAI has no event for a cancel.
 var terminalEvents = map[events.Status]events.EventType{
 	events.Completed:  events.ResponseCompleted,
@@ -321,9 +359,8 @@ func (o *output) end(response *events.Response) {
 			o.begin(&item{kind: events.KindText})
 		}
 	}
-	for _, it := range slices.Clone(o.open) {
-		o.close(it, status)
-	}
+	o.closeOpen(status)
+	o.abandonHosted()
 	for _, it := range o.items {
 		response.Output = append(response.Output, o.view(it))
 	}

@@ -103,7 +103,7 @@ func (f *Fold) madeProgress() bool {
 		return f.out.next > f.run.firstEvent
 	}
 	// Without an item, the output is dropped and begun afresh.
-	return len(f.out.items) > 0 && f.said.Size() > f.earlier.transcriptSize
+	return len(f.stepItems()) > 0 && f.said.Size() > f.earlier.transcriptSize
 }
 
 func (f *Fold) lostConnection() bool {

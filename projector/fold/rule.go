@@ -39,6 +39,19 @@ type Evidence struct {
 	// WarmUp: the request wanted no output, only that the engine read its prompt.
 	WarmUp bool
 
+	// UsedTools: the attempt was an executor's, and has no engine's stream.
+	UsedTools bool
+	// OutcomeUnknown: a call that is not safe to repeat may have been made, and has no result.
+	OutcomeUnknown bool
+	// ListingFailed: an MCP server's tools could not be listed.
+	ListingFailed bool
+	// ToolsToRetry: a listing or a call has no result yet, and is safe to try again.
+	ToolsToRetry bool
+	// OutOfTokens and OutOfCalls: the model had more to do, and a limit allows it no further step.
+	OutOfTokens, OutOfCalls bool
+	// Summarised: the output is a summary of the context. EmptySummary: it has no answer.
+	Summarised, EmptySummary bool
+
 	// The rest is looked for only in output that the model has finished.
 
 	// ForbiddenCall: the model made calls, and tool_choice forbids them all.
@@ -59,8 +72,14 @@ const (
 	RuleCancelled         Rule = "cancelled"
 	RuleAbandoned         Rule = "abandoned"
 	RuleClientInterrupted Rule = "client_interrupted"
+	RuleOutcomeUnknown    Rule = "outcome_unknown"
+	RuleListingFailed     Rule = "listing_failed"
 	RuleSteered           Rule = "steered"
 	RuleRefused           Rule = "refused"
+	RuleOutOfTokens       Rule = "out_of_tokens"
+	RuleOutOfCalls        Rule = "out_of_calls"
+	RuleToolsInterrupted  Rule = "tools_interrupted"
+	RuleToolsFinished     Rule = "tools_finished"
 	RuleEngineError       Rule = "engine_error"
 	RuleOverBudget        Rule = "over_budget"
 	RuleLost              Rule = "lost"
@@ -76,6 +95,7 @@ const (
 	RuleInvalidAnswer     Rule = "invalid_answer"
 	RuleStopSequence      Rule = "stop_sequence"
 	RuleFinished          Rule = "finished"
+	RuleCutSummary        Rule = "cut_summary"
 )
 
 // A Verdict is how a generation ended.
@@ -89,7 +109,17 @@ type Verdict struct {
 }
 
 // Decide is the status rule: the outcome is the first line that matches.
+// A summary that is not whole must not replace a history, so it fails the response.
 func Decide(e Evidence) Verdict {
+	verdict := firstMatch(e)
+	wasCut := verdict.Status == events.Incomplete && !e.ClientInterrupted && !e.Steered
+	if e.Summarised && (wasCut || verdict.Status == events.Completed && e.EmptySummary) {
+		return Verdict{Rule: RuleCutSummary, Status: events.Failed}
+	}
+	return verdict
+}
+
+func firstMatch(e Evidence) Verdict {
 	said := func(reason string) bool { return slices.Contains(e.Finishes, reason) }
 	silent := len(e.Finishes) == 0
 	interrupted := func(rule Rule) Verdict { return Verdict{Rule: rule, Status: events.Failed, Interrupted: true} }
@@ -103,10 +133,22 @@ func Decide(e Evidence) Verdict {
 		return Verdict{Rule: RuleAbandoned, Status: events.Failed}
 	case e.ClientInterrupted:
 		return incomplete(RuleClientInterrupted, events.ReasonInterrupted)
+	case e.OutcomeUnknown:
+		return Verdict{Rule: RuleOutcomeUnknown, Status: events.Failed}
+	case e.ListingFailed:
+		return Verdict{Rule: RuleListingFailed, Status: events.Failed}
 	case e.Steered:
 		return incomplete(RuleSteered, events.ReasonSteered)
 	case e.Refused:
 		return Verdict{Rule: RuleRefused, Status: events.Failed}
+	case e.OutOfTokens:
+		return incomplete(RuleOutOfTokens, events.ReasonMaxOutputTokens)
+	case e.OutOfCalls:
+		return incomplete(RuleOutOfCalls, events.ReasonMaxToolCalls)
+	case e.ToolsToRetry:
+		return interrupted(RuleToolsInterrupted)
+	case e.UsedTools:
+		return Verdict{Rule: RuleToolsFinished, Status: events.Completed}
 	case e.Errored || said("abort") || said("error") || e.SaidFault:
 		return interrupted(RuleEngineError)
 	case e.Stopped:

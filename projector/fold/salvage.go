@@ -30,7 +30,7 @@ func SalvageVersion(version int, id string, createdAt int64, request *events.Req
 		}
 	}
 	for _, it := range f.out.items {
-		if it.status == events.InProgress {
+		if it.status == events.InProgress && it.hosted == nil {
 			f.out.open = append(f.out.open, it)
 		}
 	}
@@ -45,6 +45,8 @@ var kindOfItem = map[events.ItemType]events.DeltaKind{
 // restore brings the items up to date with one stored event, and emits nothing.
 func (o *output) restore(p *events.Payload, index int) {
 	switch {
+	case p.Item != nil && hostedShapes[p.Item.Type] != nil:
+		o.restoreHosted(*p.Item, index)
 	case p.Type == events.ItemAdded && p.Item != nil && index == len(o.items):
 		o.items = append(o.items, &item{
 			kind: kindOfItem[p.Item.Type], index: index, id: p.Item.ID,
@@ -61,6 +63,8 @@ func (o *output) restore(p *events.Payload, index int) {
 		if o.items[index].route.Search { // it has no deltas
 			o.items[index].text.WriteString(p.Item.Arguments)
 		}
+	case o.items[index].hosted != nil:
+		o.items[index].hosted.view.Arguments += p.Delta
 	case p.Part != nil && p.Part.Type == events.Refusal:
 		o.items[index].kind = events.KindRefusal
 	case o.items[index].input != nil:
@@ -69,5 +73,16 @@ func (o *output) restore(p *events.Payload, index int) {
 		it := o.items[index]
 		it.text.WriteString(p.Delta)
 		it.logprobs = append(it.logprobs, p.Logprobs...)
+	}
+}
+
+// restoreHosted takes the item of an added or a done event. Events do not show whether a call was begun, so any may have been.
+func (o *output) restoreHosted(view events.Item, index int) {
+	it := &item{index: index, id: view.ID, hosted: &hosted{view: view, mayHaveRun: true}}
+	switch {
+	case index == len(o.items):
+		o.items = append(o.items, it)
+	case index >= 0 && index < len(o.items):
+		o.items[index] = it
 	}
 }

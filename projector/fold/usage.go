@@ -49,7 +49,7 @@ func withoutOutputTokens(usage events.Usage, tokens int) *events.Usage {
 // share of the output tokens that they have of the output's bytes. A count of deltas would change with a failover.
 func (f *Fold) withReasoningTokens(usage events.Usage) *events.Usage {
 	var thoughtBytes, otherBytes int
-	for _, it := range f.out.items {
+	for _, it := range f.stepItems() {
 		switch it.kind {
 		case events.KindReasoning:
 			thoughtBytes += it.text.Len()

@@ -259,7 +259,7 @@ func (c *Responses) close(it *streamedItem, final *item) {
 		}
 	}
 	// A server may send an item whole, with no deltas, and may keep a thought out of the item.
-	if content != "" && (final.Type == events.Message || final.Type.IsCall() || len(final.Content) > 0) {
+	if content != "" && (final.Type == events.Message || final.Type.IsCall() || final.Type == events.MCPCall || len(final.Content) > 0) {
 		c.checkSum(it, string(final.Arguments+final.Input)+join(final.Content), content)
 	}
 	if summary != "" {

@@ -9,7 +9,8 @@ import (
 
 // foldDelta passes a delta to the fold, and keeps what the dispatcher needs to know for the next attempt.
 func (r *response) foldDelta(delta *events.Delta) {
-	if !startsOrEndsAttempt(delta.Kind) {
+	// The fold itself ends an attempt after a stop sequence, and a further step may follow that.
+	if !startsOrEndsAttempt(delta.Kind) && !r.fold.Stopped() {
 		r.fold.Apply(delta)
 		return
 	}
@@ -19,6 +20,10 @@ func (r *response) foldDelta(delta *events.Delta) {
 	switch {
 	case after.Running && !before.Running:
 		r.engineID = delta.Start.EngineID
+	case after.Step > before.Step:
+		r.retry = &schedule.Retry{Attempt: after.Attempt, ForExecutor: after.ForExecutor, Yielded: true}
+	case after.Attempt > before.Attempt && after.ForExecutor:
+		r.retry = r.toolRetry()
 	case after.Attempt > before.Attempt:
 		r.retry = r.retryAfter(delta)
 	}
@@ -54,6 +59,13 @@ func (r *response) retryAfter(last *events.Delta) *schedule.Retry {
 		next.FailedOn = append(others[max(len(others)+1-schedule.MaxFailedOn, 0):], r.engineID)
 	}
 	return next
+}
+
+// toolRetry describes a further try of the tools' work. No executor is to blame when a server gives no answer.
+func (r *response) toolRetry() *schedule.Retry {
+	// The delay is doubled so that the few tries outlast a server's restart.
+	delay := max(2*delayAfterFailures(r.fold.AttemptsWithoutProgress()), delayAfterHandBacks(r.fold.HandBacks()))
+	return &schedule.Retry{Attempt: r.fold.State().Attempt, ForExecutor: true, Delay: delay}
 }
 
 func originOf(resume *events.Resume) schedule.Origin {

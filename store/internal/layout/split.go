@@ -48,8 +48,7 @@ func Split(prompt *events.Prompt, input []events.Item, shareHistory bool) Parts 
 	parts.Request, b.layout.Bounds[Request] = codec.PackBlocks(request)
 	parts.Input, b.layout.Bounds[Input] = codec.PackBlocks(encodedInput.data)
 
-	// An input item becomes one item of the prompt at most, so no text of this turn is taken for history.
-	ownFrom := max(len(prompt.Items)-len(input), 0)
+	ownFrom := max(len(prompt.Items)-mostPromptItems(input, len(prompt.Items)), 0)
 	if !shareHistory || isShort(prompt.Items[:ownFrom]) {
 		ownFrom = 0
 	}
@@ -75,6 +74,20 @@ func Split(prompt *events.Prompt, input []events.Item, shareHistory bool) Parts 
 	parts.Rest, b.layout.Bounds[Rest] = codec.PackBlocks(b.rest)
 	parts.Layout, parts.Chunks = codec.PackDocument(&b.layout), history.chunks
 	return parts
+}
+
+// mostPromptItems returns how many of a prompt's items can have come from its input, so that no text of this turn is taken for history.
+func mostPromptItems(input []events.Item, all int) int {
+	count := len(input)
+	for i := range input {
+		switch input[i].Type {
+		case events.CompactionItem, events.MCPApprovalResponse: // these change items anywhere before them
+			return all
+		case events.MCPCall, events.MCPApprovalRequest: // a call and its output
+			count++
+		}
+	}
+	return count
 }
 
 func isShort(history []events.Item) bool {
