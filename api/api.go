@@ -26,6 +26,7 @@ import (
 	"respool/internal/apikey"
 	"respool/internal/budget"
 	"respool/internal/bus"
+	"respool/internal/mcpallow"
 	"respool/replay"
 	"respool/store"
 )
@@ -62,7 +63,7 @@ type Allowlists struct {
 	ImageHosts []string
 	// CORSOrigins are the origins whose pages may call the API from a browser.
 	CORSOrigins []string
-	// MCPAllow are the URLs at or under which a request may name an MCP server.
+	// MCPAllow are the URLs at or under which a request may name an MCP server. If one is invalid, none is allowed.
 	MCPAllow []string
 }
 
@@ -89,10 +90,11 @@ func New(config Config) *API {
 	a.memory = memory.NewBudget(cmp.Or(config.MemoryBudget, memory.DefaultBudget))
 	a.draining, a.drain = context.WithCancel(context.Background())
 	allow := cmp.Or(config.Allow, &Allowlists{})
+	mcpAllow, _ := mcpallow.Parse(allow.MCPAllow) // after an error the list is empty, and allows nothing
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
 		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
-		ImageHosts: allow.ImageHosts, MCPAllow: allow.MCPAllow,
+		ImageHosts: allow.ImageHosts, MCPAllow: mcpAllow,
 	}
 	a.router = a.routes()
 	return a
@@ -109,6 +111,7 @@ func (a *API) routes() chi.Router {
 	r.Delete("/responses/{id}", a.handle(a.delete))
 	r.Post("/responses/{id}/cancel", a.handle(a.cancel))
 	r.Get("/responses/{id}/input_items", a.handle(a.inputItems))
+	r.Post("/responses/compact", a.handle(a.compact()))
 	r.Post("/responses/input_tokens", a.handle(a.countTokens(a.responses.Parse, "response.input_tokens")))
 	a.routeConversations(r)
 	r.Post("/chat/completions", a.handle(a.create(a.chat, a.StoreAll)))

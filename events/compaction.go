@@ -1,6 +1,9 @@
 package events
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // The kinds of item of compaction.
 const (
@@ -37,6 +40,15 @@ type Compacted struct {
 	Messages []Item `json:"messages"`
 	// OnRequest says that a client asked for the item, and so chooses which of the user's messages to send before it.
 	OnRequest bool `json:"on_request,omitzero"`
+}
+
+// SummaryPreface begins the message that contains a summary.
+const SummaryPreface = "The earlier part of this conversation has been replaced by the summary below. " +
+	"Go on from it, and do not repeat work that it says is done.\n\n"
+
+// IsSummary reports whether a message is a compaction's summary, which has the user's role but not the user's words.
+func IsSummary(message Item) bool {
+	return len(message.Content) == 1 && strings.HasPrefix(message.Content[0].Text, SummaryPreface)
 }
 
 // ForModel returns the context that a model goes on from.

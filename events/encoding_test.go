@@ -119,7 +119,7 @@ func TestTheThinFormIsStable(t *testing.T) {
 
 func TestEveryNamedKindDecodesAndNoOther(t *testing.T) {
 	for number := range DeltaKind(runsOn) {
-		d := Delta{Kind: number, Call: &CallHead{}, Usage: &Usage{}, Problem: &Problem{}, Start: &Start{}, Raw: &Raw{}}
+		d := Delta{Kind: number, Call: &CallHead{}, Usage: &Usage{}, Problem: &Problem{}, Start: &Start{}, Raw: &Raw{}, Tool: &ToolReport{}}
 		_, err := DecodeDeltas(EncodeDeltas([]Delta{d}))
 		require.Equal(t, number.String() != "", err == nil, "kind %d: %v", number, err)
 	}

@@ -10,15 +10,11 @@ import (
 // bytesPerToken estimates the tokens of a tool's result, which no engine has counted yet.
 const bytesPerToken = 3
 
-// These texts reach the model, and the second is inside compaction items.
-const (
-	summaryRequest = "Stop here, and write a summary of this conversation so far. It will replace the conversation, " +
-		"so you must be able to go on from it alone. Include what the user wants and has ruled out, what has been decided, " +
-		"what the tools have returned or changed, and what is still to do. Keep names, numbers, paths and identifiers exact. " +
-		"Call no tool, and reply with the summary only."
-	summaryPreface = "The earlier part of this conversation has been replaced by the summary below. " +
-		"Go on from it, and do not repeat work that it says is done.\n\n"
-)
+// summaryRequest is the last message of a summarising step.
+const summaryRequest = "Stop here, and write a summary of this conversation so far. It will replace the conversation, " +
+	"so you must be able to go on from it alone. Include what the user wants and has ruled out, what has been decided, " +
+	"what the tools have returned or changed, and what is still to do. Keep names, numbers, paths and identifiers exact. " +
+	"Call no tool, and reply with the summary only."
 
 // A modelContext is what the model reads in a later step, beyond the response's prompt.
 type modelContext struct {
@@ -91,7 +87,7 @@ func (f *Fold) summary() string {
 // compact turns a finished summary into a compaction item, and goes on from that.
 func (f *Fold) compact() {
 	s, settings := f.steps, f.steps.base.Compaction
-	summary := userMessage(summaryPreface + f.summary())
+	summary := userMessage(events.SummaryPreface + f.summary())
 	compacted := &events.Compacted{Standing: settings.Standing, OnRequest: settings.Only}
 	isAnswerBegun := s.context.isCompacted || len(s.context.items) > 0
 	switch {

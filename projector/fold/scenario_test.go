@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -70,6 +71,9 @@ func play(t *testing.T, version int, script string, describe describer) string {
 		if word == "request" {
 			var request events.Request
 			require.NoError(t, json.Unmarshal([]byte(rest), &request), line)
+			if request.Compaction != nil {
+				request.Compaction.Cipher = events.NewReasoningCipher(nil, "tenant", [16]byte{})
+			}
 			f, log = begin(t, version, &request), nil
 			showEvents()
 			continue
@@ -77,7 +81,9 @@ func play(t *testing.T, version int, script string, describe describer) string {
 		before := f.State()
 		f.Apply(parseDelta(t, word, rest, before))
 		showEvents()
-		if state := f.State(); state.Attempt != before.Attempt {
+		if state := f.State(); state.Attempt != before.Attempt && f.Resume() != nil && f.Resume().Step != nil {
+			fmt.Fprintf(&out, "    attempt %d after %s: %s\n", state.Attempt, f.Verdict().Rule, describeStep(f.Resume()))
+		} else if state.Attempt != before.Attempt {
 			fmt.Fprintf(&out, "    attempt %d after %s, from %s\n", state.Attempt, f.Verdict().Rule, describeResume(f.Resume()))
 		} else if state.Status.Ended() {
 			_, err := testkit.CheckLog(log)
@@ -110,6 +116,55 @@ func describeResume(r *events.Resume) []byte {
 	}{r.Engine, r.Model, r.Format, r.Reasoning, r.Text, r.Tokens, r.Transcript})
 }
 
+func describeStep(resume *events.Resume) string {
+	step := resume.Step
+	if step.Tasks != nil {
+		return "tasks " + string(events.JSON(step.Tasks))
+	}
+	request := step.Request(&events.Request{})
+	var names []string
+	for _, tool := range request.CallableTools() {
+		names = append(names, tool.Name)
+	}
+	text := fmt.Sprintf("offers %v (%s)", names, cmp.Or(step.ToolChoice.Mode, events.ChooseAuto))
+	if step.MaxOutputTokens != nil {
+		text += fmt.Sprintf(", %d tokens", *step.MaxOutputTokens)
+	}
+	if resume.Transcript != nil {
+		text += ", goes on from " + string(events.JSON(resume.Transcript.Segments))
+	}
+	if step.ReplacesItems {
+		return text + ", reads only " + describeItems(step.Items)
+	}
+	return text + ", reads also " + describeItems(step.Items)
+}
+
+func describeItems(items []events.Item) string {
+	var texts []string
+	for _, item := range items {
+		text := strings.NewReplacer(events.SummaryPreface, "(summary) ", summaryRequest, "(summarise)").Replace(item.Text())
+		texts = append(texts, item.Name+text)
+	}
+	return fmt.Sprintf("%q", texts)
+}
+
+// describeHosted shows what respool itself has put into an item.
+func describeHosted(t *testing.T, item *events.Item) string {
+	switch {
+	case item.Type == events.CompactionItem:
+		compacted, err := events.DecryptCompacted(nil, "tenant", item.Encrypted)
+		require.NoError(t, err)
+		return " " + describeItems(compacted.ForModel())
+	case item.MCP == nil:
+		return ""
+	case item.MCP.Error != nil:
+		return " " + string(events.JSON(item.MCP.Error))
+	case item.Output != nil:
+		return fmt.Sprintf(" %q", item.Output.Text)
+	}
+	return ""
+}
+
 func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
 	d := &events.Delta{}
 	for kind := range events.DeltaKind(255) {
@@ -126,13 +181,15 @@ func parseDelta(t *testing.T, word, rest string, state State) *events.Delta {
 	var fields any = d
 	switch d.Kind {
 	case events.KindStart:
-		d.Start = &events.Start{Attempt: state.Attempt}
+		d.Start = &events.Start{Attempt: state.Attempt, IsExecutor: state.ForExecutor}
 		fields = d.Start
 	case events.KindCall:
 		d.Call = &events.CallHead{}
 		fields = d.Call
 	case events.KindUsage:
 		fields = &d.Usage
+	case events.KindTool:
+		fields = &d.Tool
 	case events.KindRaw:
 		fields = &d.Raw
 	case events.KindError, events.KindRefused:
@@ -160,6 +217,7 @@ func summarise(t *testing.T, f *Fold, event events.Event) string {
 		if p.Item.Type == events.ToolSearchCall {
 			text += " " + p.Item.Arguments
 		}
+		text += describeHosted(t, p.Item)
 	case p.Delta != "":
 		text = fmt.Sprintf("%s %d %q", strings.TrimPrefix(string(p.Type), "response."), *p.OutputIndex, p.Delta)
 		for _, logprob := range p.Logprobs {

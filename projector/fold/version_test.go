@@ -22,9 +22,28 @@ func TestTheNewestVersionWritesEveryField(t *testing.T) {
 	// Only input items have these fields, and the fold makes none.
 	for _, item := range []*events.Item{p.Item, &p.Response.Output[0]} {
 		item.Tools, item.Output, item.Author, item.Recipient = nil, nil, "", ""
+		item.MCP = nil // these have shapes of their own, as below
 	}
+	p.Response.Tools[0].MCPServer, p.Response.Tools[0].Tools[0].MCPServer = nil, nil
 	require.Equal(t, string(p.Event().Data), string(rules.JSON.Event(&p).Data),
 		"add the field to internal/eventjson, behind a switch of a new fold version (docs/contributing.md)")
+}
+
+func TestTheNewestVersionWritesEveryFieldOfHostedTools(t *testing.T) {
+	rules, err := foldversion.RulesOf(Newest)
+	require.NoError(t, err)
+	var (
+		details events.MCPDetails
+		server  events.MCPServer
+	)
+	fill(reflect.ValueOf(&details).Elem(), 0)
+	fill(reflect.ValueOf(&server).Elem(), 0)
+	response := events.Response{Tools: []events.Tool{{Type: events.ToolMCP, MCPServer: &server}}}
+	for _, kind := range []events.ItemType{events.MCPList, events.MCPCall, events.MCPApprovalRequest} {
+		item := events.Item{Type: kind, ID: "x", Status: "x", Name: "x", Arguments: "x", Output: &events.CallOutput{Text: "x"}, MCP: &details}
+		response.Output = append(response.Output, item)
+	}
+	require.JSONEq(t, string(events.JSON(response)), string(rules.JSON.Response(&response)))
 }
 
 // fill sets every field that it can reach to a value other than zero.

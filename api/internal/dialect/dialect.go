@@ -73,6 +73,8 @@ func OpenAIEnvelope(p *events.Problem) any {
 		out.Type = "server_error"
 	} else if p.Status == http.StatusTooManyRequests {
 		out.Type = "rate_limit_error"
+	} else if p.Status == http.StatusFailedDependency {
+		out.Type = "external_connector_error"
 	}
 	return struct {
 		Error detail `json:"error"`

@@ -28,7 +28,7 @@ func EndingOf(r *events.Response) (Ending, error) {
 			Status: http.StatusConflict, Code: "cancelled", ResponseID: r.ID, Message: fmt.Sprintf("Response %s was cancelled.", r.ID),
 		}
 	case r.Error != nil:
-		return 0, failure(r.ID, r.Error)
+		return 0, failure(r)
 	case r.IncompleteDetails != nil && r.IncompleteDetails.Reason == events.ReasonContentFilter:
 		return EndedByFilter, nil
 	case r.Status == events.Incomplete:
@@ -40,13 +40,17 @@ func EndingOf(r *events.Response) (Ending, error) {
 }
 
 // failure returns a failed response as an HTTP error.
-func failure(id string, cause *events.ResponseError) *events.Problem {
+func failure(r *events.Response) *events.Problem {
+	id, cause := r.ID, r.Error
 	problem := &events.Problem{
 		Status: events.StatusOfCode(cause.Code), Code: cause.Code, ResponseID: id,
 		Message: fmt.Sprintf("%s (response %s)", cause.Message, id),
 	}
 	if cause.Code == events.CodeContextLength {
 		problem.Param = "input"
+	}
+	if slices.ContainsFunc(r.Output, func(item events.Item) bool { return item.Type == events.MCPList && item.Status == events.Failed }) {
+		problem.Status, problem.Code, problem.Param = http.StatusFailedDependency, "http_error", "tools"
 	}
 	return problem
 }

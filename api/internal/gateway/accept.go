@@ -74,7 +74,8 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 		ID: id, Tenant: p.tenant, Partition: store.PartitionOf(id), CreatedAt: now, Status: initial.Status,
 		FoldVersion: version, Prompt: &p.Prompt, Created: f.Take().Events[0], Key: key, Grace: policy.grace, Demand: p.demand(now),
 	}
-	row.Thread = p.thread
+	row.Thread, row.Resume, row.Claims = p.thread, f.Resume(), p.claims
+	row.Demand.HasSteps, row.Demand.BeginsWithTools = r.HasSteps(), f.State().ForExecutor
 	row.Input, row.Aliases = assignIDs(id, p.input)
 	if p.conversation != nil {
 		if err := p.checkUnlocked(); err != nil {
@@ -85,6 +86,9 @@ func (g *Gateway) Accept(ctx context.Context, p *Prepared, resumable bool, key *
 	err = g.Store.Accept(ctx, row)
 	if errors.Is(err, store.ErrConversationMoved) {
 		return nil, conversationLocked(r.Conversation, "was changed by another request just now")
+	}
+	if store.IsClaimTaken(err) {
+		return nil, approvalUsed("Another request has just used one of the input's approvals. Send it again to get that call's result.")
 	}
 	if err != nil {
 		if err := g.resolve(ctx, row, err); err != nil {

@@ -46,6 +46,10 @@ func checkFoldVersion(rules *foldversion.Rules, r *events.Request) error {
 		param, feature = "whole_calls", "Whole calls need"
 	case r.Routes[events.ToolSearchFunction].Search && !rules.JSON.ToolSearch:
 		param, feature = "tools", "A tool search needs"
+	case r.MCP != nil && !rules.TakesSteps:
+		param, feature = "tools", "An MCP server needs"
+	case r.Compaction != nil && !rules.TakesSteps:
+		feature = "Compaction needs"
 	case r.WarmUp && !rules.WarmsUp:
 		feature = "Warming the cache needs"
 	default:

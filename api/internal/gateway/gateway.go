@@ -15,6 +15,7 @@ import (
 
 	"respool/events"
 	"respool/internal/bus"
+	"respool/internal/mcpallow"
 	"respool/replay"
 	"respool/store"
 )
@@ -36,7 +37,9 @@ type Gateway struct {
 	// ImageHosts, unless it is empty, are the only hosts from which an engine may be told to fetch an image.
 	ImageHosts []string
 	// MCPAllow are the URLs at or under which a request may name an MCP server.
-	MCPAllow []string
+	MCPAllow mcpallow.List
+	// MCPMaxRounds is how many times one response may call tools and wait for their results.
+	MCPMaxRounds int
 
 	catalog       catalog
 	doubts        doubts

@@ -29,9 +29,18 @@ func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared, call *request.Ca
 	if err != nil {
 		return err
 	}
-	p.Prompt.Items = items
+	p.Prompt.Items, err = g.planSteps(ctx, p, call, items)
+	if err != nil {
+		return err
+	}
 	if err := call.Settle(&p.Prompt); err != nil {
 		return err
+	}
+	// The tool choice is known only now, and has been checked against the servers.
+	if r := &p.Prompt.Request; callsNoTool(r) {
+		r.MCP = nil
+	} else if r.MCP != nil {
+		dropStaleLists(r)
 	}
 	dropBillingLines(&p.Prompt)
 	items, err = dropUnfinishedCalls(p.Prompt.Items)

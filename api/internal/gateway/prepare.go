@@ -16,6 +16,7 @@ type Prepared struct {
 	// Prompt is what the engine will be given: the history, and then the input.
 	Prompt   events.Prompt
 	tenant   string
+	model    events.Model
 	settings store.Tenant
 	// hasReader says that the client streams the response, or waits for it.
 	hasReader        bool
@@ -24,6 +25,8 @@ type Prepared struct {
 	input []events.Item
 	// unstored is the call's Unstored.
 	unstored []store.Turn
+	// claims are to the approved calls that the response is to make.
+	claims []store.Claim
 	// thread is where the history came from.
 	thread store.Thread
 
@@ -42,7 +45,11 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 		return nil, err
 	}
 	p := &Prepared{Prompt: events.Prompt{Request: call.Request}, tenant: tenant, input: call.Input, unstored: call.Unstored}
+	p.model = model.Model
 	p.Prompt.Request.Model = model.Name
+	if err := g.planTools(&p.Prompt.Request); err != nil {
+		return nil, err
+	}
 	p.Prompt.Unstreamed = !call.Stream && !call.Request.Background
 	p.hasReader = call.Stream || !call.Request.Background
 	p.completionWindow = call.CompletionWindow
@@ -79,5 +86,6 @@ func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call
 		return nil, problem
 	}
 	p.Prompt.Request.EarlierCallIDs.Add(p.Prompt.Items)
+	g.measureContext(ctx, p)
 	return p, nil
 }

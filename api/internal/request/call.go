@@ -33,6 +33,8 @@ type Call struct {
 	HideReasoning bool
 	// Encrypt asks for the encrypted_content of reasoning items.
 	Encrypt bool
+	// UserMessages is set by the gateway, for a call that only compacts. They are those of its history, as many as fit.
+	UserMessages []events.Item
 	// Hosted are the types of the tools that were left out.
 	Hosted []string
 	// ReadHistory is set by a dialect whose items can change the request's settings. See Settle.
@@ -54,6 +56,7 @@ func (call *Call) ForViews() *Call {
 	return &Call{
 		Request: events.Request{Logprobs: r.Logprobs, WarmUp: r.WarmUp, Stop: r.Stop},
 		Stream:  call.Stream, Choices: call.Choices, IncludeUsage: call.IncludeUsage, HideReasoning: call.HideReasoning,
+		UserMessages: call.UserMessages,
 	}
 }
 

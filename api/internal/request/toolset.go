@@ -210,8 +210,14 @@ func (s *Toolset) choose(c *Checker, r *events.Request, choice events.ToolChoice
 			choice.Custom = append(choice.Custom, name)
 		}
 	}
+	for _, chosen := range choice.MCP {
+		if r.MCP.Server(chosen.Server) == nil {
+			c.Invalid(param, "names the MCP server %.80q, which is not among the tools", chosen.Server)
+		}
+	}
 	r.ToolChoice = choice
-	if choice.Mode != events.ChooseRequired || len(r.CallableTools()) > 0 {
+	mayCallServer := r.MCP != nil && (choice.Allowed == nil || choice.MCP != nil)
+	if choice.Mode != events.ChooseRequired || len(r.CallableTools()) > 0 || mayCallServer {
 		return
 	}
 	if len(c.hosted) > 0 {

@@ -8,6 +8,17 @@ import (
 	"respool/events"
 )
 
+// A chosenTool is an entry of a tool choice.
+type chosenTool struct {
+	events.ToolReference
+	Server string `json:"server_label"`
+}
+
+func (t *chosenTool) ofServer(c *request.Checker, path string) events.MCPChoice {
+	c.Require(path+".server_label", t.Server != "")
+	return events.MCPChoice{Server: t.Server, Name: t.Name}
+}
+
 // readChoice reads a tool choice, and names its tools as the engine knows them. Toolset.Offer reports any that is not there.
 func readChoice(c *request.Checker, tools *request.Toolset, data json.RawMessage) events.ToolChoice {
 	const param = "tool_choice"
@@ -17,7 +28,7 @@ func readChoice(c *request.Checker, tools *request.Toolset, data json.RawMessage
 		return choice
 	}
 	var in struct {
-		events.ToolReference
+		chosenTool
 		Mode  string            `json:"mode"`
 		Tools []json.RawMessage `json:"tools"`
 	}
@@ -26,12 +37,16 @@ func readChoice(c *request.Checker, tools *request.Toolset, data json.RawMessage
 	switch in.Type {
 	case "allowed_tools":
 		choice = events.ToolChoice{Mode: cmp.Or(in.Mode, events.ChooseAuto), Allowed: []string{}}
-		request.Each(c, param+".tools", in.Tools, func(path string, named *events.ToolReference) {
-			if namesSearch(known, named) || !hosted.MatchString(named.Type) {
-				choice.Allowed = append(choice.Allowed, chosenFunctions(c, path, known, named)...)
+		request.Each(c, param+".tools", in.Tools, func(path string, named *chosenTool) {
+			if named.Type == events.ToolMCP {
+				choice.MCP = append(choice.MCP, named.ofServer(c, path))
+			} else if namesSearch(known, &named.ToolReference) || !hosted.MatchString(named.Type) {
+				choice.Allowed = append(choice.Allowed, chosenFunctions(c, path, known, &named.ToolReference)...)
 			}
 		})
 		return choice
+	case events.ToolMCP:
+		return events.ToolChoice{Mode: events.ChooseRequired, MCP: []events.MCPChoice{in.ofServer(c, param)}}
 	case events.ToolNamespace:
 		return events.ToolChoice{Mode: events.ChooseRequired, Allowed: chosenFunctions(c, param, known, &in.ToolReference)}
 	}
@@ -50,7 +65,7 @@ func chosenFunctions(c *request.Checker, path string, known *events.Request, nam
 	}
 	c.Require(path+".type", named.Type != "")
 	if named.Type != events.ToolFunction && named.Type != events.ToolCustom && named.Type != events.ToolNamespace {
-		c.Unsupported(path+".type", "is %.80q, which respool cannot run; only a function or a custom tool can be forced", named.Type)
+		c.Unsupported(path+".type", "is %.80q, which respool cannot run; only a function, a custom tool or an MCP tool can be forced", named.Type)
 	}
 	c.Require(path+".name", named.Name != "")
 	for _, tool := range known.Tools {

@@ -27,7 +27,9 @@ func (f *toolFields) readHistory(prompt *events.Prompt) error {
 		s.LeaveOut(toolType)
 	}
 	for _, tool := range f.list.declared {
-		s.tools.Add(tool)
+		if tool.Type != events.ToolMCP { // the fold offers a server's tools, once they are listed
+			s.tools.Add(tool)
+		}
 	}
 	for _, name := range f.list.deferred {
 		s.tools.Defer(name)

@@ -32,6 +32,7 @@ type item struct {
 	CurrentTime string          `json:"current_time"`
 	Text        json.RawMessage `json:"text"`
 	Reasoning   json.RawMessage `json:"reasoning"`
+	mcpFields
 }
 
 // timeReminder is an item that is stored as the developer's message that it stands for.
@@ -53,6 +54,13 @@ func (in *item) convert(c *request.Checker, path string) events.Item {
 	case events.ItemReference:
 		c.Require(path+".id", in.ID != "")
 		return events.Item{Type: events.ItemReference, ID: in.ID}
+	case events.MCPList, events.MCPCall, events.MCPApprovalRequest, events.MCPApprovalResponse:
+		return in.mcp(c, path)
+	case events.CompactionItem:
+		c.Require(path+".encrypted_content", in.Encrypted != "")
+		out.Encrypted = in.Encrypted
+	case events.CompactionTrigger:
+		c.Invalid(path, "is a compaction_trigger, which may only be the last item of a response's input")
 	case events.Message:
 		out = in.message(c, path)
 	case events.Reasoning:

@@ -30,6 +30,7 @@ type parameters struct {
 	Tools              []json.RawMessage `json:"tools"`
 	ToolChoice         json.RawMessage   `json:"tool_choice"`
 	Truncation         string            `json:"truncation"`
+	ContextManagement  []json.RawMessage `json:"context_management"`
 	N                  *int              `json:"n"`
 	Text               struct {
 		Format    *events.Format `json:"format"`
@@ -71,9 +72,17 @@ func parse(body []byte) (*request.Call, error) {
 	if in.CacheOptions.Prewarm {
 		call.WarmUp()
 	}
-	tools := &toolFields{list: readTools(c, "tools", in.Tools), choice: in.ToolChoice}
+	tools := &toolFields{list: readRequestTools(c, in.Tools), choice: in.ToolChoice}
+	if tools.list.servers != nil {
+		r.MCP = &events.MCP{Servers: tools.list.servers}
+	}
+	r.Compaction = readContextManagement(c, in.ContextManagement)
 
 	text, list := c.TextOrList("input", in.Input)
+	list, isTriggered := cutTrigger(list)
+	if isTriggered {
+		r.Compaction = &events.Compaction{Only: true}
+	}
 	hasHistory := in.PreviousResponseID != "" || r.Conversation != ""
 	switch {
 	case text == nil:
@@ -109,7 +118,6 @@ func conversation(c *request.Checker, in *parameters) string {
 
 func refuseUnsupported(c *request.Checker, in *parameters) {
 	c.Refuse("prompt", "send the text as instructions and input")
-	c.Refuse("context_management", `set truncation to "auto", or shorten the input yourself`)
 	// These are Chat Completions' names. Ignoring one would silently change the answer.
 	c.Refuse("messages", "the Responses API calls it input")
 	c.Refuse("max_tokens", "the Responses API calls it max_output_tokens")

@@ -26,7 +26,7 @@ func (h *toolHead) isHosted() bool {
 	return hosted.MatchString(h.Type) && !isClientSearch
 }
 
-// A toolList is one checked list of tools, without the hosted ones.
+// A toolList is one checked list of tools, without the hosted ones that respool cannot run.
 type toolList struct {
 	// declared are the tools as the client wrote them.
 	declared []events.Tool
@@ -34,8 +34,19 @@ type toolList struct {
 	deferred []string
 	// taken has the name of every function that stands for one of the tools.
 	taken map[string]bool
+	// takesServers says that MCP servers are read into servers. In an item's list they are left out, since an item is stored as it is.
+	takesServers bool
+	servers      []events.MCPServer
 }
 
+// readRequestTools reads a request's own list.
+func readRequestTools(c *request.Checker, list []json.RawMessage) *toolList {
+	l := &toolList{taken: map[string]bool{}, takesServers: true}
+	l.declared = l.read(c, "tools", list, "", false)
+	return l
+}
+
+// readTools reads the list of an input item.
 func readTools(c *request.Checker, path string, list []json.RawMessage) *toolList {
 	l := &toolList{taken: map[string]bool{}}
 	l.declared = l.read(c, path, list, "", false)
@@ -56,6 +67,11 @@ func (l *toolList) read(c *request.Checker, path string, list []json.RawMessage,
 func (l *toolList) readOne(c *request.Checker, path string, data json.RawMessage, namespace string, deferred bool) *events.Tool {
 	var head toolHead
 	c.Decode(path, data, &head)
+	if head.Type == events.ToolMCP && l.takesServers && namespace == "" {
+		server := readMCPServer(c, path, data, l.servers)
+		l.servers = append(l.servers, server)
+		return &events.Tool{Type: events.ToolMCP, MCPServer: &server}
+	}
 	if head.isHosted() {
 		c.LeaveOut(head.Type)
 		return nil
