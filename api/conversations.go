@@ -57,7 +57,7 @@ type conversationBody struct {
 	metadata map[string]string
 }
 
-func readConversationBody(w http.ResponseWriter, r *http.Request) (in conversationBody, err error) {
+func (a *API) readConversationBody(w http.ResponseWriter, r *http.Request) (in conversationBody, err error) {
 	body, err := request.ReadBody(w, r)
 	if err != nil || body == nil {
 		return in, err
@@ -69,11 +69,14 @@ func readConversationBody(w http.ResponseWriter, r *http.Request) (in conversati
 		c.Invalid("items", "may have at most %d items at a time", maxNewItems)
 	}
 	in.items = responses.Items(c, "items", in.Items)
-	return in, c.Err()
+	if err := c.Err(); err != nil {
+		return in, err
+	}
+	return in, a.gateway.ReadPDFs(r.Context(), tenantOf(r), in.items, c.PDFs(), 0)
 }
 
 func (a *API) createConversation(w http.ResponseWriter, r *http.Request) error {
-	in, err := readConversationBody(w, r)
+	in, err := a.readConversationBody(w, r)
 	if err != nil {
 		return err
 	}
@@ -100,7 +103,7 @@ type conversationCall struct {
 // inConversation serves a route under /conversations/{id}. It finds the conversation, and sends what serve returns.
 func (a *API) inConversation(serve func(*conversationCall) (reply any, err error)) http.HandlerFunc {
 	return a.handle(func(w http.ResponseWriter, r *http.Request) error {
-		in, err := readConversationBody(w, r)
+		in, err := a.readConversationBody(w, r)
 		if err != nil {
 			return err
 		}

@@ -39,9 +39,7 @@ type parser func(body []byte) (*request.Call, error)
 
 // prepare checks a call against its history and its model.
 func (a *API) prepare(r *http.Request, call *request.Call) (*gateway.Prepared, error) {
-	ctx, cancel := withQueryTimeout(r)
-	defer cancel()
-	return a.gateway.Prepare(ctx, tenantOf(r), call)
+	return a.gateway.Prepare(r.Context(), tenantOf(r), call)
 }
 
 // applyDefaults sets the fields that a call may leave to the server.

@@ -105,7 +105,7 @@ func TestWhatAgentsSend(t *testing.T) {
 			require.Equal(t, "a.txt commentary", items[0].Content[0].Filename+" "+items[1].Phase)
 		}
 		for fields, complaint := range map[string]string{
-			`"file_data":"` + encoded("%PDF-1.7") + `"`: "not a text file", `"file_data":"` + encoded("\x89PNG") + `"`: "not a text file",
+			`"file_data":"` + encoded("a\x00") + `"`: "not a text file", `"file_data":"` + encoded("\x89PNG") + `"`: "not a text file",
 			`"file_data":"plain words!"`: "base64", `"file_id":"f"`: "file_id", `"file_url":"http://a.test"`: "fetches nothing",
 		} {
 			require.Contains(t, c.Do("POST", "/v1/responses", attach(fields)).Fault().Message, complaint)

@@ -5,5 +5,10 @@ case ${GOFLAGS-} in *-dwarf=false*) ;; *)
   for sdk in github.com/openai github.com/anthropics; do
     GOFLAGS="$GOFLAGS '-gcflags=$sdk/...=-dwarf=false -N -l'"
   done
+  # With the race detector, wazero takes half a minute to compile PDFium, in each process that reads a PDF. Only packages
+  # that use nothing of sync may go without it: the linker shares generic code, and unchecked atomics cause false reports.
+  for compiler in backend ssa; do
+    GOFLAGS="$GOFLAGS '-gcflags=github.com/tetratelabs/wazero/internal/engine/wazevo/$compiler/...=-dwarf=false -race=false -d=checkptr=0'"
+  done
   export GOFLAGS
 esac

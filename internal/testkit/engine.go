@@ -22,6 +22,8 @@ type Engine struct {
 	URL string
 	// Loading makes every route answer as llama-server does while it loads.
 	Loading atomic.Bool
+	// Context is the size of the context that the engine reports, in tokens. Zero is unknown.
+	Context atomic.Int64
 
 	kind   string
 	script func(*Call)
@@ -58,7 +60,7 @@ func (e *Engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case e.Loading.Load():
 		http.Error(w, `{"error":{"code":503,"message":"Loading model","type":"unavailable_error"}}`, http.StatusServiceUnavailable)
 	case r.URL.Path == "/v1/models":
-		fmt.Fprintf(w, `{"data":[{"id":%q,"owned_by":%q}]}`, Model, e.kind)
+		fmt.Fprintf(w, `{"data":[{"id":%q,"owned_by":%q,"max_model_len":%d}]}`, Model, e.kind, e.Context.Load())
 	case r.URL.Path == "/v1/chat/completions":
 		call := &Call{Header: r.Header, Gone: r.Context().Done(), w: w}
 		call.Body, _ = io.ReadAll(r.Body) // a cut body fails to decode

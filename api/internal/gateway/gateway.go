@@ -43,6 +43,7 @@ type Gateway struct {
 
 	catalog       catalog
 	doubts        doubts
+	pdfs          pdfReader
 	queues        queues
 	encryptionKey secret
 	saltKey       secret

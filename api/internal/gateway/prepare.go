@@ -38,8 +38,13 @@ type Prepared struct {
 	resolvedInput []events.Item
 }
 
-// Prepare resolves a call's history and checks that its model can serve it.
+// Prepare reads a call's PDFs, resolves its history, and checks that its model can serve it.
 func (g *Gateway) Prepare(ctx context.Context, tenant string, call *request.Call) (*Prepared, error) {
+	if err := g.readInputPDFs(ctx, tenant, call); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
 	model, err := g.Model(ctx, call.Request.Model)
 	if err != nil {
 		return nil, err

@@ -144,6 +144,8 @@ func (r *reader) result(path string, b *inputBlock) events.Item {
 	request.Each(r.Checker, path+".content", list, func(path string, b *inputBlock) {
 		output.Parts = append(output.Parts, r.parts(path, events.User, b)...)
 	})
+	// Claude Code cannot compact a history whose last result overflows the context, and it reads a PDF whole.
+	r.ShortenPDFs(output.Parts)
 	// Chat templates have no flag for a failed call, so the text must say it.
 	failed := b.IsError || b.Status == "failed"
 	if failed && output.Parts != nil {

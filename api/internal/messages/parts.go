@@ -43,6 +43,13 @@ func (r *reader) document(path string, role events.Role, b *inputBlock) []events
 	switch from.Type {
 	case "text":
 		return append(heading, request.TextPart(role, from.Data))
+	case "base64":
+		if role != events.User {
+			r.Unsupported(path, "may be a PDF only in a user's message")
+		}
+		r.Require(path+".source.data", from.Data != "")
+		data := "data:" + from.MediaType + ";base64," + from.Data
+		return append(heading, r.FileData(path+".source.data", cmp.Or(b.Title, "document"), data))
 	case "content":
 		r.Require(path+".source.content", request.IsSet(from.Content))
 		return append(heading, r.textAndImages(path+".source.content", role, from.Content)...)
@@ -92,5 +99,5 @@ func (r *reader) textOrImage(path string, role events.Role, b *inputBlock) event
 }
 
 func (r *reader) refuseSource(path string, from source) {
-	r.Unsupported(path+".source.type", "is %.80q; images may be base64 or url, and documents text", from.Type)
+	r.Unsupported(path+".source.type", "is %.80q; images may be base64 or url, and documents base64, text or content", from.Type)
 }

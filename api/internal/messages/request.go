@@ -87,6 +87,7 @@ func ParseCount(body []byte) (*request.Call, error) {
 		call.Input = call.Input[:last]
 	}
 	call.MarkUnfinished()
+	call.PDFs = c.PDFs()
 	return call, c.Err()
 }
 
@@ -139,6 +140,9 @@ func envelope(p *events.Problem) any {
 	}
 	if p.Code == events.CodeContextLength {
 		out.Message = overflowMessage(out.Message)
+	}
+	if p.Status == http.StatusBadRequest {
+		out.Message = imageMessage(out.Message)
 	}
 	return struct {
 		Type  string    `json:"type"`

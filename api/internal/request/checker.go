@@ -23,6 +23,7 @@ type Checker struct {
 	fields map[string]json.RawMessage
 	// hosted are the types of the tools that were left out.
 	hosted []string
+	pdfs   PDFs
 }
 
 // unmarshal takes its errors from encoding/json, because clients get their words and their paths.

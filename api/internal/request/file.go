@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"mime"
-	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
@@ -27,7 +27,7 @@ type File struct {
 	URL      string `json:"file_url"`
 }
 
-// File reads an attached text file, given as a data: URL or as bare base64.
+// File reads an attached text file or PDF, given as a data: URL or as bare base64.
 func (c *Checker) File(path string, in File) events.Part {
 	if strings.HasPrefix(in.URL, "data:") {
 		in.Data = cmp.Or(in.Data, in.URL)
@@ -41,18 +41,34 @@ func (c *Checker) File(path string, in File) events.Part {
 	}
 	path += ".file_data"
 	c.Require(path, in.Data != "")
-	contentType, content, err := decodeData(in.Data)
+	return c.FileData(path, cmp.Or(in.Filename, "file"), in.Data)
+}
+
+// FileData reads the content of a file from the field at path. For a PDF it returns a placeholder; see PDFs.
+func (c *Checker) FileData(path, filename, data string) events.Part {
+	contentType, content, err := decodeData(data)
 	if err != nil {
 		c.Invalid(path, "must be base64 or a data: URL")
 	}
 	mediaType, _, _ := mime.ParseMediaType(contentType) // a file needs no media type, so one that cannot be parsed is no error
+	if mediaType == pdfType || startsAsPDF(content) {
+		return c.attachPDF(path, filename, content)
+	}
 	text, err := decodeText(content, contentType)
-	if err != nil || mediaType == pdfType || !isText(text) {
-		c.Unsupported(path, "is not a text file in UTF-8; extract its text first, or send an image as one")
+	if err == nil && isText(text) {
+		return events.Part{Type: events.InputFile, Filename: filename, MediaType: cmp.Or(mediaType, "text/plain"), Text: string(text)}
 	}
-	return events.Part{
-		Type: events.InputFile, Filename: cmp.Or(in.Filename, "file"), MediaType: cmp.Or(mediaType, "text/plain"), Text: string(text),
+	if strings.EqualFold(filepath.Ext(filename), ".pdf") {
+		// PDFs may have a few other bytes before their header.
+		return c.attachPDF(path, filename, content)
 	}
+	c.Unsupported(path, "is not a text file in UTF-8, or a PDF; extract its text first, or send an image as one")
+	return events.Part{}
+}
+
+// startsAsPDF is asked before isText, because a PDF can be all ASCII.
+func startsAsPDF(content []byte) bool {
+	return bytes.HasPrefix(bytes.TrimLeft(content, "\ufeff \t\r\n"), []byte("%PDF-"))
 }
 
 // decodeText converts a file to UTF-8 from the encoding that its BOM or its content type declares.
@@ -67,9 +83,9 @@ func decodeText(content []byte, contentType string) ([]byte, error) {
 	return text, err
 }
 
-// isText reports whether decoded content is fit for a prompt. A PDF can be all ASCII, and is still not.
+// isText reports whether decoded content is fit for a prompt.
 func isText(content []byte) bool {
-	return utf8.Valid(content) && !bytes.ContainsRune(content, 0) && http.DetectContentType(content) != pdfType
+	return utf8.Valid(content) && !bytes.ContainsRune(content, 0)
 }
 
 // decodeData reads a data: URL, or bare base64, which has no content type.

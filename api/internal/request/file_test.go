@@ -43,12 +43,27 @@ func TestAFileIsReadInTheEncodingThatItDeclares(t *testing.T) {
 	}
 }
 
+func TestAPDFIsKnownByItsContentItsTypeOrItsName(t *testing.T) {
+	for name, c := range map[string]struct {
+		file  File
+		isPDF bool
+	}{
+		"its header":                {File{Data: encoded("%PDF-1.7")}, true},
+		"its header, after a BOM":   {File{Data: dataURL("text/plain", "\ufeff\n%PDF-1.7")}, true},
+		"its type":                  {File{URL: dataURL("Application/PDF", "text")}, true},
+		"its name, if it's no text": {File{Filename: "a.PDF", Data: encoded("\x00%PDF-1.7")}, true},
+		"text with a PDF's name":    {File{Filename: "a.pdf", Data: encoded("text")}, false},
+	} {
+		var checker Checker
+		part := checker.File("file", c.file)
+		require.NoError(t, checker.Err(), name)
+		require.Equal(t, c.isPDF, isPlaceholder(part), name)
+	}
+}
+
 func TestAFileThatIsNotTextIsRefused(t *testing.T) {
 	const notText = "is not a text file"
 	for name, c := range map[string]struct{ data, complaint string }{
-		"a PDF":                     {encoded("%PDF-1.7"), notText},
-		"a PDF after a BOM":         {encoded("\ufeff%PDF-1.7"), notText},
-		"text labelled as a PDF":    {dataURL("application/pdf", "text"), notText},
 		"a PNG":                     {encoded("\x89PNG\r\n\x1a\n"), notText},
 		"a NUL":                     {encoded("a\x00b"), notText},
 		"Latin-1 with no charset":   {encoded("\xe9"), notText},
