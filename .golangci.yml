@@ -37,6 +37,7 @@ linters:
             - "${base-path}/internal/budget/**"
             - "${base-path}/internal/fastjson/**"
             - "${base-path}/internal/mcpallow/**"
+            - "${base-path}/internal/imagehost/**"
             - "${base-path}/internal/outage/**"
             - "${base-path}/internal/sse/**"
             - "${base-path}/internal/terminal/**"
@@ -209,6 +210,7 @@ linters:
             - respool/internal/eventjson
             - respool/internal/fastjson
             - respool/internal/foldversion
+            - respool/internal/imagehost
             - respool/internal/mcpallow
             - respool/internal/outage
             - respool/internal/prefix

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"respool/events"
 	"respool/integration/internal/rig"
 )
 
@@ -33,4 +34,34 @@ func TestAnOperatorCanRefuseImagesThatAnEngineWouldFetch(t *testing.T) {
 	chained := rig.Ask("hi", fmt.Sprintf(`"previous_response_id":%q`, lenient.Create(byURL["/v1/responses"]).ID))
 	require.Equal(t, http.StatusBadRequest, strict.Do(http.MethodPost, "/v1/responses", chained).Status)
 	strict.Create(ask(`"input"`, `{"type":"input_image","image_url":"data:image/png;base64,AAAA"}`))
+}
+
+func TestAnOperatorCanNameTheHostsOfImages(t *testing.T) {
+	t.Parallel()
+	strict, engine, fleet := serve(t, sayOK, "--image-hosts", "a.test, *.CDN.test")
+	lenient := fleet.Start("api")
+	// The scripted engine fetches nothing.
+	const allowed, other = "https://img.cdn.test/1.png", "https://other.test/1.png"
+	requireRefusal := func(reply rig.Reply, where string) {
+		t.Helper()
+		require.Equal(t, http.StatusBadRequest, reply.Status, where)
+		require.Contains(t, reply.Fault().Message, "--image-hosts", where)
+	}
+	for _, d := range []dialectForm{responsesForm, chatForm, messagesForm} {
+		for _, history := range []func(part string) string{inMessage, d.inOutput} {
+			require.Equal(t, http.StatusOK, d.send(strict.Client, history(fmt.Sprintf(d.image, allowed))).Status, d.route)
+			require.Contains(t, string(engine.Calls()[len(engine.Calls())-1].Body), allowed)
+			requireRefusal(d.send(strict.Client, history(fmt.Sprintf(d.image, other))), d.route)
+			requireRefusal(d.send(strict.Client, history(fmt.Sprintf(d.image, `https://other.test\@a.test/`))), d.route)
+		}
+	}
+
+	forbidden := inMessage(fmt.Sprintf(responsesForm.image, other))
+	ask := fmt.Sprintf(responsesForm.request, forbidden)
+	requireRefusal(strict.Do(http.MethodPost, "/v1/responses/input_tokens", ask), "a count")
+	conversation := rig.OK[events.Reference](lenient.Client, http.MethodPost, "/v1/conversations", `{"items":[`+forbidden+`]}`).ID
+	for field, id := range map[string]string{"conversation": conversation, "previous_response_id": lenient.Create(ask).ID} {
+		requireRefusal(strict.Do(http.MethodPost, "/v1/responses", rig.Ask("hi", fmt.Sprintf("%q:%q", field, id))), field)
+	}
+	strict.Create(fmt.Sprintf(responsesForm.request, inMessage(fmt.Sprintf(responsesForm.image, "data:image/png;base64,AAAA"))))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"respool/internal/imagehost"
 	"respool/projector/rawformat"
 )
 
@@ -61,7 +62,7 @@ type APIRole struct {
 	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
 	APIMemory   int           `name:"api-memory" default:"384" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
 	NoImageURLs bool          `name:"no-image-urls" help:"Refuse images given as http(s) URLs, which the engine would fetch from its own network."`
-	ImageHosts  []string      `placeholder:"HOST" help:"The only hosts from which an engine may be told to fetch an image. Separate them by commas."`
+	ImageHosts  []string      `placeholder:"HOST" help:"The only hosts from which an engine may be told to fetch an image, as in cdn.example.com,*.example.org,10.0.0.7:9000."`
 	CORSOrigin  []string      `name:"cors-origin" placeholder:"ORIGIN" help:"An origin whose pages may call the API from a browser, as in https://app.example.com. Repeatable."`
 	MCPAllow    []string      `name:"mcp-allow" sep:"none" placeholder:"URL" help:"A URL at or under which requests may name an MCP server. Repeatable."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
@@ -136,6 +137,9 @@ func (c *Config) check() error {
 		demand(a.MaxQueue > 0, "--max-queue must be positive")
 		demand(a.APIMemory >= 24 && a.APIMemory <= 1<<20, "--api-memory must be between 24 and 1048576 MiB")
 		demand(a.Heartbeat > 0, "--heartbeat must be positive")
+		if _, err := imagehost.Parse(a.ImageHosts); err != nil {
+			problems = append(problems, fmt.Errorf("--image-hosts: %w", err))
+		}
 	}
 	if p := c.Projector; p != nil {
 		unsetOrASecond := func(d *time.Duration) bool { return d == nil || *d >= time.Second }
