@@ -76,12 +76,10 @@ func (w *Worker) describe() (a events.Announcement, allProbed bool) {
 	if len(a.Variants) == len(a.Models) {
 		a.Variants = nil
 	}
+	a.LagSeconds = w.host.Lag().Seconds()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	a.GPUs = w.gpus
-	for _, l := range w.links {
-		a.LagSeconds = max(a.LagSeconds, l.lag().Seconds())
-	}
 	return a, allProbed
 }
 

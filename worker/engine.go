@@ -95,7 +95,7 @@ func (e *engineLoop) noteProbe(offer gpu.Offer, err error) {
 	for _, model := range offer.Models {
 		models = append(models, schedule.Model{Model: model, Format: e.engine.Format(model)})
 	}
-	e.worker.board.update(func(state *slots.State, _ time.Time) {
+	e.worker.host.Update(func(state *slots.State, _ time.Time) {
 		if err != nil {
 			state.ProbeFailed(e.index, gpu.ProbeOutcome(err).Reason)
 		} else {

@@ -15,6 +15,7 @@ import (
 	"respool/internal/bus"
 	"respool/internal/protocol/slots"
 	"respool/internal/protocol/uplink"
+	"respool/internal/runhost"
 	"respool/internal/schedule"
 	"respool/internal/tracing"
 	"respool/internal/wait"
@@ -67,13 +68,13 @@ func (x *execution) Tokens() (output int, prompt *int) {
 // execute returns when the projector has all of the run.
 func (x *execution) execute() {
 	w, job := x.worker, x.slot.Job
-	r := w.link(job.Partition).open(job)
+	r := w.host.Open(job)
 	defer x.cancel(nil)
-	unlink := context.AfterFunc(r.stopped, func() { x.cancel(nil) })
+	unlink := context.AfterFunc(r.Stopped, func() { x.cancel(nil) })
 	defer unlink()
 
-	r.send(events.Delta{Kind: events.KindStart, Start: &events.Start{
-		Attempt: job.Attempt, Run: r.id, Worker: w.Name, ShowsPresence: true, EngineID: x.slot.EngineID,
+	r.Send(events.Delta{Kind: events.KindStart, Start: &events.Start{
+		Attempt: job.Attempt, Run: r.ID, Worker: w.Name, ShowsPresence: true, EngineID: x.slot.EngineID,
 		Model: x.slot.Model.Brief(), StrictFinish: w.StrictFinish,
 	}})
 	closed, outcome := events.CloseReleased, schedule.Outcome{}
@@ -82,17 +83,17 @@ func (x *execution) execute() {
 	if prompt != nil {
 		closed, outcome = x.generate(r, prompt)
 	}
-	r.send(x.end(closed, outcome))
-	<-r.stopped.Done()
+	r.Send(x.end(closed, outcome))
+	<-r.Stopped.Done()
 	share.release()
 }
 
-func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outcome schedule.Outcome) {
-	board, job := x.worker.board, &x.slot.Job
+func (x *execution) generate(r *runhost.Run, prompt *events.Prompt) (closed string, outcome schedule.Outcome) {
+	host, job := x.worker.host, &x.slot.Job
 	prompt.Seed = seedOf(job.ResponseID)
-	r.gatherFor(prompt)
-	attempt := x.engine().engine.NewAttempt(x.slot.Model, prompt, r.send, r.link.pace, gpu.AttemptOptions{
-		FirstOutput:       func() { board.update(func(state *slots.State, _ time.Time) { state.FirstOutput(x.slot) }) },
+	r.GatherFor(prompt)
+	attempt := x.engine().engine.NewAttempt(x.slot.Model, prompt, r.Send, r.Pace, gpu.AttemptOptions{
+		FirstOutput:       func() { host.Update(func(state *slots.State, _ time.Time) { state.FirstOutput(x.slot) }) },
 		RetriesSetUpFault: x.slot.RetriesSetUpFault(),
 	})
 	x.pausing.Lock()
@@ -104,7 +105,7 @@ func (x *execution) generate(r *run, prompt *events.Prompt) (closed string, outc
 	}
 
 	var mayBegin bool
-	board.update(func(state *slots.State, now time.Time) { mayBegin = state.Begin(now, x.slot) })
+	host.Update(func(state *slots.State, now time.Time) { mayBegin = state.Begin(now, x.slot) })
 	if !mayBegin {
 		return events.CloseReleased, schedule.Outcome{Kind: schedule.TurnedAway}
 	}
@@ -175,14 +176,14 @@ func (x *execution) pause() {
 		x.cancel(errPaused)
 		return
 	}
-	x.worker.board.update(func(state *slots.State, _ time.Time) { state.RefusePause(x.key()) })
+	x.worker.host.Update(func(state *slots.State, _ time.Time) { state.RefusePause(x.key()) })
 }
 
 // seedOf derives a seed from a response's random id, so that every worker has the same one. It is positive, and fits any engine's integer.
 func seedOf(responseID string) int { return 1 + int(crc32.ChecksumIEEE([]byte(responseID))>>2) }
 
 // awaitPrompt returns the run's prompt once it owns its attempt, or nil if there is nothing to generate.
-func (x *execution) awaitPrompt(r *run, share *promptShare) *events.Prompt {
+func (x *execution) awaitPrompt(r *runhost.Run, share *promptShare) *events.Prompt {
 	grant, granted := x.awaitGrant(r)
 	if !granted {
 		return nil
@@ -199,21 +200,21 @@ func (x *execution) awaitPrompt(r *run, share *promptShare) *events.Prompt {
 	}
 	prompt, err := events.DecodePrompt(encoded)
 	if err != nil {
-		r.send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "The worker could not read the prompt: " + err.Error()}})
+		r.Send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "The worker could not read the prompt: " + err.Error()}})
 	}
 	return prompt
 }
 
 // awaitGrant waits for the projector's answer to the run's claim.
-func (x *execution) awaitGrant(r *run) (uplink.Update, bool) {
+func (x *execution) awaitGrant(r *runhost.Run) (uplink.Update, bool) {
 	settle := keepDelivery(x.delivery)
 	select {
-	case grant := <-r.granted:
+	case grant := <-r.Granted:
 		settle(false)
 		return grant, true
 	case <-x.ctx.Done():
 		// The projector stops a run if another has the attempt, or if that is over.
-		settle(r.stopped.Err() == nil)
+		settle(r.Stopped.Err() == nil)
 		return uplink.Update{}, false
 	}
 }

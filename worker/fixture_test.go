@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"log/slog"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -18,6 +19,8 @@ import (
 	"respool/internal/schedule"
 	"respool/internal/testkit"
 )
+
+func TestMain(m *testing.M) { os.Exit(testkit.Run(m)) }
 
 // A fixture is a worker with one scripted engine, on real NATS. The test stands in for the dispatcher and the writer.
 type fixture struct {

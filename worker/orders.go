@@ -21,30 +21,12 @@ func (w *Worker) obey(generating context.Context, orders *schedule.Orders) {
 	}
 }
 
-// report sends the worker's reports until ctx ends, and then the last one.
-func (w *Worker) report(ctx context.Context) {
-	shown := w.board.statuses(len(w.engines))
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-w.board.mayReport:
-		case <-timer.C:
-		}
-		report, untilNext := w.board.nextReport()
-		timer.Reset(untilNext)
-		if report != nil {
-			w.Bus.SendReport(report)
-			shown = w.showHealth(shown)
-		}
-	}
-}
-
-// showHealth logs and announces how the engines differ from before, and returns their statuses.
-func (w *Worker) showHealth(before []slots.Status) []slots.Status {
-	statuses := w.board.statuses(len(w.engines))
-	for i, status := range statuses {
+// noteReport logs and announces how the engines differ from the last report, and wakes those that wait to pull jobs.
+func (w *Worker) noteReport() {
+	w.board.noteReport()
+	before := w.shown
+	w.shown = w.board.statuses(len(w.engines))
+	for i, status := range w.shown {
 		if status.Health != before[i].Health || status.Slots != before[i].Slots {
 			w.changed.Notify()
 		}
@@ -52,7 +34,6 @@ func (w *Worker) showHealth(before []slots.Status) []slots.Status {
 			w.engines[i].logHealth(before[i].Health, status)
 		}
 	}
-	return statuses
 }
 
 func (e *engineLoop) logHealth(before schedule.Health, status slots.Status) {

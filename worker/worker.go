@@ -16,15 +16,12 @@ import (
 	"respool/gpu"
 	"respool/internal/bus"
 	"respool/internal/protocol/slots"
+	"respool/internal/runhost"
 	"respool/internal/schedule"
 	"respool/internal/wait"
 )
 
-const (
-	retryAfter = 100 * time.Millisecond
-	// flushTimeout is how long a stopping worker waits for its last frames to be committed.
-	flushTimeout = 3 * time.Second
-)
+const retryAfter = 100 * time.Millisecond
 
 // Config is what a Worker needs.
 type Config struct {
@@ -50,13 +47,15 @@ type Worker struct {
 	engines []*engineLoop
 	// changed wakes the announcements.
 	changed wait.Signal
+	host    *runhost.Host
 	board   *board
 	prompts *promptBudget
 	// firstRelease says whether to pull jobs.
 	firstRelease firstRelease
+	// shown are the engines' statuses at the last report. Only the reporting goroutine uses them.
+	shown []slots.Status
 
 	mu        sync.Mutex
-	links     map[int]*link
 	announced []events.Model
 	allProbed bool
 	gpus      []events.GPU
@@ -64,8 +63,13 @@ type Worker struct {
 
 // New returns a worker. Its engines need not be up.
 func New(config Config) *Worker {
-	w := &Worker{Config: config, changed: wait.NewSignal(), links: map[int]*link{}}
-	w.board = newBoard(slots.New(config.Name, len(config.Engines), config.InteractiveSlots))
+	w := &Worker{Config: config, changed: wait.NewSignal()}
+	w.host = runhost.New(runhost.Config{
+		Name: config.Name, Bus: config.Bus, State: slots.New(config.Name, len(config.Engines), config.InteractiveSlots),
+		DrainTimeout: config.DrainTimeout, Obey: w.obey, AfterReport: w.noteReport,
+	})
+	w.board = &board{host: w.host, executions: map[schedule.Key]*execution{}}
+	w.shown = w.board.statuses(len(config.Engines))
 	w.prompts = newPromptBudget(cmp.Or(config.MemoryBytes, defaultMemoryBytes))
 	w.firstRelease.appeared = make(chan struct{})
 	for index, engine := range config.Engines {
@@ -85,67 +89,16 @@ func (w *Worker) Announced() ([]events.Model, bool) {
 
 // Run works until ctx ends, and then drains.
 func (w *Worker) Run(ctx context.Context) error {
-	// This outlasts every run, because a projector takes a silent worker that is not present for dead.
-	presence := w.Bus.ShowPresence(w.Name)
-	defer presence.Cancel()
-
-	generating, giveBack := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveBack()
-	// Orders and reports go on while the worker drains. The first report must find the worker listening.
-	orders := w.Bus.ServeOrders(w.Name, func(orders *schedule.Orders) { w.obey(generating, orders) })
-	defer orders.Cancel()
-	reporting, stopReporting := context.WithCancel(context.WithoutCancel(ctx))
-	var reporter sync.WaitGroup
-	reporter.Go(func() { w.report(reporting) })
-
-	var loops sync.WaitGroup
-	for _, engine := range w.engines {
-		loops.Go(func() { engine.run(ctx, generating) })
-	}
-	loops.Go(func() { w.watchGPUs(ctx) })
-	w.announce(ctx)
-	w.board.update(func(state *slots.State, _ time.Time) { state.Stop() })
-	loops.Wait()
-
-	w.drain(giveBack)
-	stopReporting()
-	reporter.Wait()
+	w.host.Serve(func(generating context.Context) {
+		var loops sync.WaitGroup
+		for _, engine := range w.engines {
+			loops.Go(func() { engine.run(ctx, generating) })
+		}
+		loops.Go(func() { w.watchGPUs(ctx) })
+		w.announce(ctx)
+		w.host.StopTaking()
+		loops.Wait()
+	})
 	w.leave(context.WithoutCancel(ctx))
 	return nil
-}
-
-// drain lets the running generations finish, and gives back those that outlast DrainTimeout.
-func (w *Worker) drain(giveBack context.CancelFunc) {
-	idle := make(chan struct{})
-	go func() {
-		w.board.executing.Wait()
-		close(idle)
-	}()
-	awaitIdle := func(timeout time.Duration) {
-		select {
-		case <-idle:
-		case <-time.After(timeout):
-		}
-	}
-	awaitIdle(w.DrainTimeout)
-	giveBack()
-	awaitIdle(flushTimeout)
-
-	// Closing the links stops the runs whose last frames no projector has answered.
-	w.mu.Lock()
-	for _, l := range w.links {
-		l.close()
-	}
-	w.mu.Unlock()
-	<-idle
-}
-
-// link returns the link to a partition's projector, which it opens on first use.
-func (w *Worker) link(partition int) *link {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.links[partition] == nil {
-		w.links[partition] = openLink(w.Bus, partition)
-	}
-	return w.links[partition]
 }

@@ -1,4 +1,4 @@
-package worker
+package runhost
 
 import (
 	"os"
@@ -25,7 +25,7 @@ const (
 // A stalledRun is a run on real NATS whose engine has more to say than its
 // backlog takes. The test stands in for the projector, which has not answered yet.
 type stalledRun struct {
-	*run
+	*Run
 	projector *bus.Bus
 	frames    chan *bus.Frame
 	// engineDone closes when the last send has returned.
@@ -40,13 +40,13 @@ func stallRun(t *testing.T) *stalledRun {
 	t.Cleanup(s.projector.ServePartition(0, func(frame *bus.Frame) { s.frames <- frame }, nil, nil).Cancel)
 	l := openLink(testkit.Bus(t, namespace), 0)
 	t.Cleanup(l.close)
-	s.run = l.open(events.Job{ResponseID: "r", Attempt: 1})
+	s.Run = l.open(events.Job{ResponseID: "r", Attempt: 1})
 
 	var sent atomic.Int64
 	go func() {
 		defer close(s.engineDone)
 		for number := range tokens {
-			s.send(events.Delta{Kind: events.KindText, Text: token(number)})
+			s.Send(events.Delta{Kind: events.KindText, Text: token(number)})
 			sent.Add(1)
 		}
 	}()
@@ -78,9 +78,9 @@ func TestAFullBacklogMakesTheEngineWaitAndLosesNothing(t *testing.T) {
 func TestAStopFreesAnEngineThatWaitsForRoom(t *testing.T) {
 	t.Parallel()
 	s := stallRun(t)
-	s.projector.Answer(testkit.Receive(t, "a frame", s.frames).ReplyTo, []events.Ack{{Run: s.id, Stop: true}})
+	s.projector.Answer(testkit.Receive(t, "a frame", s.frames).ReplyTo, []events.Ack{{Run: s.ID, Stop: true}})
 	testkit.Receive(t, "the engine's last token", s.engineDone)
-	require.Error(t, s.stopped.Err())
+	require.Error(t, s.Stopped.Err())
 }
 
 func TestClosingTheLinkFreesAnEngineThatWaitsForRoom(t *testing.T) {

@@ -1,4 +1,4 @@
-package worker
+package runhost
 
 import (
 	"context"
@@ -25,43 +25,44 @@ type link struct {
 
 	mu    sync.Mutex
 	state uplink.Link
-	runs  map[uint64]*run
+	runs  map[uint64]*Run
 }
 
-// A run is a generating goroutine's handle on its uplink.Run.
-type run struct {
-	id   uint64
+// A Run is an executing goroutine's handle on its uplink.Run.
+type Run struct {
+	ID uint64
+	// Granted gets one update, Granted or GrantedWithoutPrompt, once the run owns its attempt.
+	Granted chan uplink.Update
+	// Stopped ends when the projector wants no more of the run.
+	Stopped context.Context
+
 	link *link
 	// state is guarded by link.mu.
-	state *uplink.Run
-	// granted gets one update, Granted or GrantedWithoutPrompt, once the run owns its attempt.
-	granted chan uplink.Update
+	state   *uplink.Run
 	hasRoom wait.Signal
-	// stopped ends when the projector wants no more of the run.
-	stopped context.Context
 	stop    context.CancelFunc
 }
 
 func openLink(b *bus.Bus, partition int) *link {
-	l := &link{bus: b, wake: wait.NewSignal(), runs: map[uint64]*run{}}
+	l := &link{bus: b, wake: wait.NewSignal(), runs: map[uint64]*Run{}}
 	l.life, l.close = context.WithCancel(context.Background())
 	l.conn = b.OpenFrameConn(partition, l.receive)
 	go l.sendFrames()
 	return l
 }
 
-func (l *link) open(job events.Job) *run {
-	r := &run{id: rand.Uint64(), link: l, granted: make(chan uplink.Update, 1), hasRoom: wait.NewSignal()}
-	r.stopped, r.stop = context.WithCancel(l.life)
+func (l *link) open(job events.Job) *Run {
+	r := &Run{ID: rand.Uint64(), link: l, Granted: make(chan uplink.Update, 1), hasRoom: wait.NewSignal()}
+	r.Stopped, r.stop = context.WithCancel(l.life)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r.state = l.state.Open(job, r.id)
-	l.runs[r.id] = r
+	r.state = l.state.Open(job, r.ID)
+	l.runs[r.ID] = r
 	return r
 }
 
-// send queues a delta. It blocks while the run's backlog is full, which makes the engine wait.
-func (r *run) send(delta events.Delta) {
+// Send queues a delta. It blocks while the run's backlog is full, which makes the engine wait.
+func (r *Run) Send(delta events.Delta) {
 	// Encoding comes first, so that other runs do not wait for it.
 	var buffer [1][]byte
 	mustWait := r.append(delta.Kind, uplink.AppendPieces(buffer[:0], delta))
@@ -69,13 +70,13 @@ func (r *run) send(delta events.Delta) {
 		select {
 		case <-r.hasRoom:
 			mustWait = r.mustWait()
-		case <-r.stopped.Done():
+		case <-r.Stopped.Done():
 			return
 		}
 	}
 }
 
-func (r *run) append(kind events.DeltaKind, pieces [][]byte) (mustWait bool) {
+func (r *Run) append(kind events.DeltaKind, pieces [][]byte) (mustWait bool) {
 	l := r.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -86,13 +87,14 @@ func (r *run) append(kind events.DeltaKind, pieces [][]byte) (mustWait bool) {
 	return r.state.MustWait()
 }
 
-func (r *run) mustWait() bool {
+func (r *Run) mustWait() bool {
 	r.link.mu.Lock()
 	defer r.link.mu.Unlock()
 	return r.state.MustWait()
 }
 
-func (r *run) gatherFor(prompt *events.Prompt) {
+// GatherFor lets the run's output wait for the heartbeat, if its prompt allows that.
+func (r *Run) GatherFor(prompt *events.Prompt) {
 	r.link.mu.Lock()
 	defer r.link.mu.Unlock()
 	r.state.GatherFor(prompt)
@@ -139,11 +141,11 @@ func (l *link) receive(frame int, acks []events.Ack) {
 		r := l.runs[update.Run]
 		switch update.Kind {
 		case uplink.Granted, uplink.GrantedWithoutPrompt:
-			r.granted <- update
+			r.Granted <- update
 		case uplink.HasRoom:
 			r.hasRoom.Notify()
 		case uplink.Stopped:
-			delete(l.runs, r.id)
+			delete(l.runs, r.ID)
 			r.stop()
 		}
 	}
@@ -158,8 +160,9 @@ func (l *link) lag() time.Duration {
 	return l.state.Lag(time.Now())
 }
 
-func (l *link) pace() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.state.Pace()
+// Pace is the least time that the run should leave between two reads of its engine.
+func (r *Run) Pace() time.Duration {
+	r.link.mu.Lock()
+	defer r.link.mu.Unlock()
+	return r.link.state.Pace()
 }
