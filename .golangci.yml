@@ -163,6 +163,20 @@ linters:
             - { pkg: net, desc: a state machine does no I/O }
             - { pkg: os, desc: a state machine does no I/O }
             - { pkg: sync, desc: a state machine runs on one goroutine }
+        runhost:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/runhost/**"
+            - "!$test"
+          allow:
+            - respool/events
+            - respool/internal/bus
+            - respool/internal/protocol/slots
+            - respool/internal/protocol/uplink
+            - respool/internal/schedule
+            - respool/internal/wait
+          deny:
+            - { pkg: respool/, desc: the host of runs knows only NATS and two state machines }
         replay:
           list-mode: lax
           files:
@@ -193,7 +207,7 @@ linters:
             - respool/store
           deny:
             - { pkg: respool/, desc: the audit reads the store and runs the fold }
-        # Layer 4: the three roles, which reach each other only through Postgres and NATS.
+        # Layer 4: the roles, which reach each other only through Postgres and NATS.
         api:
           list-mode: lax
           files:
@@ -256,12 +270,32 @@ linters:
             - respool/internal/bus
             - respool/internal/protocol/slots
             - respool/internal/protocol/uplink
+            - respool/internal/runhost
             - respool/internal/schedule
             - respool/internal/tracing
             - respool/internal/wait
             - respool/worker
           deny:
             - { pkg: respool/, desc: the worker imports neither the store nor another role }
+        executor:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/executor/**"
+            - "!$test"
+          allow:
+            - respool/events
+            - respool/internal/bus
+            - respool/internal/executor
+            - respool/internal/mcpallow
+            - respool/internal/protocol/slots
+            - respool/internal/protocol/uplink
+            - respool/internal/runhost
+            - respool/internal/schedule
+            - respool/internal/tracing
+            - respool/internal/wait
+            - respool/store$
+          deny:
+            - { pkg: respool/, desc: the executor imports neither gpu nor another role }
         uplink:
           list-mode: lax
           files:
@@ -301,6 +335,16 @@ linters:
             - "!$test"
           deny:
             - { pkg: github.com/nats-io, desc: all use of NATS is in internal/bus }
+        mcp:
+          list-mode: lax
+          files:
+            - $all
+            - "!${base-path}/internal/executor/mcpclient/**"
+            - "!${base-path}/internal/testkit/**"
+            - "!${base-path}/examples/**"
+            - "!$test"
+          deny:
+            - { pkg: github.com/modelcontextprotocol, desc: every request to an MCP server passes the allow list in mcpclient }
     lll:
       line-length: 140
     nolintlint:

@@ -27,9 +27,22 @@ x-with-database: &with-database
   environment:
     <<: *nats-url
     DATABASE_URL: postgres://respool:${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}@postgres:5432/respool?sslmode=disable
+    # The APIs make the calls of MCP tools, and only to servers at or under these URLs.
+    RESPOOL_MCP_ALLOW: ${RESPOOL_MCP_ALLOW:-}
   depends_on:
     postgres: {condition: service_healthy}
     nats: {condition: service_healthy}
+
+x-api: &api
+  <<: *with-database
+  command: [api]
+  # Compose stops the projectors after the APIs. An API needs them to commit the
+  # results of the tool calls that it lets finish.
+  depends_on:
+    postgres: {condition: service_healthy}
+    nats: {condition: service_healthy}
+    projector-1: {condition: service_started}
+    projector-2: {condition: service_started}
 
 x-worker: &worker
   <<: *respool
@@ -68,13 +81,11 @@ services:
       start_period: 1m
 
   api-1:
-    <<: *with-database
-    command: [api]
+    <<: *api
     ports: ["127.0.0.1:8700:8700"]
 
   api-2:
-    <<: *with-database
-    command: [api]
+    <<: *api
     ports: ["127.0.0.1:8701:8700"]
 
   projector-1:

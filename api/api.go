@@ -53,6 +53,8 @@ type Config struct {
 	AnyHost bool
 	// NoImageURLs refuses images that an engine would have to fetch.
 	NoImageURLs bool
+	// MCPMaxRounds is how many times one response may call tools and wait for their results. Zero is 64.
+	MCPMaxRounds int
 	// Allow may be nil. It is a pointer so that a Config can be compared.
 	Allow *Allowlists
 }
@@ -94,7 +96,7 @@ func New(config Config) *API {
 	a.gateway = &gateway.Gateway{
 		Store: config.Store, Bus: config.Bus, Hub: replay.NewHub(config.Store, config.Bus, config.Log),
 		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
-		ImageHosts: allow.ImageHosts, MCPAllow: mcpAllow,
+		ImageHosts: allow.ImageHosts, MCPAllow: mcpAllow, MCPMaxRounds: config.MCPMaxRounds,
 	}
 	a.router = a.routes()
 	return a

@@ -19,6 +19,7 @@ var examples = map[string][]example{
 			"An engine and a Postgres that are running already",
 			"respool serve --engine http://127.0.0.1:8000 --database-url postgres://respool@db/respool",
 		},
+		{"Let requests use the tools of an MCP server", "respool serve --mcp-allow http://127.0.0.1:3000/mcp"},
 	},
 	"ask": {
 		{"Follow the answer; Ctrl-C detaches, and the response goes on", `respool ask "Why is the sea salty?"`},
@@ -47,6 +48,12 @@ var examples = map[string][]example{
 			"respool worker --nats-url nats://n1 --engine http://127.0.0.1:8000 --alias chat=Qwen/Qwen3-8B",
 		},
 		{"Launch one llama-server on each GPU", "respool worker --nats-url nats://n1 --model ./model.gguf --per-gpu"},
+	},
+	"executor": {
+		{
+			"Call tools from this host, for APIs that have the same --mcp-allow and --no-executor",
+			"respool executor --mcp-allow https://tools.example.com --database-url postgres://respool@db/respool --nats-url nats://n1",
+		},
 	},
 	"migrate": {
 		{"Migrate ahead of a rollout", "respool migrate --database-url postgres://respool@db/respool"},

@@ -25,6 +25,7 @@ type cli struct {
 	API       apiCommand       `cmd:"" group:"Run one role of a fleet:" name:"api" help:"Run the API alone."`
 	Projector projectorCommand `cmd:"" group:"Run one role of a fleet:" help:"Run a projector alone."`
 	Worker    workerCommand    `cmd:"" group:"Run one role of a fleet:" help:"Run a worker alone. It needs NATS and no database."`
+	Executor  executorCommand  `cmd:"" group:"Run one role of a fleet:" help:"Run an executor alone. It calls MCP tools, which an API otherwise does itself."`
 
 	Migrate migrateCommand `cmd:"" group:"Operate:" help:"Bring the database's schema up to date."`
 	Keys    keysCommand    `cmd:"" group:"Operate:" help:"Manage API keys."`

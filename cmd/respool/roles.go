@@ -50,3 +50,13 @@ type workerCommand struct {
 func (c *workerCommand) Run(ctx context.Context, log *slog.Logger) error {
 	return app.Run(ctx, log, app.Config{Process: c.Process, Worker: &c.WorkerRole})
 }
+
+type executorCommand struct {
+	app.Process      `group:"Process:"`
+	app.Database     `group:"Storage:"`
+	app.ExecutorRole `group:"MCP tools:"`
+}
+
+func (c *executorCommand) Run(ctx context.Context, log *slog.Logger) error {
+	return app.Run(ctx, log, app.Config{Process: c.Process, Database: c.Database, Executor: &c.ExecutorRole})
+}

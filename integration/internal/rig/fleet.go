@@ -26,7 +26,7 @@ func (f *Fleet) Using(binary Binary) *Fleet {
 	return &other
 }
 
-// Args returns the command line of serve, api, projector or worker.
+// Args returns the command line of serve, api, projector, worker or executor.
 func (f *Fleet) Args(role string, flags ...string) []string {
 	args := []string{role, "--nats-url", f.NATSURL, "--nats-namespace", f.Namespace}
 	if role != "worker" {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -83,24 +84,28 @@ func Run(ctx context.Context, log *slog.Logger, config Config) error {
 
 func (p *process) onStop(cleanup func()) { p.cleanups = append(p.cleanups, cleanup) }
 
-// spawn runs a part in a goroutine. Parts are stopped in the reverse of the order in which they began.
-func (p *process) spawn(run func(context.Context) error) {
+// A part runs until its context ends.
+type part func(context.Context) error
+
+// spawn runs each part in a goroutine. The parts of one call are stopped together, and before those of earlier calls.
+func (p *process) spawn(parts ...part) {
 	ctx, stop := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := run(ctx); err != nil {
-			p.fail(err)
-		}
-	}()
+	var running sync.WaitGroup
+	for _, run := range parts {
+		running.Go(func() {
+			if err := run(ctx); err != nil {
+				p.fail(err)
+			}
+		})
+	}
 	p.onStop(func() {
 		stop()
-		<-done
+		running.Wait()
 	})
 }
 
-// start orders the parts so that, in reverse, the worker drains while its
-// frames can still be committed and its readers are still served.
+// start orders the parts so that, in reverse, the worker and the executor drain while
+// their frames can still be committed and their readers are still served.
 func (p *process) start(ctx context.Context) error {
 	engines, err := p.outsideEngines()
 	if err != nil {
@@ -153,20 +158,32 @@ func (p *process) start(ctx context.Context) error {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
 			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth, MemoryBudget: role.APIMemory << 20,
-			NoImageURLs: role.NoImageURLs,
-			Allow:       &api.Allowlists{ImageHosts: role.ImageHosts, CORSOrigins: role.CORSOrigin, MCPAllow: role.MCPAllow},
+			NoImageURLs: role.NoImageURLs, MCPMaxRounds: role.MCPMaxRounds,
+			Allow: &api.Allowlists{ImageHosts: role.ImageHosts, CORSOrigins: role.CORSOrigin, MCPAllow: role.MCPAllow},
 		})
 		p.spawn(p.api.Run)
 	}
-	p.spawn(func(ctx context.Context) error {
+	executing, err := p.executorParts()
+	if err != nil {
+		return err
+	}
+	serving := func(ctx context.Context) error {
 		if err := p.serveHTTP(ctx, listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
-	})
+	}
 	p.log.Info("listening", "address", listener.Addr().String())
-	if p.worker != nil {
-		p.spawn(p.worker.Run)
+	// The executor drains beside the other part that may take --drain-timeout, so that the process takes that long only once.
+	switch {
+	case p.worker != nil:
+		p.spawn(serving)
+		p.spawn(append(executing, p.worker.Run)...)
+	case p.api != nil:
+		p.spawn(append(executing, serving)...)
+	default:
+		p.spawn(serving)
+		p.spawn(executing...)
 	}
 	if p.DataDir != nil {
 		p.welcome(ctx, listener.Addr())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"respool/internal/imagehost"
+	"respool/internal/mcpallow"
 	"respool/projector/rawformat"
 )
 
@@ -23,6 +24,8 @@ type Config struct {
 	API       *APIRole
 	Projector *ProjectorRole
 	Worker    *WorkerRole
+	// Executor is set for an executor alone. A process with an API has its executor's settings there.
+	Executor *ExecutorRole
 }
 
 // Process is what every role has.
@@ -64,8 +67,19 @@ type APIRole struct {
 	NoImageURLs bool          `name:"no-image-urls" help:"Refuse images given as http(s) URLs, which the engine would fetch from its own network."`
 	ImageHosts  []string      `placeholder:"HOST" help:"The only hosts from which an engine may be told to fetch an image, as in cdn.example.com,*.example.org,10.0.0.7:9000."`
 	CORSOrigin  []string      `name:"cors-origin" placeholder:"ORIGIN" help:"An origin whose pages may call the API from a browser, as in https://app.example.com. Repeatable."`
-	MCPAllow    []string      `name:"mcp-allow" sep:"none" placeholder:"URL" help:"A URL at or under which requests may name an MCP server. Repeatable."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
+
+	ExecutorRole `group:"MCP tools:"`
+	MCPMaxRounds int  `name:"mcp-max-rounds" group:"MCP tools:" default:"64" placeholder:"N" help:"How many times one response may call tools and wait for their results (${default})."`
+	NoExecutor   bool `group:"MCP tools:" help:"Make no calls from this process, and leave them to respool executor."`
+}
+
+// ExecutorRole configures the executor.
+type ExecutorRole struct {
+	MCPAllow       []string      `name:"mcp-allow" sep:"none" placeholder:"URL" help:"A URL at or under which requests may name an MCP server. Repeat it, or separate several by commas."`
+	MCPTimeout     time.Duration `name:"mcp-timeout" default:"5m" help:"How long one call of a tool may take."`
+	MCPMaxResult   int           `name:"mcp-max-result" default:"256" placeholder:"KIB" help:"How many KiB of a tool's result are kept, up to 1024 (${default})."`
+	MCPConcurrency int           `name:"mcp-concurrency" default:"64" placeholder:"N" help:"For how many responses at once this process makes calls (${default})."`
 }
 
 // ProjectorRole configures the projector.
@@ -140,6 +154,15 @@ func (c *Config) check() error {
 		if _, err := imagehost.Parse(a.ImageHosts); err != nil {
 			problems = append(problems, fmt.Errorf("--image-hosts: %w", err))
 		}
+		demand(a.MCPMaxRounds >= 1 && a.MCPMaxRounds <= 1000, "--mcp-max-rounds must be between 1 and 1000")
+	}
+	if e := c.executorRole(); e != nil {
+		allow, err := mcpallow.Parse(e.MCPAllow)
+		problems = append(problems, err)
+		demand(c.Executor == nil || err != nil || len(allow) > 0, "give the MCP servers that the executor may reach with --mcp-allow")
+		demand(e.MCPTimeout > 0, "--mcp-timeout must be positive")
+		demand(e.MCPMaxResult >= 1 && e.MCPMaxResult <= 1024, "--mcp-max-result must be between 1 and 1024 KiB")
+		demand(e.MCPConcurrency >= 1 && e.MCPConcurrency <= 10000, "--mcp-concurrency must be between 1 and 10000")
 	}
 	if p := c.Projector; p != nil {
 		unsetOrASecond := func(d *time.Duration) bool { return d == nil || *d >= time.Second }
@@ -160,7 +183,15 @@ func (c *Config) check() error {
 	return errors.Join(problems...)
 }
 
-func (c *Config) needsStore() bool { return c.API != nil || c.Projector != nil }
+func (c *Config) needsStore() bool { return c.API != nil || c.Projector != nil || c.Executor != nil }
+
+// executorRole returns nil for a process that has no flags for an executor.
+func (c *Config) executorRole() *ExecutorRole {
+	if c.API != nil {
+		return &c.API.ExecutorRole
+	}
+	return c.Executor
+}
 
 // parsers reads the --parser flags. A model's name may itself contain an equals sign.
 func (w *WorkerRole) parsers() (map[string]string, error) {
