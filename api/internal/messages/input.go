@@ -27,6 +27,7 @@ type inputBlock struct {
 	ID        string          `json:"id"`
 	Name      string          `json:"name"`
 	Input     json.RawMessage `json:"input"`
+	Server    string          `json:"server_name"`
 	ToolUseID string          `json:"tool_use_id"`
 	Content   json.RawMessage `json:"content"`
 	IsError   bool            `json:"is_error"`
@@ -100,12 +101,12 @@ func (r *reader) content(path string, role events.Role, content json.RawMessage)
 	}
 	request.Each(r.Checker, path, list, func(path string, b *inputBlock) {
 		switch {
-		case role == events.Assistant && (b.Type == "redacted_thinking" || b.isHostedSearch()):
+		case role == events.Assistant && (b.Type == "redacted_thinking" || b.Type == mcpListing || b.isHostedSearch()):
 		case role == events.Assistant && b.Type == "thinking":
 			add(request.Thought(b.Thinking))
-		case role == events.Assistant && b.Type == "tool_use":
+		case role == events.Assistant && (b.Type == "tool_use" || b.Type == mcpUse):
 			add(r.call(path, b))
-		case role == events.User && b.Type == "tool_result":
+		case role == events.User && b.Type == "tool_result", b.Type == mcpResult:
 			add(r.result(path, b))
 		case role == events.System && (b.Type == "tool_addition" || b.Type == "tool_removal"):
 			r.changeTools(path, b)
@@ -130,7 +131,7 @@ func (r *reader) call(path string, b *inputBlock) events.Item {
 	if input != nil {
 		arguments = string(events.JSON(input))
 	}
-	return events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Name: b.Name, Arguments: arguments}
+	return events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Namespace: b.Server, Name: b.Name, Arguments: arguments}
 }
 
 func (r *reader) result(path string, b *inputBlock) events.Item {

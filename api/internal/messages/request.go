@@ -30,6 +30,7 @@ type parameters struct {
 	MaxTokens     *float64          `json:"max_tokens"`
 	StopSequences json.RawMessage   `json:"stop_sequences"`
 	Tools         []json.RawMessage `json:"tools"`
+	MCPServers    []json.RawMessage `json:"mcp_servers"`
 	ToolChoice    *toolChoice       `json:"tool_choice"`
 	Thinking      struct {
 		Type string `json:"type"`
@@ -54,9 +55,8 @@ func ParseCount(body []byte) (*request.Call, error) {
 	var in parameters
 	c := request.Open(body, &in)
 	call := c.Call(&in.Common)
-	c.Refuse("mcp_servers", "respool runs no hosted tools")
 	c.Refuse("thread", "send the whole history as messages")
-	c.Refuse("container", "respool runs no hosted tools")
+	c.Refuse("container", "respool runs no code")
 
 	r := &call.Request
 	if in.MaxTokens != nil && *in.MaxTokens == 0 {
@@ -70,7 +70,8 @@ func ParseCount(body []byte) (*request.Call, error) {
 		r.Format = c.Format("output_config.format", "output_config.format", *format)
 	}
 
-	history := reader{Checker: c, effort: c.Effort("output_config.effort", in.OutputConfig.Effort), tools: readTools(c, in.Tools)}
+	r.MCP = readServers(c, in.MCPServers)
+	history := reader{Checker: c, effort: c.Effort("output_config.effort", in.OutputConfig.Effort), tools: readTools(c, in.Tools, r.MCP)}
 	system := history.content("system", events.System, in.System)
 	if len(system) > 0 {
 		r.Instructions = new(system[0].Text())
@@ -78,7 +79,11 @@ func ParseCount(body []byte) (*request.Call, error) {
 	c.Require("messages", len(in.Messages) > 0)
 	call.Input = history.messages(in.Messages)
 	setThinking(c, call, in.Thinking.Type, history.effort)
-	history.tools.Offer(c, r, in.ToolChoice.convert(c), call.Input)
+	choice := in.ToolChoice.convert(c)
+	if choice.Name != "" && r.MCP != nil && !history.tools.Has(choice.Name) {
+		choice = choiceOnServers(choice.Name, r.MCP)
+	}
+	history.tools.Offer(c, r, choice, call.Input)
 	r.SingleCall = in.ToolChoice != nil && in.ToolChoice.SingleCall
 	call.Hosted = c.Hosted()
 

@@ -35,6 +35,11 @@ type block struct {
 	ID        string          `json:"id,omitzero"`
 	Name      string          `json:"name,omitzero"`
 	Input     json.RawMessage `json:"input,omitzero"`
+	// The other fields are for the call of an MCP server, and for its result.
+	Server    string  `json:"server_name,omitzero"`
+	ToolUseID string  `json:"tool_use_id,omitzero"`
+	IsError   *bool   `json:"is_error,omitzero"`
+	Content   []block `json:"content,omitzero"`
 }
 
 // eventDelta adds to a block, or says how the message ended.

@@ -18,6 +18,7 @@ type tool struct {
 	Schema      json.RawMessage `json:"input_schema"`
 	Strict      *bool           `json:"strict"`
 	Deferred    bool            `json:"defer_loading"`
+	toolsetFields
 }
 
 type toolChoice struct {
@@ -28,14 +29,18 @@ type toolChoice struct {
 
 func (t *tool) function(c *request.Checker, path string) events.Tool {
 	if t.Type != "" && t.Type != "custom" {
-		c.Unsupported(path+".type", "is %.80q, and only your own tools are supported", t.Type)
+		c.Unsupported(path+".type", "is %.80q, and only your own tools and MCP servers are supported", t.Type)
 	}
 	return c.Function(path, "input_schema", events.Tool{Name: t.Name, Description: t.Description, Parameters: t.Schema, Strict: t.Strict})
 }
 
-func readTools(c *request.Checker, list []json.RawMessage) *request.Toolset {
+func readTools(c *request.Checker, list []json.RawMessage, mcp *events.MCP) *request.Toolset {
 	var tools request.Toolset
 	request.Each(c, "tools", list, func(path string, t *tool) {
+		if t.Type == mcpToolset {
+			t.apply(c, path, mcp)
+			return
+		}
 		if hostedSearch.MatchString(t.Type) {
 			c.LeaveOut(t.Type)
 			return

@@ -60,6 +60,9 @@ func (v *view) Add(out *dialect.Frames, _ int, event events.Event) error {
 		return v.end(out, p.Response)
 	case p.OutputIndex != nil:
 		v.collected += dialect.SizeOf(p)
+		if p.Item != nil && p.Item.Output != nil {
+			v.collected += len(p.Item.Output.Text)
+		}
 		v.waiting[*p.OutputIndex] = append(v.waiting[*p.OutputIndex], p)
 		for len(v.waiting[v.current]) > 0 {
 			ready := v.waiting[v.current]
@@ -79,6 +82,13 @@ func (v *view) show(out *dialect.Frames, p *events.Payload) {
 	if v.call.HideReasoning && (p.Type == events.ReasoningDelta || p.Item != nil && p.Item.Type == events.Reasoning) {
 		return
 	}
+	if p.Item != nil && p.Item.Type == events.MCPList {
+		return
+	}
+	if p.Type == events.ItemDone && p.Item.Type == events.MCPCall {
+		// The block of the call has stopped with its arguments, and this item's end stops that of the result.
+		v.send(out, streamEvent{Type: "content_block_start", Index: new(v.blocks), Block: resultBlock(p.Item)})
+	}
 	event := streamEvent{Type: "content_block_delta", Index: new(v.blocks)}
 	switch p.Type {
 	case events.ItemAdded:
@@ -87,9 +97,9 @@ func (v *view) show(out *dialect.Frames, p *events.Payload) {
 		event.Delta = &eventDelta{Type: "text_delta", Text: p.Delta}
 	case events.ReasoningDelta:
 		event.Delta = &eventDelta{Type: "thinking_delta", Thinking: p.Delta}
-	case events.ArgumentsDelta:
+	case events.ArgumentsDelta, events.MCPArgumentsDelta:
 		event.Delta = &eventDelta{Type: "input_json_delta", PartialJSON: p.Delta}
-	case events.ItemDone:
+	case events.ItemDone, events.MCPArgumentsDone:
 		event.Type = "content_block_stop"
 		v.blocks++
 	default:
@@ -102,6 +112,8 @@ func emptyBlock(item *events.Item) *block {
 	switch item.Type {
 	case events.FunctionCall:
 		return &block{Type: "tool_use", ID: item.CallID, Name: item.Name, Input: json.RawMessage("{}")}
+	case events.MCPCall:
+		return &block{Type: mcpUse, ID: item.ID, Server: item.MCP.Server, Name: item.Name, Input: json.RawMessage("{}")}
 	case events.Reasoning:
 		return &block{Type: "thinking", Thinking: new(""), Signature: new("")}
 	}
@@ -117,6 +129,9 @@ func (v *view) end(out *dialect.Frames, r *events.Response) error {
 		how = dialect.EndedByLimit // as Anthropic answers max_tokens:0
 	}
 	end := &ending{StopReason: new(stopReasons[how])}
+	if r.IncompleteDetails != nil && r.IncompleteDetails.Reason == events.ReasonMaxToolCalls {
+		end.StopReason = new("pause_turn") // the client goes on by sending the message back
+	}
 	// An engine also reports the end-of-turn strings of its own template.
 	if how == dialect.EndedTurn && slices.Contains(v.call.Request.Stop, r.StopSequence) {
 		end = &ending{StopReason: new("stop_sequence"), StopSequence: &r.StopSequence}
