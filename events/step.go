@@ -9,8 +9,9 @@ import (
 // A Step is one part of a response that calls tools or compacts its context: a generation, or work for
 // an executor. It is what the current attempt needs beyond the response's prompt, which never changes.
 type Step struct {
-	// Tasks are an executor's. The other fields are a generation's.
+	// Tasks are an executor's, and so is Trace, since it does not read the request. The other fields are a generation's.
 	Tasks []ToolTask `json:"tasks,omitzero"`
+	Trace string     `json:"trace,omitzero"`
 
 	// Items are the output so far, as a model reads it. They follow the prompt's, or replace them once those are compacted.
 	Items         []Item `json:"items,omitzero"`

@@ -22,6 +22,8 @@ type ToolWork struct {
 	Tasks []events.ToolTask
 	// Access is by the server's label.
 	Access map[string]*events.MCPAccess
+	// Trace is the request's.
+	Trace string
 }
 
 // ToolWork returns ErrNotFound unless this attempt is the response's current one, and no cancel has been ordered.
@@ -42,7 +44,7 @@ func (s *Store) ToolWork(ctx context.Context, id string, attempt int) (*ToolWork
 	if events.Decode(encodedResume, &resume) != nil || resume.Step == nil || len(encrypted) == 0 || encrypted[0] != toolAccessVersion {
 		return nil, ErrToolWorkUnreadable
 	}
-	work := &ToolWork{Tasks: resume.Step.Tasks}
+	work := &ToolWork{Tasks: resume.Step.Tasks, Trace: resume.Step.Trace}
 	plain, err := aead.Open(nil, nil, encrypted[1:], []byte(id))
 	if err != nil || events.Decode(plain, &work.Access) != nil {
 		return nil, ErrToolWorkUnreadable

@@ -48,7 +48,7 @@ func (e *Executor) execute(running context.Context, slot *slots.Run) {
 	work, err := s.awaitWork(ctx)
 	switch {
 	case err == nil:
-		s.doAll(ctx, work)
+		s.doAll(tracing.Under(ctx, work.Trace), work)
 		closed, outcome = events.CloseDone, schedule.Outcome{Kind: schedule.Finished}
 	case errors.Is(err, store.ErrToolWorkUnreadable):
 		e.config.Log.Error("could not read a response's tool calls", "response", slot.Job.ResponseID, "error", err)

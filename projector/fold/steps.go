@@ -128,7 +128,7 @@ func (f *Fold) planStep() {
 	f.out.stepStart = len(f.out.items)
 	if len(s.tools.queue) > 0 {
 		s.kind = usingTools
-		s.current = &events.Step{Tasks: s.tools.planTasks(len(f.out.items))}
+		s.current = &events.Step{Tasks: s.tools.planTasks(len(f.out.items)), Trace: s.base.Trace}
 		f.resetBuffers()
 		return
 	}
