@@ -17,8 +17,11 @@ import (
 
 var (
 	responseStatuses = []events.Status{events.Queued, events.InProgress, events.Completed, events.Incomplete, events.Failed, events.Cancelled}
-	itemStatuses     = []events.Status{events.InProgress, events.Completed, events.Incomplete}
-	outputTypes      = []events.ItemType{events.Message, events.Reasoning, events.FunctionCall, events.CustomCall}
+	itemStatuses     = []events.Status{events.InProgress, events.Completed, events.Incomplete, events.Failed}
+	outputTypes      = []events.ItemType{
+		events.Message, events.Reasoning, events.FunctionCall, events.CustomCall, events.ToolSearchCall,
+		events.MCPList, events.MCPCall, events.MCPApprovalRequest, events.CompactionItem,
+	}
 )
 
 type responsePage struct {

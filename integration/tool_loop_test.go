@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -95,6 +96,11 @@ func TestTheToolLoop(t *testing.T) {
 		}, testkit.Outline(first.Output))
 		require.Equal(t, 18+3, first.Usage.TotalTokens)
 
+		testkit.Until(t, "the failed call can be found", func() bool {
+			found := c.Do(http.MethodGet, "/v1/responses?item_type=mcp_call&item_status=failed", "")
+			return strings.Contains(string(found.Body), first.ID)
+		})
+
 		chained := c.Create(rig.Ask("And?", after(first), mcpTool(s, noApproval)))
 		require.Equal(t, []string{"message completed Results: send: a, Error: fail: b"}, testkit.Outline(chained.Output))
 		require.Contains(t, offeredTools(t, lastCall()), "s__send")
@@ -133,6 +139,17 @@ func TestTheToolLoop(t *testing.T) {
 		require.Equal(t, events.ReasonMaxToolCalls, endless.IncompleteDetails.Reason)
 		c.Create(rig.Ask("", after(endless), inputOf(), mcpTool(s, noApproval)))
 		require.Equal(t, 6, s.Count(mcpserver.Put), "a further response goes on")
+	})
+
+	run("more calls than are made at once all get their results", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {
+		const calls, each = 18, 40_000
+		large := slices.Repeat([]string{fmt.Sprintf(`s__large {"text":"a","repeat":%d}`, each)}, calls)
+		response := c.Create(rig.Ask(strings.Join(large, "; ")+"; own {}", mcpTool(s, noApproval)))
+		require.Equal(t, events.Completed, response.Status)
+		for _, call := range response.Output[1 : 1+calls] {
+			require.Len(t, call.Output.Text, each)
+		}
+		require.Equal(t, calls, s.Count(mcpserver.Large))
 	})
 
 	run("an approval runs its call once, however often it is sent", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {

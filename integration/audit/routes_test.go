@@ -90,7 +90,7 @@ func TestTheRoutes(t *testing.T) {
 
 	t.Run("bad queries", func(t *testing.T) {
 		for _, query := range []string{
-			"status=done", "item_status=failed", "limit=0", "order=up", "after=x", "since=NaN",
+			"status=done", "item_status=queued", "limit=0", "order=up", "after=x", "since=NaN",
 			"model=%00", "model=%zz", "staus=failed", "model=a&model=b",
 		} {
 			assert.Equal(t, http.StatusBadRequest, server.For(t).Do(http.MethodGet, "/v1/responses?"+query, "").Status, query)

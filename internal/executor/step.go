@@ -32,6 +32,8 @@ type step struct {
 	run      *runhost.Run
 	// leaving counts the tasks that have yet to close their sessions, which they do after their reports.
 	leaving sync.WaitGroup
+	// sending is locked while a task reports. A run whose backlog was full wakes only one sender.
+	sending sync.Mutex
 }
 
 // execute returns when the projector has all of the run.
@@ -143,6 +145,8 @@ func (s *step) do(ctx context.Context, task events.ToolTask, access *events.MCPA
 }
 
 func (s *step) report(item int, result mcpclient.Result) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
 	if result.Text != "" {
 		s.run.Send(events.Delta{Kind: events.KindTool, Text: result.Text, Tool: &events.ToolReport{Item: item}})
 	}

@@ -67,7 +67,11 @@ func describeReport(r *audit.Report) string {
 		}
 	}
 	for _, a := range r.Attempts {
-		fmt.Fprintf(&text, "  attempt %d  %s", a.Number, terminal.Plain(a.Engine+" on "+a.Worker))
+		work := a.Engine
+		if a.UsesTools {
+			work = "tools"
+		}
+		fmt.Fprintf(&text, "  attempt %d  %s", a.Number, terminal.Plain(work+" on "+a.Worker))
 		if a.Parser != "" {
 			fmt.Fprintf(&text, ", parsed as %s", terminal.Plain(a.Parser))
 		}

@@ -8,8 +8,9 @@ const maxShown = 20000;
 const flowing = new Set(["text", "reasoning", "refusal", "call"]);
 const closings = { done: "[DONE]", eof: "end of body" };
 
-function describe({ kind, text, start, raw, usage, problem, time }) {
-  if (start) return `attempt ${start.attempt} on ${start.worker} (${start.model.engine})`;
+function describe({ kind, text, start, raw, usage, problem, time, tool }) {
+  if (start) return `attempt ${start.attempt} on ${start.worker} (${start.is_executor ? "tools" : start.model.engine})`;
+  if (tool) return `item ${tool.item}: ${tool.outcome ?? text.slice(0, 200)}`;
   if (raw) return `parsed as ${raw.format}`;
   if (usage) return `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out`;
   if (time) return new Date(time * 1000).toLocaleTimeString(undefined, { hourCycle: "h23" });

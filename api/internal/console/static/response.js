@@ -11,13 +11,20 @@ const corrections = {
   no_call: "The engine reported tool calls but made none, and respool corrected that.",
 };
 
+/** What an item of an MCP server has that no delta shows. */
+function outcomeOf({ type, error, output, tools, arguments: asked }) {
+  if (error) return error.message ?? error.content?.[0].text ?? error;
+  if (type === "mcp_approval_request") return asked;
+  return output ?? tools?.map((tool) => tool.name).join(", ");
+}
+
 function itemPane() {
   const pane = el("div.pane", { id: "items" });
   const shown = [];
   function take({ type, output_index: index, item, delta }) {
     if (type === "response.output_item.added") {
       const parts = (shown[index] = { status: el("span", {}), text: new Text() });
-      parts.body = el(item.call_id ? "p.text.mono" : "p.text", {}, parts.text);
+      parts.body = el(item.call_id || item.server_label ? "p.text.mono" : "p.text", {}, parts.text);
       parts.node = el("article.item", {}, el("h3", {}, el("span", {}, `${index} · ${words(item.type)} `, item.name && el("code", {}, item.name)), parts.status), parts.body);
       pane.append(parts.node);
     }
@@ -25,7 +32,9 @@ function itemPane() {
     if (!item) return;
     fill(shown[index].status, badge(item.status));
     Object.assign(shown[index].node.dataset, { status: item.status, type: item.type });
-    if (item.status === "incomplete") shown[index].body.append(el("span.cut", {}, "cut here"));
+    const outcome = type === "response.output_item.done" && outcomeOf(item);
+    if (outcome) shown[index].node.append(el("p.text", {}, outcome));
+    else if (item.status === "incomplete") shown[index].body.append(el("span.cut", {}, "cut here"));
   }
   return { pane, add: (events) => keepAtEnd(pane, () => events.forEach(take)) };
 }

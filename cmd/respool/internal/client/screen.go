@@ -51,6 +51,8 @@ func (s *screen) show(event *events.Payload) error {
 		// A cut call is left for the status to name.
 		if item := event.Item; item != nil && isCall(*item) && item.Status == events.Completed {
 			s.line("call: " + item.Name + " " + item.Text())
+		} else if item != nil && (item.Type == events.MCPCall || item.Type == events.MCPApprovalRequest) {
+			s.line(describeHosted(item))
 		}
 	}
 	return nil

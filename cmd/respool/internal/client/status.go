@@ -45,3 +45,15 @@ func reason(r *events.Response) string {
 	}
 	return "it reached a limit of the engine's, such as the end of the context (max_output_tokens)"
 }
+
+// describeHosted says what became of a call of an MCP server.
+func describeHosted(item *events.Item) string {
+	call := fmt.Sprintf("%s on %s %s", item.Name, item.MCP.Server, item.Arguments)
+	switch {
+	case item.Type == events.MCPApprovalRequest:
+		return "needs approval: " + call
+	case item.MCP.Error != nil:
+		return fmt.Sprintf("%s: %s: %.200s", item.Status, call, item.MCP.Error.Message)
+	}
+	return "called: " + call
+}
