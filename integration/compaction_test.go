@@ -85,6 +85,13 @@ func TestCompaction(t *testing.T) {
 		require.Equal(t, []string{"message completed One", "message completed Two", "compaction completed "}, testkit.Outline(got.Output))
 	})
 
+	run("a history may end in an answer that was cut", func(t *testing.T, c *rig.Client) {
+		cut := `{"role":"assistant","content":"Half an","status":"incomplete"}`
+		rig.OK[compacted](c, http.MethodPost, route, rig.Ask("", inputOf(userSays("One"), cut)))
+		require.Regexp(t, "Half an.*write a summary", lastPrompt())
+		require.NotContains(t, lastPrompt(), "continue_final_message")
+	})
+
 	run("a trigger makes the item a response's whole output", func(t *testing.T, c *rig.Client) {
 		response := c.Stream(rig.Ask("", streamed, inputOf(history, trigger), mcpTool(tools))).End()
 		require.Equal(t, events.Completed, response.Status)

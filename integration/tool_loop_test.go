@@ -96,10 +96,8 @@ func TestTheToolLoop(t *testing.T) {
 		}, testkit.Outline(first.Output))
 		require.Equal(t, 18+3, first.Usage.TotalTokens)
 
-		testkit.Until(t, "the failed call can be found", func() bool {
-			found := c.Do(http.MethodGet, "/v1/responses?item_type=mcp_call&item_status=failed", "")
-			return strings.Contains(string(found.Body), first.ID)
-		})
+		found := rig.OK[struct{ Data []events.Reference }](c, http.MethodGet, "/v1/responses?item_type=mcp_call&item_status=failed", "")
+		require.Equal(t, []events.Reference{{ID: first.ID}}, found.Data)
 
 		chained := c.Create(rig.Ask("And?", after(first), mcpTool(s, noApproval)))
 		require.Equal(t, []string{"message completed Results: send: a, Error: fail: b"}, testkit.Outline(chained.Output))

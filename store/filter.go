@@ -77,9 +77,9 @@ func (f Filter) where() (sql string, args []any) {
 	return strings.Join(conditions, " AND "), args
 }
 
-// excludesCompleted reports whether no completed response can match. All items of a completed response are completed.
+// excludesCompleted reports whether no completed response can match. Its items are completed, or are hosted calls that have failed.
 func (f Filter) excludesCompleted() bool {
 	byStatus := len(f.Statuses) > 0 && !slices.Contains(f.Statuses, events.Completed)
-	byItem := f.ItemStatus != "" && f.ItemStatus != events.Completed
+	byItem := f.ItemStatus == events.InProgress || f.ItemStatus == events.Incomplete
 	return byStatus || byItem
 }

@@ -58,7 +58,7 @@ func (g *Gateway) buildPrompt(ctx context.Context, p *Prepared, call *request.Ca
 	}
 	p.Prompt.Items = items
 	continuesPrevious := len(p.input) == 0 && previousStatus == events.Incomplete && items[len(items)-1].Continuable()
-	p.Prompt.Continue = continuesPrevious || p.Prompt.EndsUnfinished()
+	p.Prompt.Continue = (continuesPrevious || p.Prompt.EndsUnfinished()) && !onlyCompacts(&p.Prompt.Request)
 	return nil
 }
 

@@ -39,4 +39,6 @@ func (g *Gateway) planSteps(ctx context.Context, p *Prepared, call *request.Call
 }
 
 // callsNoTool reports whether the request is for something other than an answer.
-func callsNoTool(r *events.Request) bool { return r.WarmUp || r.Compaction != nil && r.Compaction.Only }
+func callsNoTool(r *events.Request) bool { return r.WarmUp || onlyCompacts(r) }
+
+func onlyCompacts(r *events.Request) bool { return r.Compaction != nil && r.Compaction.Only }
