@@ -38,6 +38,14 @@ type Announcement struct {
 	TakesOrders bool `json:"takes_orders,omitzero"`
 	// Leaving marks its last announcement.
 	Leaving bool `json:"leaving,omitzero"`
+	// Executor is set if the sender is an executor. It then has no models and no engines.
+	Executor *ExecutorState `json:"executor,omitzero"`
+}
+
+// An ExecutorState says how many tool steps an executor can do at once, and how many it is doing.
+type ExecutorState struct {
+	Slots int `json:"slots"`
+	Busy  int `json:"busy"`
 }
 
 // An EngineState is one engine of a worker. One that is down has no models.

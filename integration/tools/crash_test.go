@@ -3,6 +3,7 @@ package tools
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -103,7 +104,9 @@ func TestAnExecutorIsKilledDuringCalls(t *testing.T) {
 	s := newScene(t)
 	serve, executor := s.startWithExecutorAlone()
 	calls := s.startMidCalls(serve.Client)
-	assert.Contains(t, string(executor.Do(http.MethodGet, "/metrics", "").Body), "\nrespool_executor_slots 64\n")
+	assert.True(t, hasMetric(executor, "respool_executor_slots 64"))
+	busy := regexp.MustCompile(`EXECUTOR +STATE +BUSY/SLOTS\n\S+-tools +up +3/64\n\n`)
+	testkit.Until(t, "the status shows one executor, with the three steps", func() bool { return busy.MatchString(s.Run("status").Stdout) })
 	assert.NotContains(t, string(serve.Do(http.MethodGet, "/metrics", "").Body), "respool_executor")
 	executor.Kill()
 	executor.Relaunch()

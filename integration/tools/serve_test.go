@@ -41,7 +41,9 @@ func TestServe(t *testing.T) {
 	metrics := string(serve.Do(http.MethodGet, "/metrics", "").Body)
 	assert.Contains(t, metrics, `respool_mcp_tasks_total{outcome="error",task="call"} 3`+"\n")
 	assert.Contains(t, metrics, "\nrespool_slots 1\n", "an executor's slots are no engine's")
+	assert.Contains(t, metrics, fmt.Sprintf("\nrespool_assignments_total %d\n", len(s.engine.Calls())))
 	assert.NotContains(t, string(serve.Do(http.MethodGet, "/v1/models", "").Body), "(tools)")
+	assert.Len(t, rig.OK[struct{ Workers []struct{} }](serve.Client, http.MethodGet, "/console/workers", "").Workers, 1)
 	s.requireCleanAudit()
 }
 

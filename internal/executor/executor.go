@@ -16,7 +16,14 @@ import (
 	"respool/internal/protocol/slots"
 	"respool/internal/runhost"
 	"respool/internal/schedule"
+	"respool/internal/wait"
 	"respool/store"
+)
+
+const (
+	announceEvery = 2 * time.Second
+	// retryAfter is the wait after Postgres or a projector has not answered.
+	retryAfter = 250 * time.Millisecond
 )
 
 // Config is what an Executor needs.
@@ -52,18 +59,43 @@ func New(config Config) *Executor {
 	state := slots.New(config.Name, 1, 0)
 	state.Probed(0, []schedule.Model{{Model: events.Model{Name: schedule.ToolsModel}}}, config.Slots)
 	e.host = runhost.New(runhost.Config{Name: config.Name, Bus: config.Bus, State: state, DrainTimeout: config.DrainTimeout, Obey: e.obey})
-	e.metrics = newMetrics(config.Metrics, e.host)
+	e.metrics = newMetrics(config.Metrics, e.status)
 	return e
 }
 
 // Run works until ctx ends, and then drains.
 func (e *Executor) Run(ctx context.Context) error {
 	e.host.Serve(func(context.Context) {
-		<-ctx.Done()
+		e.announce(ctx)
 		e.stopTaking()
 		e.host.StopTaking()
 	})
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	// If this is lost, the executor shows as silent for a while instead.
+	_, _ = e.config.Bus.Announce(leaving, events.Announcement{Worker: e.config.Name, Leaving: true})
 	return nil
+}
+
+// announce keeps the executor in `respool status` until ctx ends. Its work does not depend on that.
+func (e *Executor) announce(ctx context.Context) {
+	for ctx.Err() == nil {
+		status := e.status()
+		_, err := e.config.Bus.Announce(ctx, events.Announcement{
+			Worker: e.config.Name, TakesOrders: true, LagSeconds: e.host.Lag().Seconds(),
+			Executor: &events.ExecutorState{Slots: status.Slots, Busy: status.Running},
+		})
+		if err != nil {
+			wait.For(ctx, retryAfter)
+		} else {
+			wait.For(ctx, wait.UntilNextTick(announceEvery))
+		}
+	}
+}
+
+func (e *Executor) status() (status slots.Status) {
+	e.host.View(func(state *slots.State, now time.Time) { status = state.Status(now, 0) })
+	return status
 }
 
 // obey refuses every pause, because a call cannot be taken up again.

@@ -9,7 +9,6 @@ import (
 	"respool/events"
 	"respool/internal/executor/mcpclient"
 	"respool/internal/protocol/slots"
-	"respool/internal/runhost"
 )
 
 type metrics struct {
@@ -17,13 +16,10 @@ type metrics struct {
 	seconds *prometheus.HistogramVec
 }
 
-func newMetrics(registry prometheus.Registerer, host *runhost.Host) *metrics {
+func newMetrics(registry prometheus.Registerer, status func() slots.Status) *metrics {
 	auto := promauto.With(registry)
 	gauge := func(name, help string, read func(slots.Status) int) {
-		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() (value float64) {
-			host.View(func(state *slots.State, now time.Time) { value = float64(read(state.Status(now, 0))) })
-			return value
-		})
+		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read(status())) })
 	}
 	gauge("respool_executor_slots", "Tool steps that this executor can do at once.", func(s slots.Status) int { return s.Slots })
 	gauge("respool_executor_slots_busy", "Tool steps that it is doing.", func(s slots.Status) int { return s.Running })

@@ -19,11 +19,8 @@ import (
 	"respool/store"
 )
 
-const (
-	// queryTimeout bounds one try to read a step's tasks, and retryAfter is the wait before the next.
-	queryTimeout = 5 * time.Second
-	retryAfter   = 250 * time.Millisecond
-)
+// queryTimeout bounds one try to read a step's tasks.
+const queryTimeout = 5 * time.Second
 
 // A step is one run of an executor.
 type step struct {

@@ -20,6 +20,7 @@ const silentAfter = 6
 // Status is the state of a deployment.
 type Status struct {
 	Workers    []store.Worker  `json:"workers"`
+	Executors  []Executor      `json:"executors"`
 	Partitions []store.Holding `json:"partitions"`
 	Queues     []store.Queue   `json:"queues"`
 	// TenantQueues divides Queues by tenant.
@@ -28,9 +29,16 @@ type Status struct {
 	LagSeconds float64 `json:"projector_lag_seconds"`
 }
 
+// An Executor is a process's part that calls MCP tools.
+type Executor struct {
+	Name string `json:"name"`
+	events.ExecutorState
+	SilentSeconds float64 `json:"silent_seconds"`
+}
+
 // ReadStatus reads it from the store.
 func ReadStatus(ctx context.Context, s *store.Store) (status Status, err error) {
-	status.Workers, err = s.Workers(ctx)
+	announced, err := s.Workers(ctx)
 	if err != nil {
 		return status, err
 	}
@@ -38,9 +46,15 @@ func ReadStatus(ctx context.Context, s *store.Store) (status Status, err error) 
 	if err != nil {
 		return status, err
 	}
-	for _, worker := range status.Workers {
+	status.Workers, status.Executors = []store.Worker{}, []Executor{}
+	for _, worker := range announced {
 		if worker.SilentSeconds < silentAfter {
 			status.LagSeconds = max(status.LagSeconds, worker.LagSeconds)
+		}
+		if worker.Executor == nil {
+			status.Workers = append(status.Workers, worker)
+		} else {
+			status.Executors = append(status.Executors, Executor{worker.Worker, *worker.Executor, worker.SilentSeconds})
 		}
 	}
 	status.Queues, err = s.Queues(ctx)
@@ -57,7 +71,7 @@ func (s Status) Write(w io.Writer) error {
 		rows  [][]string
 		empty string
 	}{
-		{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.partitionRows(), ""},
+		{s.engineRows(), "No worker is up."}, {s.gpuRows(), ""}, {s.executorRows(), ""}, {s.partitionRows(), ""},
 		{s.queueRows(), "The queues are empty."}, {s.tenantQueueRows(), ""},
 	} {
 		if len(section.rows) > 1 {
@@ -121,6 +135,18 @@ func (s Status) gpuRows() [][]string {
 			memory := figure(gpu.MemoryUsedMiB) + "/" + figure(gpu.MemoryTotalMiB) + " MiB"
 			rows = append(rows, []string{worker.Worker, strconv.Itoa(gpu.Index), gpu.Name, memory, figure(gpu.UtilizationPercent) + "%"})
 		}
+	}
+	return rows
+}
+
+func (s Status) executorRows() [][]string {
+	rows := [][]string{{"EXECUTOR", "STATE", "BUSY/SLOTS"}}
+	for _, executor := range s.Executors {
+		state := string(schedule.Up)
+		if executor.SilentSeconds >= silentAfter {
+			state = fmt.Sprintf("silent for %.0fs", executor.SilentSeconds)
+		}
+		rows = append(rows, []string{executor.Name, state, fmt.Sprintf("%d/%d", executor.Busy, executor.Slots)})
 	}
 	return rows
 }

@@ -31,6 +31,9 @@ type gpu struct {
 func Workers(announced []store.Worker) []Worker {
 	workers := []Worker{}
 	for _, a := range announced {
+		if a.Executor != nil {
+			continue
+		}
 		worker := Worker{Name: a.Worker, SilentSeconds: a.SilentSeconds, Engines: []engine{}, GPUs: []gpu{}}
 		for _, e := range a.Engines {
 			worker.Engines = append(worker.Engines, engine{e.Kind, append([]string{}, e.Models...), e.Slots, e.Busy, e.Health, e.Reason})

@@ -122,11 +122,11 @@ func TestWhatAServerRepeatsIsRedacted(t *testing.T) {
 
 func TestASettingInAHeaderDoesNotBreakNames(t *testing.T) {
 	t.Parallel()
-	const tool = `{"name":"list_pull_requests","inputSchema":{"properties":{"pull_requests":{}}}}`
-	server := answering(t, methodList, `{"tools":[`+tool+`]}`)
-	access := &events.MCPAccess{URL: server.URL, Headers: map[string]string{"X-Toolsets": "pull_requests"}}
+	const schema = `{"properties":{"pull_requests":{}},"required":["pull_requests"]}`
+	server := answering(t, methodList, `{"tools":[{"name":"test_pull_requests","inputSchema":`+schema+`}]}`)
+	access := &events.MCPAccess{URL: server.URL, Headers: map[string]string{"X-Toolsets": "pull_requests", "Authorization": "Bearer test"}}
 	assert.Equal(t,
-		[]events.MCPTool{{Name: "list_pull_requests", InputSchema: []byte(`{"properties":{"pull_requests":{}}}`)}},
+		[]events.MCPTool{{Name: "test_pull_requests", InputSchema: []byte(schema)}},
 		toolsOf(t, clientFor(t, server.URL).run(t, access, events.ToolTask{})))
 }
 

@@ -32,7 +32,7 @@ func (s *session) callTool(name, arguments string) Result {
 		return s.failure(call, err)
 	}
 	result := readResult(call.answer.Result)
-	result.Text = s.credentials.all.fit(result.Text, s.config.MaxResultBytes)
+	result.Text = s.credentials.inText.fit(result.Text, s.config.MaxResultBytes)
 	return result
 }
 

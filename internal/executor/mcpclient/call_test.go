@@ -2,9 +2,12 @@ package mcpclient
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -108,6 +111,30 @@ func TestABrokenCallIsNotSentAgain(t *testing.T) {
 			assert.Equal(t, 1, server.Count(mcpserver.Send))
 		}
 	})
+}
+
+func TestACallThatBreaksOverHTTP2MayHaveArrived(t *testing.T) {
+	t.Parallel()
+	server := mcpserver.Start(t, mcpserver.Options{JSON: true})
+	secure := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, 2, r.ProtoMajor)
+		server.Host.Mux.ServeHTTP(w, r)
+	}))
+	secure.EnableHTTP2 = true
+	secure.StartTLS()
+	defer secure.Close()
+	s, err := clientFor(t, secure.URL).newSession(t.Context(), at(strings.Replace(server.URL, server.Host.URL, secure.URL, 1)))
+	require.NoError(t, err)
+	defer s.close()
+	s.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	s.transport.TLSClientConfig.RootCAs.AddCert(secure.Certificate())
+
+	done := make(chan Result, 1)
+	go func() { done <- s.callTool(mcpserver.Send, `{"gate":"never"}`) }()
+	server.Await(t, mcpserver.Send, 1)
+	secure.CloseClientConnections()
+	assert.Equal(t, events.ToolBroken, testkit.Receive(t, "the result", done).Outcome)
+	assert.Equal(t, 1, server.Count(mcpserver.Send))
 }
 
 func TestAStreamThatTheServerClosesIsResumed(t *testing.T) {

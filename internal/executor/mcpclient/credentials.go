@@ -22,13 +22,13 @@ type credentials struct {
 	// endpoint has the query. Its user has become a header, so that net/http does not decide where that goes.
 	endpoint *url.URL
 	header   http.Header
-	// all hides every value that may be a credential, and certain only those that surely are.
-	// The second is for names, which stop working if a word that happens to be in a header is taken out of them.
-	all, certain *redactor
+	// inText hides every value that may be a credential. inNames hides only those that surely are, and are too
+	// long to be there by chance, because a tool or a parameter stops working if a word is taken out of its name.
+	inText, inNames *redactor
 }
 
 func newCredentials(endpoint *url.URL, headers map[string]string) *credentials {
-	c := &credentials{endpoint: new(*endpoint), header: http.Header{}, all: &redactor{}, certain: &redactor{}}
+	c := &credentials{endpoint: new(*endpoint), header: http.Header{}, inText: &redactor{}, inNames: &redactor{}}
 	c.endpoint.User = nil
 	if user := endpoint.User; user != nil {
 		password, _ := user.Password()
@@ -60,14 +60,14 @@ func (c *credentials) hideHeader(name, value string) {
 	c.hide(name, token)
 	if pair, err := base64.StdEncoding.DecodeString(token); err == nil && strings.EqualFold(scheme, "Basic") {
 		user, password, _ := strings.Cut(string(pair), ":")
-		c.hide("user", user)
-		c.hide("password", password)
+		c.hide(name, user)
+		c.hide(name, password)
 	}
 }
 
 func (c *credentials) hideQuery(query string) {
 	if query != "" {
-		c.all.add("?" + query)
+		c.inText.add("?" + query)
 	}
 	for parameter := range strings.SplitSeq(query, "&") {
 		name, value, hasValue := strings.Cut(parameter, "=")
@@ -88,12 +88,12 @@ const (
 )
 
 func (c *credentials) hide(name, value string) {
-	switch {
-	case secretName.MatchString(name) && len(value) >= minCertainBytes:
-		c.certain.add(value)
-		c.all.add(value)
-	case len(value) >= minOtherBytes:
-		c.all.add(value)
+	isCertain, isLong := secretName.MatchString(name), len(value) >= minOtherBytes
+	if isLong || (isCertain && len(value) >= minCertainBytes) {
+		c.inText.add(value)
+	}
+	if isLong && isCertain {
+		c.inNames.add(value)
 	}
 }
 

@@ -19,7 +19,7 @@ const maxMessageBytes = 4 << 10
 // failure explains a task whose deciding request got no result. The SDK's error is used only where the record has nothing better.
 func (s *session) failure(r request, sdkErr error) Result {
 	result := explain(r, context.Cause(s.task), sdkErr)
-	result.Text = s.credentials.all.fit(result.Text, min(maxMessageBytes, s.config.MaxResultBytes))
+	result.Text = s.credentials.inText.fit(result.Text, min(maxMessageBytes, s.config.MaxResultBytes))
 	return result
 }
 

@@ -50,7 +50,7 @@ func (s *session) listTools(allowed *events.MCPFilter) Result {
 
 func (s *session) unusableList(reason error) Result {
 	message := fmt.Sprintf("The MCP server's list of tools cannot be used: %v.", reason)
-	return noAnswer(events.ToolUnanswered, s.credentials.all.fit(message, maxMessageBytes))
+	return noAnswer(events.ToolUnanswered, s.credentials.inText.fit(message, maxMessageBytes))
 }
 
 // A toolList gathers the tools that a filter selects.
@@ -95,12 +95,12 @@ func (l *toolList) addPage(valid []*mcp.Tool, encoded []byte) error {
 
 func (l *toolList) add(tool events.MCPTool) (err error) {
 	// A tool whose name has a credential could be neither shown nor called.
-	if !l.allowed.Selects(&tool) || l.credentials.certain.redact(tool.Name) != tool.Name {
+	if !l.allowed.Selects(&tool) || l.credentials.inNames.redact(tool.Name) != tool.Name {
 		return nil
 	}
-	tool.Description = l.credentials.all.redact(tool.Description)
+	tool.Description = l.credentials.inText.redact(tool.Description)
 	if tool.Annotations != nil {
-		tool.Annotations.Title = l.credentials.all.redact(tool.Annotations.Title)
+		tool.Annotations.Title = l.credentials.inText.redact(tool.Annotations.Title)
 	}
 	if !bytes.HasPrefix(tool.InputSchema, []byte("{")) {
 		tool.InputSchema = json.RawMessage(`{"type":"object"}`)
@@ -124,12 +124,15 @@ func (l *toolList) add(tool events.MCPTool) (err error) {
 // redactSchema takes the credentials out of each key and value, and keeps the order of keys and the digits of numbers.
 func (l *toolList) redactSchema(schema []byte) ([]byte, error) {
 	var out strings.Builder
+	lastKey := ""
 	decoder := jsontext.NewDecoder(bytes.NewReader(schema), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	encoder := jsontext.NewEncoder(&out, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for {
-		secrets := l.credentials.all
-		if container, read := decoder.StackIndex(decoder.StackDepth()); container == '{' && read%2 == 0 {
-			secrets = l.credentials.certain // a key comes next
+		secrets := l.credentials.inText
+		container, read := decoder.StackIndex(decoder.StackDepth())
+		isKey := container == '{' && read%2 == 0
+		if isKey || (container == '[' && lastKey == "required") {
+			secrets = l.credentials.inNames
 		}
 		token, err := decoder.ReadToken()
 		if errors.Is(err, io.EOF) {
@@ -140,6 +143,9 @@ func (l *toolList) redactSchema(schema []byte) ([]byte, error) {
 		}
 		if kind := token.Kind(); kind == '"' || kind == '0' {
 			text := token.String()
+			if isKey {
+				lastKey = text
+			}
 			if clean := secrets.redact(text); clean != text || kind == '"' {
 				token = jsontext.String(clean)
 			}

@@ -5,6 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"respool/internal/protocol/dispatcher"
+	"respool/internal/schedule"
 )
 
 type metrics struct {
@@ -19,7 +20,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		streamBytes: auto.NewGauge(prometheus.GaugeOpts{
 			Name: "respool_job_stream_bytes", Help: "Size of the job stream, while a worker of the first release needs it.",
 		}),
-		assignments: auto.NewCounter(prometheus.CounterOpts{Name: "respool_assignments_total", Help: "Attempts that were given a slot."}),
+		assignments: auto.NewCounter(prometheus.CounterOpts{Name: "respool_assignments_total", Help: "Attempts that got an engine's slot."}),
 		warmAssignments: auto.NewCounter(prometheus.CounterOpts{
 			Name: "respool_warm_assignments_total", Help: "Assignments to an engine that had been given the start of the prompt before.",
 		}),
@@ -28,7 +29,12 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 
 func (m *metrics) observe(effects *dispatcher.Effects) {
 	for i := range effects.Orders {
-		m.assignments.Add(float64(len(effects.Orders[i].Assign)))
+		for _, assignment := range effects.Orders[i].Assign {
+			// An executor has no prompt cache, so its steps would only dilute the share of warm assignments.
+			if assignment.Job.Model != schedule.ToolsModel {
+				m.assignments.Inc()
+			}
+		}
 	}
 	m.warmAssignments.Add(float64(effects.WarmPlacements))
 }
