@@ -19,10 +19,14 @@ type tier struct {
 	tokens chan struct{}
 }
 
-// newTiers returns two, so that a few huge or slow replies do not hold up those of a middling size.
+// newTiers returns several, so that a few huge or slow replies do not hold up those of a middling size.
 // A task takes its tokens in this order, and so cannot wait for a task that waits for it.
 func newTiers() []tier {
-	return []tier{{above: 64 << 10, tokens: make(chan struct{}, 32)}, {above: 1 << 20, tokens: make(chan struct{}, 4)}}
+	return []tier{
+		{above: 64 << 10, tokens: make(chan struct{}, 32)},
+		{above: 1 << 20, tokens: make(chan struct{}, 8)},
+		{above: 4 << 20, tokens: make(chan struct{}, 2)},
+	}
 }
 
 // A meter counts the bytes that one task reads, after any decompression.

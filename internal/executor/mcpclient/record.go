@@ -88,6 +88,8 @@ func (r *record) update(change func()) {
 
 func (r *record) restore(earlier request) { r.update(func() { r.latestRequest = &earlier }) }
 
+func (r *record) forget() { r.update(func() { r.latestRequest, r.latestCall = nil, nil }) }
+
 // latest returns a copy of the latest request, or the zero value.
 func (r *record) latest() request {
 	r.mu.Lock()

@@ -47,7 +47,7 @@ func (r *redactor) redact(text string) string {
 func (r *redactor) redactStart(text string, length int) string {
 	isSecret := r.mark(text[:min(len(text), length+r.longest)])
 	if isSecret == nil {
-		return text[:length]
+		return strings.Clone(text[:length]) // a slice would keep all of a long text in memory
 	}
 	var out strings.Builder
 	for i := range length {

@@ -117,7 +117,6 @@ func (s *session) handshake(ctx context.Context, transport mcp.Transport, versio
 func (s *session) close() {
 	// This closes the call's connection, which is how a server that had no handshake is told to cancel.
 	s.endTask(nil)
-	s.meter.release()
 	if s.sdk != nil {
 		if call := s.record.call(); call.mayBeRunning() && s.record.version() != "" {
 			s.wire.cancel(s.life, call.id)
@@ -126,4 +125,8 @@ func (s *session) close() {
 	}
 	s.endLife()
 	s.transport.CloseIdleConnections()
+	// The report may wait long for a projector, and must not keep the whole reply in memory meanwhile.
+	s.wire, s.sdk = nil, nil
+	s.record.forget()
+	s.meter.release()
 }
