@@ -59,7 +59,9 @@ func newFixture(t *testing.T, tasks ...events.ToolTask) *fixture {
 	}
 	f.accept(database, tasks)
 	f.projector.ServePartition(0, func(frame *bus.Frame) { f.frames <- frame }, nil, nil)
-	f.projector.ServeDispatcher(bus.DispatcherHandlers{Report: func(report *schedule.Report) { f.reports <- report }})
+	f.projector.ServeDispatcher(bus.DispatcherHandlers{
+		Report: func(report *schedule.Report) { f.reports <- report }, Announcement: func(*events.Announcement) {},
+	})
 	require.NoError(t, f.projector.Ping())
 
 	allow, err := mcpallow.Parse([]string{f.server.URL})
