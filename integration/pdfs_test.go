@@ -3,7 +3,9 @@ package integration
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -37,7 +39,16 @@ func TestPDFs(t *testing.T) {
 	t.Parallel()
 	engine := testkit.NewEngine(t, "scripted", sayOK)
 	engine.Context.Store(1000)
-	server := rig.NewFleet(t).Start("serve", "--engine", engine.URL)
+	routes := http.NewServeMux()
+	routes.Handle("/", engine)
+	// This tokenizer takes only the word Brest for a token.
+	routes.HandleFunc("POST /tokenize", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a cut body gives a wrong count
+		fmt.Fprintf(w, `{"count":%d}`, strings.Count(string(body), "Brest"))
+	})
+	withTokenizer := httptest.NewServer(routes)
+	t.Cleanup(withTokenizer.Close)
+	server := rig.NewFleet(t).Start("serve", "--engine", withTokenizer.URL)
 	// prompt sends a history, and returns what the engine got as the last message of a role.
 	prompt := func(t *testing.T, d pdfDialect, history, role string) string {
 		t.Helper()
@@ -53,6 +64,13 @@ func TestPDFs(t *testing.T) {
 		for _, d := range pdfDialects {
 			require.Contains(t, prompt(t, d, d.fromUser(tides), "user"), text, d.route)
 			require.Contains(t, prompt(t, d, d.fromTool(tides), "tool"), text, d.route)
+		}
+	})
+
+	t.Run("the text is counted", func(t *testing.T) {
+		for route, d := range map[string]pdfDialect{"/v1/responses/input_tokens": responses, "/v1/messages/count_tokens": messages} {
+			reply := server.For(t).Do(http.MethodPost, route, fmt.Sprintf(d.request, d.fromUser(testkit.PDF("Brest", "Brest Brest"))))
+			require.Contains(t, string(reply.Body), `"input_tokens":3`, route)
 		}
 	})
 

@@ -74,6 +74,7 @@ func TestStartUpErrorsSayWhatToDo(t *testing.T) {
 		{"no schema", []string{"status", "--database-url", database}, 1, "run `respool migrate`"},
 		{"newer schema", []string{"migrate", "--database-url", newer}, 1, "upgrade respool"},
 		{"webhook with no secret", serve("--webhook-url", "http://"+closed+"/"+secret), 1, "needs its own --webhook-secret; make one"},
+		{"a path for an image host", serve("--image-hosts", "a.test/images"), 1, `--image-hosts: "a.test/images" is not a host`},
 		{"another program's tables", serve("--database-url", database), 1, `a database of its own`},
 		{"unwritable data folder", serve("--data-dir", filepath.Join(file, "data")), 1, `--data-dir must be a folder that this user can write`},
 		{"NATS down", worker("nats://u:" + secret + "@" + closed), 1, `cannot reach NATS at ` + closed + `; start it`},

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -34,6 +35,12 @@ func node(name string) program { return program{"node", filepath.Join(prepared, 
 // Any request to its HTTP proxy fails the test. That catches telemetry and update checks in clients that honour a proxy.
 func (p program) run(t *testing.T, env ...string) rig.Result {
 	t.Helper()
+	return p.runIn(t, t.TempDir(), "", env...)
+}
+
+// runIn is run with a working folder and standard input.
+func (p program) runIn(t *testing.T, folder, input string, env ...string) rig.Result {
+	t.Helper()
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the client tried to reach %s", r.Host)
 		w.WriteHeader(http.StatusForbidden)
@@ -44,7 +51,8 @@ func (p program) run(t *testing.T, env ...string) rig.Result {
 
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, p[0], p[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = t.TempDir(), &stdout, &stderr, 5*time.Second
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = folder, &stdout, &stderr, 5*time.Second
+	cmd.Stdin = strings.NewReader(input)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // which Codex's launcher passes on
 	cmd.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GORACE=atexit_sleep_ms=0",

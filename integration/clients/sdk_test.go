@@ -4,6 +4,7 @@ package clients
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -36,6 +37,8 @@ func answer(e *engine, call *testkit.Call) {
 		}
 		call.Say("High water: ", strings.Join(times, ", "))
 		call.Finish("stop", 2)
+	case "table":
+		table(call)
 	case "recall":
 		call.Say(transcript(call))
 		call.Finish("stop", 1)
@@ -60,6 +63,28 @@ func answer(e *engine, call *testkit.Call) {
 		call.Think("A greeting.")
 		call.Say("Hello", " there.")
 		call.Finish("stop", 3)
+	}
+}
+
+// table gives a tide as JSON, in the way that the request asks for: by a schema, or by a forced call of its one tool.
+func table(call *testkit.Call) {
+	const tide = `{"port": "Brest", "time": "06:12"}`
+	var asked struct {
+		Tools  []struct{ Function struct{ Name string } }
+		Choice json.RawMessage       `json:"tool_choice"`
+		Format struct{ Type string } `json:"response_format"`
+	}
+	_ = json.Unmarshal(call.Body, &asked) // the engine has decoded this body already
+	switch {
+	case asked.Format.Type == "json_schema":
+		call.Say(tide[:12], tide[12:])
+		call.Finish("stop", 9)
+	case len(asked.Tools) == 1 && asked.Choice != nil && string(asked.Choice) != `"auto"`:
+		streamToolCall(call, 0, asked.Tools[0].Function.Name, tide)
+		call.Finish("tool_calls", 9)
+	default:
+		call.Say("Nothing asked for JSON.")
+		call.Finish("stop", 4)
 	}
 }
 
@@ -134,6 +159,19 @@ func TestAISDKWithACutCall(t *testing.T) {
 func TestLangChainWithACutCall(t *testing.T) {
 	t.Parallel()
 	passes(t, python("langchain_test"), nil)
+}
+
+// pdfVariable gives a program a PDF.
+var pdfVariable = "PDF_BASE64=" + base64.StdEncoding.EncodeToString(testkit.PDF("High water at 06:12"))
+
+func TestLangChainOnResponses(t *testing.T) {
+	t.Parallel()
+	passes(t, python("langchain_responses_test"), nil, pdfVariable)
+}
+
+func TestPydanticAI(t *testing.T) {
+	t.Parallel()
+	passes(t, python("pydantic_ai_test"), nil, pdfVariable)
 }
 
 func TestAnthropicPython(t *testing.T) {
