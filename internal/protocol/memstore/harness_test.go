@@ -31,6 +31,7 @@ type contract interface {
 	Accept(ctx context.Context, a *store.Accepted) error
 	OrderCancel(ctx context.Context, tenant, id, reason string) (bool, error)
 	PromptPiece(ctx context.Context, request events.PromptRequest) ([]byte, error)
+	ToolWork(ctx context.Context, id string, attempt int) (*store.ToolWork, error)
 	Seal(ctx context.Context, partitions []int, limit int) (int, error)
 	Records(ctx context.Context, filter store.Filter) ([]*store.Record, error)
 }
@@ -94,13 +95,27 @@ func responseID(number int) string { return events.ResponseID(int64(number), [12
 // accept stores a response in the partition of its number, and returns a draft at the start of its log.
 func (s *subject) accept(number, foldVersion int, grace time.Duration) *draft {
 	request := events.Request{Model: "m", Store: true, Background: true}
-	d := &draft{id: responseID(number), partition: number % store.Partitions, nextDelta: 1, nextSequence: 1}
-	d.fold = fold.New(d.id, createdAt.Unix(), &request)
+	return s.acceptFold(number, fold.New(responseID(number), createdAt.Unix(), &request), request, foldVersion, grace)
+}
+
+var access = &events.MCPAccess{URL: "http://127.0.0.1/mcp?key=secret", Headers: map[string]string{"Authorization": "Bearer secret"}}
+
+// acceptLoop is accept for a response whose first step lists a server's tools.
+func (s *subject) acceptLoop(number int) *draft {
+	server := events.MCPServer{Label: "s", Approval: events.MCPApproval{Mode: events.ApproveNever}, Access: access}
+	request := events.Request{Model: "m", Store: true, Background: true, MCP: &events.MCP{Servers: []events.MCPServer{server}, MaxRounds: 8}}
+	f, err := fold.NewVersion(fold.Newest, responseID(number), createdAt.Unix(), &request)
+	require.NoError(s.t, err)
+	return s.acceptFold(number, f, request, fold.Newest, 0)
+}
+
+func (s *subject) acceptFold(number int, f *fold.Fold, request events.Request, foldVersion int, grace time.Duration) *draft {
+	d := &draft{id: responseID(number), partition: number % store.Partitions, fold: f, nextDelta: 1, nextSequence: 1}
 	created := d.fold.Take().Events
 	d.short = new(store.ShortLog).Add([]events.Delta{{Kind: events.KindClock, Time: createdAt.Unix()}}, events.EncodeEvents(0, created))
 	require.NoError(s.t, s.Accept(s.t.Context(), &store.Accepted{
 		ID: d.id, Tenant: "t", Partition: d.partition, CreatedAt: createdAt, Status: events.Queued, FoldVersion: foldVersion,
-		Prompt: &events.Prompt{Request: request}, Grace: grace, Created: created[0], Demand: demand,
+		Prompt: &events.Prompt{Request: request}, Grace: grace, Created: created[0], Demand: demand, Resume: f.Resume(),
 	}))
 	return d
 }
@@ -117,6 +132,12 @@ type draft struct {
 
 func start(attempt int) events.Delta {
 	return events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: attempt, Run: 7}}
+}
+
+func executorStart(attempt int) events.Delta {
+	delta := start(attempt)
+	delta.Start.IsExecutor = true
+	return delta
 }
 
 var demand = schedule.Demand{Class: schedule.Flex, Prefixes: []schedule.Prefix{{Hash: 1<<64 - 1, Tokens: 3}}}

@@ -55,7 +55,12 @@ func playRandomly(s *subject, seed uint64) []string {
 func (p *player) anyDraft() *draft { return p.drafts[p.IntN(len(p.drafts))] }
 
 func (p *player) acceptOne() string {
-	d := p.accept(len(p.drafts), 1+p.IntN(5)/4, time.Duration(p.IntN(2))*time.Second)
+	var d *draft
+	if p.IntN(4) == 0 {
+		d = p.acceptLoop(len(p.drafts))
+	} else {
+		d = p.accept(len(p.drafts), 1+p.IntN(5)/4, time.Duration(p.IntN(2))*time.Second)
+	}
 	if p.IntN(2) == 0 {
 		d.short = nil
 	}
@@ -93,6 +98,7 @@ func (p *player) commitOne() string {
 		return "nothing to write"
 	}
 	next := start(state.Attempt)
+	next.Start.IsExecutor = state.ForExecutor
 	if state.Running {
 		next = []events.Delta{text, text, done, lost, released, cancel}[p.IntN(6)]
 	}
@@ -141,7 +147,8 @@ func (p *player) read() string {
 	case 2:
 		return fmt.Sprint("concerns ", p.concerns(allPartitions, 90*time.Minute))
 	}
-	return "load " + string(events.JSON(p.load(d.id, 1000)))
+	work, err := p.ToolWork(p.t.Context(), d.id, 1+p.IntN(2))
+	return fmt.Sprintf("load %s, tool work %s %v", events.JSON(p.load(d.id, 1000)), events.JSON(work), err)
 }
 
 // letTimePass moves by a step of which no multiple is near a lease or a timeout.

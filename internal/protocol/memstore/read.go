@@ -129,6 +129,23 @@ func (s *Store) PromptPiece(_ context.Context, request events.PromptRequest) ([]
 	return rest[:min(request.Limit, len(rest))], nil
 }
 
+// ToolWork returns the tasks of the response's current attempt, while that is running and no cancel has been ordered.
+func (s *Store) ToolWork(_ context.Context, id string, attempt int) (*store.ToolWork, error) {
+	r := s.responses[id]
+	if r == nil || r.live == nil || r.live.attempt != attempt || !r.live.running || r.live.cancel != "" {
+		return nil, store.ErrNotFound
+	}
+	var resume events.Resume
+	if events.Decode(r.live.resume, &resume) != nil || resume.Step == nil || r.request.MCP == nil {
+		return nil, store.ErrToolWorkUnreadable
+	}
+	work := &store.ToolWork{Tasks: resume.Step.Tasks, Access: map[string]*events.MCPAccess{}}
+	for _, server := range r.request.MCP.Servers {
+		work.Access[server.Label] = server.Access
+	}
+	return work, nil
+}
+
 // Concerns lists the partitions' responses, except those that are only waiting for a worker.
 // The store lists at most 1,024 that are only overdue, which is more than a simulation has.
 func (s *Store) Concerns(_ context.Context, partitions []int, queueTimeout time.Duration) ([]store.Concern, error) {
