@@ -49,12 +49,19 @@ func TestAQuickSeedKeepsThePromisesAndReachesEveryPath(t *testing.T) {
 		"reports of an engine that is out", "reports of an engine that is on_trial", "requests that a busy engine turned away",
 		"runs that were paused", "pauses that were refused", "assignments to a warm engine", "assignments that were declined or repeated",
 		"warnings: leaving responses for a newer projector", "warnings: giving up the partitions until NATS answers",
+		"failed by rule outcome_unknown", "failed by rule listing_failed", "incomplete by rule out_of_calls", "attempts at a summary",
+		"an executor crashes", "an executor freezes just before its calls", "an executor is restarted in good order",
+		"a call's connection breaks after the tool has run", "a call runs after it was given up",
+		"calls that ran again, and were safe to", "calls that an executor sent after it had lost its attempt",
+		"executors that found their attempt over", "steps with as many calls as are made at once",
+		"calls whose item says their result", "calls whose item says the tool's error", "calls whose item says that they were not made",
+		"calls whose item says that the outcome is unknown", "calls whose item says that the server gave no answer",
 	} {
 		require.Regexp(t, `(?m)^ +[1-9]\d*  `+regexp.QuoteMeta(reached)+`$`, output)
 	}
 }
 
-// A plant replaces one piece of a source file under internal/protocol.
+// A plant replaces one piece of a source file, whose path starts at internal/protocol.
 type plant struct{ file, right, wrong string }
 
 // overlay returns the flag with which the compiler reads the planted source in place of the real one.
@@ -107,7 +114,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{
 			"repeated deltas are folded again",
 			plant{"writer/run.go", "repeated := min(next-run.From, len(run.Deltas))", "repeated := min(max(1-run.From, 0), len(run.Deltas))"},
-			"text is lost or repeated|stuck",
+			"text is lost or repeated|a prompt is not the output so far|stuck",
 		},
 		{
 			"a lost worker is never noticed",
@@ -163,6 +170,26 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 			"a projector folds a response that is too new for it",
 			plant{"writer/batch.go", "live.FoldVersion > w.config.NewestFold", "false"},
 			"written by a projector that is too old",
+		},
+		{
+			"an executor does not wait for the commit of its start",
+			plant{"sim/executor.go", "\t\ts.claim()\n", "s.claim(); x.e.afterIn(x.process, 10*x.e.settings.StoreDelay, s.readWork)\n"},
+			"without a committed intent",
+		},
+		{
+			"an executor is given the tasks of a later attempt",
+			plant{"memstore/read.go", "r.live.attempt != attempt || ", ""},
+			"without a committed intent",
+		},
+		{
+			"the fold repeats any call",
+			plant{"../../projector/fold/tool_attempt.go", "mayHaveEffects && !h.tool.IsRepeatable()", "false"},
+			"has effects, and ran twice",
+		},
+		{
+			"a cancel is taken to have stopped the calls",
+			plant{"../../projector/fold/tool_attempt.go", "it.hosted.mayHaveRun = true", "it.hosted.mayHaveRun = !isEndedFromOutside"},
+			"says more than is known",
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {

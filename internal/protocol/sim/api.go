@@ -20,6 +20,9 @@ const (
 	crashingRequests = 2
 )
 
+// question is the input of every tool loop.
+var question = events.Item{Type: events.Message, Role: events.User, Content: []events.Part{{Type: events.InputText, Text: "High tide?"}}}
+
 // An api stands for the API role and its clients: it accepts responses, reads them and cancels some.
 type api struct {
 	*process
@@ -62,13 +65,13 @@ func (a *api) accept() {
 	var random [12]byte
 	binary.BigEndian.PutUint64(random[:], e.Uint64())
 	id := events.ResponseID(e.now().UnixMilli(), random)
-	r := &response{id: id, script: drawScript(e.dice), acceptedAt: e.elapsed, calm: !e.faulty}
-	r.foldVersion = pick(e.dice, currentRelease, currentRelease, currentRelease, tooOldRelease)
+	r := &response{id: id, acceptedAt: e.elapsed, calm: !e.faulty}
+	r.drawPlan(e.dice, e.settings.Loops)
 	if e.chance(20) || r.calm && e.chance(200) {
 		// Only heartbeats and notices keep such a response from being taken for lost, or for unread.
 		r.prefill = 2*max(e.settings.WorkerTimeout, readerGrace) + time.Second
 	}
-	if e.faulty && a.crashing < crashingRequests && e.chance(3) {
+	if e.faulty && r.loop == nil && a.crashing < crashingRequests && e.chance(3) {
 		a.crashing++
 		r.crashesEngines = true
 	}
@@ -81,11 +84,18 @@ func (a *api) accept() {
 		Model: modelName, Store: true, Background: !isUrgent, MaxOutputTokens: r.script.budget,
 		Tools: []events.Tool{{Type: events.ToolFunction, Name: toolName}},
 	}
+	prompt := &events.Prompt{Unstreamed: !request.Background && e.chance(300)}
+	if r.loop != nil {
+		r.loop.describe(&request)
+		prompt.Items = []events.Item{question}
+		e.report.Activity["responses that are tool loops"]++
+	}
+	prompt.Request = request
 	f := must(fold.NewVersion(r.foldVersion, id, e.now().Unix(), &request))
-	prompt := &events.Prompt{Request: request, Unstreamed: !request.Background && e.chance(300)}
+	demand.HasSteps, demand.BeginsWithTools = request.HasSteps(), f.State().ForExecutor
 	accepted := &store.Accepted{
 		ID: id, Tenant: r.tenant, Demand: demand, Partition: store.PartitionOf(id), CreatedAt: e.now(), Status: f.State().Status,
-		FoldVersion: r.foldVersion, Prompt: prompt, Created: f.Take().Events[0],
+		FoldVersion: r.foldVersion, Prompt: prompt, Created: f.Take().Events[0], Resume: f.Resume(),
 	}
 	if !request.Background {
 		accepted.Grace = readerGrace
@@ -96,10 +106,21 @@ func (a *api) accept() {
 	job := events.Job{ResponseID: id, Attempt: 1, Partition: accepted.Partition, Model: modelName, Background: request.Background}
 	ticket := &schedule.Ticket{Job: job, Tenant: r.tenant, AcceptedAt: e.now(), Demand: demand}
 	e.sendToDispatcher(a.process, dispatcher.Message{Ticket: ticket})
-	if e.chance(50) {
-		// The delay is about a generation's length, so that some cancels race an ending.
-		e.after(e.around(10*e.settings.TokenGap+4*e.settings.StoreDelay), func() { a.cancel(r) })
+	if e.chance(50) || r.loop != nil && e.chance(100) {
+		// The delay is about the response's length, so that some cancels race an ending.
+		e.after(e.around(time.Duration(r.steps())*(10*e.settings.TokenGap+4*e.settings.StoreDelay)), func() { a.cancel(r) })
 	}
+}
+
+// drawPlan decides what the engines will say. Of a thousand responses, this many are tool loops.
+func (r *response) drawPlan(d dice, loops int) {
+	if d.chance(loops) {
+		r.loop = drawLoop(d)
+		r.script, r.foldVersion = r.loop.last().script, currentRelease
+		return
+	}
+	r.script, r.foldVersion = newScript(d, ""), pick(d, currentRelease, currentRelease, currentRelease, tooOldRelease)
+	r.script.addReply(d)
 }
 
 func (a *api) read(r *response) {

@@ -25,7 +25,7 @@ type outcome struct {
 	final *events.Response
 }
 
-// check tests a response against the four promises.
+// check tests a response against the four promises, and the rules for its calls.
 func (e *episode) check(r *response) {
 	if e.violation != nil {
 		return
@@ -36,6 +36,8 @@ func (e *episode) check(r *response) {
 		o.checkPublished, // seen means stored
 		o.checkRows,      // one truth
 		o.checkText,
+		o.checkUsage,
+		func() error { return o.checkCalls(e.report.Activity) },
 		func() error { return o.checkEnding(e.settings) },
 		o.checkRefold, // checkable
 	} {
@@ -97,8 +99,12 @@ func (o *outcome) checkRows() error {
 
 // checkText compares the output with the script. A response that was stopped has a start of it, and any other has all.
 func (o *outcome) checkText() error {
-	said, output := o.script.said(), o.final.Output
-	ranToEnd := o.final.Status == events.Completed || o.final.Status == events.Incomplete
+	said, whole := o.script.said(), o.script.whole
+	if o.loop != nil {
+		earlier := o.loop.itemsBeforeLastTurn()
+		said, whole = slices.Concat(earlier, said), slices.Concat(earlier, whole)
+	}
+	output, ranToEnd := o.final.Output, o.ranToEnd()
 	if len(output) > len(said) || ranToEnd && len(output) < len(said) {
 		return fmt.Errorf("%w: it has %d items, and the engine made %d", errWrongText, len(output), len(said))
 	}
@@ -108,13 +114,37 @@ func (o *outcome) checkText() error {
 			return fmt.Errorf("%w: item %d is the %s %.200q, and the engine said the %s %.200q",
 				errWrongText, i, item.Type, text, said[i].kind, said[i].text)
 		}
-		if item.Status == events.Completed && text != o.script.whole[i].text {
+		if item.Status == events.Completed && text != whole[i].text {
 			return fmt.Errorf("%w: item %d is completed, and was cut", errMisreported, i)
 		}
 	}
+	return nil
+}
+
+func (o *outcome) ranToEnd() bool {
+	return o.final.Status == events.Completed || o.final.Status == events.Incomplete
+}
+
+// checkUsage requires the sum over the generations, unless the response was stopped in the middle of one.
+func (o *outcome) checkUsage() error {
 	// An attempt that reported no usage is counted by its deltas, of which a large token has several.
-	if ranToEnd && !o.script.large && (o.final.Usage == nil || o.final.Usage.OutputTokens != len(o.script.tokens)) {
-		return fmt.Errorf("%w: its usage is %+v, for %d tokens", errMisreported, o.final.Usage, len(o.script.tokens))
+	isExact := o.ranToEnd() && !o.script.large || fold.Rule(o.record.Rule) == fold.RuleOutcomeUnknown
+	if !isExact {
+		return nil
+	}
+	turns := []*turn{{script: o.script, hasUsage: o.count(events.KindUsage) > 0}}
+	if o.loop != nil {
+		turns = o.loop.turns[:o.loop.finished]
+	}
+	var input, output int
+	for _, t := range turns {
+		output += len(t.tokens)
+		if t.hasUsage {
+			input += t.inputTokens
+		}
+	}
+	if got := cmp.Or(o.final.Usage, &events.Usage{}); got.InputTokens != input || got.OutputTokens != output {
+		return fmt.Errorf("%w: its usage is %+v, for %d tokens in and %d out", errMisreported, got, input, output)
 	}
 	return nil
 }
@@ -131,16 +161,20 @@ func (o *outcome) checkEnding(s settings) error {
 		// Faults can keep the API's notices of a reader from the projector.
 		accounted = !o.final.Background && (o.disturbed || o.unreadFor() >= readerGrace-events.NoticeEvery)
 	case o.salvaged():
-		accounted = o.script.unstorable
+		accounted = o.script.unstorable || o.loop != nil && o.loop.hasCall(func(c *call) bool { return c.unstorable })
 	case rule == fold.RuleAbandoned:
 		accounted = o.endedAt-o.acceptedAt > s.QueueTimeout
+	case rule == fold.RuleOutcomeUnknown:
+		accounted = o.loop.hasCall(func(c *call) bool { return c.tool == payTool && c.endedUnknown() && (c.troubled || o.disturbed) })
+	case rule == fold.RuleListingFailed:
+		accounted = o.loop.listing.troubled || o.disturbed
 	case o.crashesEngines:
 		// Under other faults it may crash an engine in a run that is never committed.
 		accounted = status == events.Failed && (o.disturbed || o.crashes <= o.tries())
 	case status == events.Failed:
-		accounted = o.disturbed && (rule == fold.RuleRefused || o.count(events.KindStart) >= o.tries()) || o.cannotGoOn()
+		accounted = o.disturbed && (rule == fold.RuleRefused || o.attemptsOfLastGeneration() >= o.tries()) || o.cannotGoOn()
 	default:
-		accounted = status == o.script.status && (o.disturbed || o.troubled || o.count(events.KindStart) <= 1+o.pauses)
+		accounted = status == o.script.status && (o.disturbed || o.troubled || o.count(events.KindStart) <= o.steps()+o.pauses)
 	}
 	if !accounted {
 		return fmt.Errorf("%w: nothing accounts for its ending %s by rule %s after %d attempts, with the error %+v",
@@ -185,6 +219,20 @@ func (o *outcome) count(kind events.DeltaKind) int {
 		}
 	}
 	return count
+}
+
+// attemptsOfLastGeneration counts the starts since the last step that finished.
+func (o *outcome) attemptsOfLastGeneration() int {
+	attempts := 0
+	for i := range o.deltas {
+		switch delta := &o.deltas[i]; {
+		case delta.Kind == events.KindFinish, delta.Kind == events.KindStart && delta.Start.IsExecutor:
+			attempts = 0
+		case delta.Kind == events.KindStart:
+			attempts++
+		}
+	}
+	return attempts
 }
 
 func (o *outcome) salvaged() bool {

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"respool/internal/protocol/dispatcher"
@@ -61,9 +60,8 @@ func (d *dispatch) work() {
 
 func (d *dispatch) sendOrders(name string, orders schedule.Orders) {
 	e := d.e
-	if i := slices.IndexFunc(e.workers, func(w *worker) bool { return w.name == name }); i >= 0 {
-		w := e.workers[i]
-		e.send(d.process, w.process, func() { w.obey(orders) })
+	if h := e.hostNamed(name); h != nil {
+		e.send(d.process, h.process, func() { h.obey(orders) })
 	}
 	for _, key := range orders.Pause {
 		if class := e.ledger.responses[key.ResponseID].class; class != schedule.Background && class != schedule.Flex {

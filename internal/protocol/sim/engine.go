@@ -22,7 +22,7 @@ type engine struct {
 	leaveAloneUntil time.Duration
 	// An engine that has crashed takes no connection.
 	downUntil time.Duration
-	serving   []*run
+	serving   []*generation
 }
 
 type sickness int
@@ -34,8 +34,8 @@ const (
 	sicknesses
 )
 
-func (g *engine) model() schedule.Model {
-	return schedule.Model{Model: events.Model{Name: modelName, Engine: g.kind}, Format: rawFormat}
+func (n *engine) model() schedule.Model {
+	return schedule.Model{Model: events.Model{Name: modelName, Engine: n.kind}, Format: rawFormat}
 }
 
 // kindAt returns the kind of engine in a place of the fleet. The first place of each kind is never sick.
@@ -59,31 +59,31 @@ func overloadEngine(e *episode, lasts time.Duration) string {
 // crashEngine breaks the connections of all that the engine is serving.
 func (w *worker) crashEngine(downFor time.Duration) {
 	w.engine.downUntil = w.e.elapsed + downFor
-	for _, r := range slices.Clone(w.engine.serving) {
-		w.e.afterIn(w.process, 0, func() { r.fail(events.CloseBroken, schedule.Failed) })
+	for _, g := range slices.Clone(w.engine.serving) {
+		w.e.afterIn(w.process, 0, func() { g.fail(events.CloseBroken, schedule.Failed) })
 	}
 }
 
 // turnsAway ends a run whose request the engine does not serve, and reports whether it has.
-func (r *run) turnsAway(origin *events.Resume) bool {
-	w := r.link.worker
-	e, g := w.e, &w.engine
-	if e.elapsed < g.leaveAloneUntil {
-		e.fail(errTooSoon, "%s sent %s", w.name, r.job.ResponseID)
+func (g *generation) turnsAway(origin *events.Resume) bool {
+	w := g.worker
+	e, engine := w.e, &w.engine
+	if e.elapsed < engine.leaveAloneUntil {
+		e.fail(errTooSoon, "%s sent %s", w.name, g.job.ResponseID)
 	}
 	switch {
-	case e.elapsed < g.downUntil:
-		r.fail(events.CloseReleased, schedule.Unreachable)
-	case e.elapsed < g.busyUntil && len(g.serving) >= g.takes:
-		g.leaveAloneUntil = e.elapsed + g.retryAfter
+	case e.elapsed < engine.downUntil:
+		g.fail(events.CloseReleased, schedule.Unreachable)
+	case e.elapsed < engine.busyUntil && len(engine.serving) >= engine.takes:
+		engine.leaveAloneUntil = e.elapsed + engine.retryAfter
 		e.report.Activity["requests that a busy engine turned away"]++
-		r.close(releasedFor(events.ReleasedBusy), schedule.Outcome{Kind: schedule.TurnedAway, RetryAfter: g.retryAfter})
-	case e.elapsed < g.sickUntil && (!r.engineWasProven || !r.mayBeOnLastTry()):
+		g.close(releasedFor(events.ReleasedBusy), schedule.Outcome{Kind: schedule.TurnedAway, RetryAfter: engine.retryAfter})
+	case e.elapsed < engine.sickUntil && (!g.engineWasProven || !g.mayBeOnLastTry()):
 		e.report.Activity["requests that a sick engine failed"]++
-		r.failBy(g.sickness)
-	case origin != nil && kindOf(origin) != g.kind:
-		r.send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "It was begun on another kind of engine."}})
-		r.fail(events.CloseEOF, schedule.Inconclusive)
+		g.failBy(engine.sickness)
+	case origin != nil && kindOf(origin) != engine.kind:
+		g.send(events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "It was begun on another kind of engine."}})
+		g.fail(events.CloseEOF, schedule.Inconclusive)
 	default:
 		return false
 	}
@@ -92,8 +92,8 @@ func (r *run) turnsAway(origin *events.Resume) bool {
 
 // mayBeOnLastTry reports whether the response has failed twice with no progress. It is then spared a failure
 // by chance on an engine that looks healthy, which nothing could tell from that of a request that crashes engines.
-func (r *run) mayBeOnLastTry() bool {
-	tickets := must(r.episode().store.Tickets(background, []string{r.job.ResponseID}))
+func (g *generation) mayBeOnLastTry() bool {
+	tickets := must(g.e.store.Tickets(background, []string{g.job.ResponseID}))
 	return len(tickets) > 0 && tickets[0].Retry.Failures >= 2
 }
 
@@ -104,19 +104,19 @@ func kindOf(resume *events.Resume) string {
 	return resume.Engine
 }
 
-func (r *run) failBy(s sickness) {
+func (g *generation) failBy(s sickness) {
 	problem := events.Delta{Kind: events.KindError, Problem: &events.Problem{Message: "The engine is sick."}}
 	switch s {
 	case answers500:
-		r.send(problem)
-		r.fail(events.CloseEOF, schedule.Failed)
+		g.send(problem)
+		g.fail(events.CloseEOF, schedule.Failed)
 	case answers404:
-		if !r.slot.RetriesSetUpFault() {
+		if !g.slot.RetriesSetUpFault() {
 			problem.Kind = events.KindRefused
 		}
-		r.send(problem)
-		r.fail(events.CloseEOF, schedule.SetUpFault)
+		g.send(problem)
+		g.fail(events.CloseEOF, schedule.SetUpFault)
 	default:
-		r.fail(events.CloseBroken, schedule.Failed)
+		g.fail(events.CloseBroken, schedule.Failed)
 	}
 }

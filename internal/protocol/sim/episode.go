@@ -36,6 +36,7 @@ type episode struct {
 	api        *api
 	projectors []*projector
 	workers    []*worker
+	executors  []*executor
 	// started counts the processes so far, to name them.
 	started int
 
@@ -71,6 +72,9 @@ func newEpisode(seed uint64, number, responses int, trace io.Writer) *episode {
 	for place := range e.settings.Workers {
 		e.workers = append(e.workers, startWorker(e, place))
 	}
+	for range e.settings.Executors {
+		e.executors = append(e.executors, startExecutor(e))
+	}
 	return e
 }
 
@@ -96,7 +100,8 @@ func (e *episode) runWithFaults(responses int) {
 	e.faulty = true
 	e.scheduleEngineFault()
 	if !e.settings.OnlyEnginesFail {
-		e.scheduleFault()
+		e.scheduleFault(faults, e.settings.FaultGap)
+		e.scheduleFault(executorFaults, 3*e.settings.FaultGap)
 	}
 	e.api.expect(responses)
 	e.runUntil(func() bool { return e.api.toArrive == 0 })
@@ -127,7 +132,7 @@ func (e *episode) awaitRest() {
 	deadline := e.elapsed + recoveryLimit
 	atRest := func() bool {
 		return e.ledger.unfinished == 0 &&
-			!slices.ContainsFunc(e.workers, (*worker).hasRuns) &&
+			!slices.ContainsFunc(e.hosts(), (*host).hasRuns) &&
 			!slices.ContainsFunc(e.projectors, (*projector).hasResponses)
 	}
 	e.runUntil(func() bool { return atRest() || e.elapsed >= deadline })
@@ -139,7 +144,7 @@ func (e *episode) awaitRest() {
 			e.fail(errStuck, "%s has not ended, %s after the faults stopped", r.id, recoveryLimit)
 		}
 	}
-	e.fail(errStuck, "every response has ended, but a worker or a projector still has one in memory")
+	e.fail(errStuck, "every response has ended, but a process still has one in memory")
 }
 
 func (e *episode) runUntil(done func() bool) {

@@ -54,6 +54,22 @@ var faults = []fault{
 	}},
 }
 
+// executorFaults have a schedule of their own, so that they make no other fault rarer.
+var executorFaults = []fault{
+	{"an executor crashes", crashExecutor},
+	{"an executor is restarted in good order", restartExecutor},
+	{"an executor freezes", func(e *episode, lasts time.Duration) string {
+		x := pick(e.dice, e.executors...)
+		x.frozenUntil = e.elapsed + lasts
+		return x.name
+	}},
+	{"an executor loses Postgres", func(e *episode, lasts time.Duration) string {
+		x := pick(e.dice, e.executors...)
+		x.withoutStoreUntil = e.elapsed + lasts
+		return x.name
+	}},
+}
+
 // engineFaults leave a capable engine in the fleet, and so excuse no failure.
 var engineFaults = []fault{
 	{"an engine is sick", sickenEngine},
@@ -65,24 +81,25 @@ func (e *episode) processes() []*process {
 	for _, p := range e.projectors {
 		all = append(all, p.process)
 	}
-	for _, w := range e.workers {
-		all = append(all, w.process)
+	for _, h := range e.hosts() {
+		all = append(all, h.process)
 	}
 	return all
 }
 
-func (e *episode) scheduleFault() {
-	e.after(e.around(e.settings.FaultGap), func() {
+// scheduleFault injects one of the kinds after about each gap.
+func (e *episode) scheduleFault(kinds []fault, gap time.Duration) {
+	e.after(e.around(gap), func() {
 		if !e.faulty {
 			return
 		}
-		f := pick(e.dice, faults...)
+		f := pick(e.dice, kinds...)
 		// Most faults are about as long as one of the timeouts, where the races are.
 		lasts := e.upTo(min(pick(e.dice, e.settings.Lease/4, 2*e.settings.Lease, 2*e.settings.WorkerTimeout), longestFault))
 		target := f.inject(e, lasts)
 		e.noteFault(f.name, target+" for "+lasts.String())
 		e.disturb(lasts)
-		e.scheduleFault()
+		e.scheduleFault(kinds, gap)
 	})
 }
 
@@ -169,4 +186,29 @@ func restartWorker(e *episode, downFor time.Duration) string {
 	e.workers[place].stop()
 	e.replaceWorker(place, downFor)
 	return e.workers[place].name
+}
+
+// replaceExecutor is replaceProjector for an executor.
+func (e *episode) replaceExecutor(place int, delay time.Duration) {
+	old := e.executors[place]
+	e.after(delay, func() {
+		if e.executors[place] == old {
+			old.dead = true
+			e.executors[place] = startExecutor(e)
+		}
+	})
+}
+
+func crashExecutor(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.executors))
+	e.executors[place].dead = true
+	e.replaceExecutor(place, downFor)
+	return e.executors[place].name
+}
+
+func restartExecutor(e *episode, downFor time.Duration) string {
+	place := e.IntN(len(e.executors))
+	e.executors[place].stop(e.upTo(min(downFor, time.Second)))
+	e.replaceExecutor(place, downFor)
+	return e.executors[place].name
 }

@@ -25,15 +25,15 @@ var hiccups = []struct {
 			p.frozenUntil = e.elapsed + longestPause
 		}
 	}},
-	{"reconnects of a worker", func(e *episode) {
-		e.cutOff(pick(e.dice, e.workers...).process, reconnectTime)
+	{"reconnects of a worker or an executor", func(e *episode) {
+		e.cutOff(pick(e.dice, e.hosts()...).process, reconnectTime)
 	}},
 	{"restarts of NATS that the projectors notice first", func(e *episode) {
 		for _, p := range e.projectors {
 			e.cutOff(p.process, reconnectTime)
 		}
-		for _, w := range e.workers {
-			e.cutOff(w.process, longestPause)
+		for _, h := range e.hosts() {
+			e.cutOff(h.process, longestPause)
 		}
 	}},
 }

@@ -23,6 +23,10 @@ var (
 	errWrongText   = errors.New("text is lost or repeated")
 	errMisreported = errors.New("misreported")
 	errUncheckable = errors.New("the stored deltas do not give the stored events")
+	errUnintended  = errors.New("a call was made without a committed intent")
+	errCalledAgain = errors.New("a call was made again")
+	errSaysTooMuch = errors.New("a call's item says more than is known")
+	errWrongPrompt = errors.New("a prompt is not the output so far")
 )
 
 // A ledger sees every commit as it lands and every message as it is sent. It
@@ -39,17 +43,19 @@ type ledger struct {
 
 // A response is what the simulator knows of an accepted one, apart from the store.
 type response struct {
-	id          string
-	tenant      string
-	class       schedule.Class
+	id     string
+	tenant string
+	class  schedule.Class
+	// script is its only generation, or the last turn of its loop. loop is nil unless it calls MCP tools.
 	script      *script
+	loop        *loop
 	foldVersion int
 	acceptedAt  time.Duration
 	// prefill is how long its engine is silent before the first token.
 	prefill time.Duration
 	// calm says that it arrived after the fleet had recovered, and disturbed that a fault overlapped its life.
 	calm, disturbed bool
-	// troubled says that an engine failed it or turned it away.
+	// troubled says that an engine failed it or turned it away, or that one of its calls went wrong.
 	troubled bool
 	// crashesEngines marks a request that crashes whichever engine takes it, and crashes counts how often it has.
 	crashesEngines  bool
@@ -66,6 +72,22 @@ type response struct {
 
 	// published is what a client that followed the response live has seen.
 	published [][]byte
+}
+
+// currentScript returns that of the generation which follows the commits so far.
+func (r *response) currentScript() *script {
+	if r.loop == nil {
+		return r.script
+	}
+	return r.loop.current().script
+}
+
+// steps is how many attempts the response takes if nothing goes wrong.
+func (r *response) steps() int {
+	if r.loop == nil {
+		return 1
+	}
+	return r.loop.steps()
 }
 
 type runRecord struct {
@@ -86,7 +108,7 @@ func (l *ledger) noteAccepted(r *response) {
 }
 
 func (l *ledger) noteRun(r *run) {
-	l.runs[r.id] = &runRecord{run: r, response: l.responses[r.job.ResponseID]}
+	l.runs[r.id] = &runRecord{run: r, response: r.response}
 }
 
 func (l *ledger) noteCommit(p *projector, writes []store.Write, err error) {
@@ -133,6 +155,9 @@ func (l *ledger) noteWrite(p *projector, w *store.Write) {
 				l.e.report.Activity["deltas merged into the next one's event"]++
 			}
 		}
+	}
+	if r.loop != nil {
+		r.loop.noteWrite(w)
 	}
 	if w.End != nil || w.Attempt != nil && !w.Attempt.Running {
 		r.owner = nil

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A process is what the clock and the network know of a projector, a worker or the API.
+// A process is what the clock and the network know of a projector, a worker, an executor or the API.
 // Each of its faults lasts until the time given.
 type process struct {
 	name string

@@ -169,7 +169,7 @@ func (p *projector) complete(result writer.Result) {
 func (p *projector) answer(reply writer.Reply) {
 	to := p.e.ledger.frames[reply.To]
 	encoded := events.EncodeAcks(reply.Acks)
-	p.e.send(p.process, to.link.worker.process, func() { to.link.receive(to.number, encoded) })
+	p.e.send(p.process, to.link.host.process, func() { to.link.receive(to.number, encoded) })
 }
 
 // seal stands for the janitor.

@@ -96,8 +96,7 @@ func (p *projector) AbsentWorkers(names []string) ([]string, error) {
 	}
 	var absent []string
 	for _, name := range names {
-		isPresent := func(w *worker) bool { return w.name == name && w.showsPresence && e.connected(p.process, w.process) }
-		if slices.ContainsFunc(e.workers, isPresent) {
+		if h := e.hostNamed(name); h != nil && h.showsPresence && e.connected(p.process, h.process) {
 			e.report.Activity["silent workers found present"]++
 			continue
 		}

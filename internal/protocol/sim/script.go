@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"respool/events"
@@ -18,14 +19,20 @@ const (
 // A script is what the engine says for one response, and what that must become.
 // The expected outcome is worked out here, without the fold.
 type script struct {
+	// name starts each of its words.
+	name string
 	// raw says that the tokens are text in rawFormat, and not parsed by the engine.
 	raw    bool
 	tokens []token
 	// whole has the items that the tokens would make if no budget cut them.
 	whole  []item
 	budget *int
-	finish string
-	status events.Status
+	// inputTokens is what the engine says that the prompt has.
+	inputTokens int
+	// usageComesFirst puts the usage before the finish reason.
+	usageComesFirst bool
+	finish          string
+	status          events.Status
 	// unstorable says that one token is unstorableToken, and large that one is split into pieces.
 	unstorable, large bool
 }
@@ -44,8 +51,12 @@ type item struct {
 	text string
 }
 
-func drawScript(d dice) *script {
-	s := &script{raw: d.chance(400), finish: "stop", status: events.Completed}
+func newScript(d dice, name string) *script {
+	return &script{name: name, raw: d.chance(400), inputTokens: 1, finish: "stop", status: events.Completed}
+}
+
+// addReply draws a turn with which a response ends.
+func (s *script) addReply(d dice) {
 	if d.chance(500) {
 		s.addThought(d)
 	}
@@ -54,12 +65,11 @@ func drawScript(d dice) *script {
 		s.addAnswer(d)
 	}
 	for index := range calls {
-		s.addCall(d, index)
+		s.addCall(d, index, events.FunctionCall, toolName)
 	}
 	if !s.large && !s.unstorable && len(s.tokens) > 1 && d.chance(150) {
 		s.cut(d, 1+d.IntN(len(s.tokens)-1))
 	}
-	return s
 }
 
 // say adds a token that shows in the latest item.
@@ -75,7 +85,7 @@ func (s *script) say(delta events.Delta, shows string) {
 // sayWords adds tokens that differ from all others, so that one which is lost or repeated shows.
 func (s *script) sayWords(d dice, like events.Delta) {
 	for range 1 + d.IntN(6) {
-		like.Text = fmt.Sprintf("w%dé", len(s.tokens))
+		like.Text = fmt.Sprintf("%sw%dé", s.name, len(s.tokens))
 		s.say(like, like.Text)
 	}
 }
@@ -94,9 +104,14 @@ func (s *script) addThought(d dice) {
 	s.mark("</think>")
 }
 
-func (s *script) addAnswer(d dice) {
+func (s *script) addMessage(d dice) {
 	s.whole = append(s.whole, item{kind: events.Message})
 	s.sayWords(d, events.Delta{Kind: events.KindText})
+}
+
+// addAnswer adds a message that may end with a rare token.
+func (s *script) addAnswer(d dice) {
+	s.addMessage(d)
 	var rare string
 	switch {
 	case d.chance(3):
@@ -110,14 +125,14 @@ func (s *script) addAnswer(d dice) {
 	s.say(events.Delta{Kind: events.KindText, Text: rare}, rare)
 }
 
-func (s *script) addCall(d dice, index int) {
-	s.whole = append(s.whole, item{kind: events.FunctionCall})
+func (s *script) addCall(d dice, index int, kind events.ItemType, function string) {
+	s.whole = append(s.whole, item{kind: kind})
 	const opening, closing = `{"port":"`, `"}`
 	fragment := events.Delta{Kind: events.KindCall, Call: &events.CallHead{Index: &index}}
 	if s.raw {
-		s.say(events.Delta{Text: `<tool_call>{"name":"` + toolName + `","arguments":` + opening}, opening)
+		s.say(events.Delta{Text: `<tool_call>{"name":"` + function + `","arguments":` + opening}, opening)
 	} else {
-		head := &events.CallHead{Index: &index, ID: fmt.Sprint("call", index), Name: toolName}
+		head := &events.CallHead{Index: &index, ID: fmt.Sprint("call", index), Name: function}
 		s.say(events.Delta{Kind: events.KindCall, Call: head, Text: opening}, opening)
 		s.finish = "tool_calls"
 	}
@@ -186,8 +201,12 @@ func (s *script) after(resume *events.Resume) ([]events.Delta, bool) {
 	if hasTranscript {
 		tokens = len(s.tokens) // such a run reports the usage of all attempts
 	}
-	deltas = append(deltas,
-		events.Delta{Kind: events.KindFinish, Text: s.finish},
-		events.Delta{Kind: events.KindUsage, Usage: &events.Usage{InputTokens: 1, OutputTokens: tokens}})
-	return deltas, earlier == ""
+	ending := []events.Delta{
+		{Kind: events.KindFinish, Text: s.finish},
+		{Kind: events.KindUsage, Usage: &events.Usage{InputTokens: s.inputTokens, OutputTokens: tokens}},
+	}
+	if s.usageComesFirst {
+		slices.Reverse(ending)
+	}
+	return append(deltas, ending...), earlier == ""
 }

@@ -7,6 +7,9 @@ import "time"
 type settings struct {
 	Projectors, Workers, Slots         int
 	Lease, WorkerTimeout, QueueTimeout time.Duration
+	Executors, ExecutorSlots           int
+	// Loops is how many in a thousand responses call MCP tools.
+	Loops int
 	// Kinds is how many kinds of engine there are. None can go on from another's output.
 	Kinds int
 	// LoadBytes bounds one load. A small value makes most loads leave responses out.
@@ -23,6 +26,8 @@ type settings struct {
 	FaultGap time.Duration
 	// These are how many in a thousand messages, queries and generations go wrong.
 	MessageFaults, QueryFaults, EngineFaults int
+	// ToolFaults is the same for MCP calls, and StepFreezes for the moments before an executor's calls.
+	ToolFaults, StepFreezes int
 	// OnlyEnginesFail leaves out every other fault, so that no response has an excuse to fail.
 	OnlyEnginesFail bool
 }
@@ -46,6 +51,11 @@ func drawSettings(d dice) settings {
 		MessageFaults:   pick(d, 0, 10, 100),
 		QueryFaults:     pick(d, 0, 5, 30),
 		EngineFaults:    pick(d, 0, 20, 100),
+		Executors:       pick(d, 1, 2, 2),
+		ExecutorSlots:   pick(d, 4, 64),
+		Loops:           pick(d, 10, 30, 150),
+		ToolFaults:      pick(d, 0, 50, 400),
+		StepFreezes:     pick(d, 0, 10, 60),
 		OnlyEnginesFail: d.chance(250),
 	}
 	s.Kinds = min(pick(d, 1, 1, 2), s.Workers)
@@ -54,7 +64,7 @@ func drawSettings(d dice) settings {
 		s.LargeBytes, s.MemoryBytes = 50*s.Slots, 16<<10
 	}
 	if s.OnlyEnginesFail {
-		s.MessageFaults, s.QueryFaults = 0, 0
+		s.MessageFaults, s.QueryFaults, s.ToolFaults, s.StepFreezes = 0, 0, 0, 0
 	}
 	return s
 }
