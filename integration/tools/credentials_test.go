@@ -74,7 +74,8 @@ func (s *scene) dump() string {
 	defer unzstd.Close()
 
 	var all tape
-	for _, table := range testkit.Query[[]string](s.t, s.DatabaseURL, "SELECT array_agg(tablename) FROM pg_tables WHERE schemaname = 'public'") {
+	tables := testkit.Query[[]string](s.t, s.DatabaseURL, "SELECT array_agg(tablename) FROM pg_tables WHERE schemaname = 'public'")
+	for _, table := range tables {
 		rows, _ := conn.Query(ctx, "SELECT * FROM "+pgx.Identifier{table}.Sanitize()) // rows.Err has the error too
 		for rows.Next() {
 			values, err := rows.Values()

@@ -50,6 +50,10 @@ func (l lines) Write(line []byte) (int, error) {
 }
 
 func newFixture(t *testing.T, tasks ...events.ToolTask) *fixture {
+	return newFixtureDraining(t, time.Hour, tasks...)
+}
+
+func newFixtureDraining(t *testing.T, drainTimeout time.Duration, tasks ...events.ToolTask) *fixture {
 	t.Parallel()
 	database, databaseURL := testkit.Store(t)
 	namespace := testkit.Name()
@@ -68,7 +72,8 @@ func newFixture(t *testing.T, tasks ...events.ToolTask) *fixture {
 	require.NoError(t, err)
 	e := executor.New(executor.Config{
 		Name: "e", Store: database, Bus: testkit.Bus(t, namespace), Log: slog.New(slog.NewTextHandler(f.logged, nil)),
-		Metrics: prometheus.NewRegistry(), Client: mcpclient.Config{Allow: allow, Timeout: time.Hour, MaxResultBytes: 1 << 20}, Slots: 1,
+		Metrics: prometheus.NewRegistry(), Client: mcpclient.Config{Allow: allow, Timeout: time.Hour, MaxResultBytes: 1 << 20},
+		Slots: 1, DrainTimeout: drainTimeout,
 	})
 	ctx, stop := context.WithCancel(t.Context())
 	f.stop = stop
@@ -87,7 +92,7 @@ func (f *fixture) accept(database *store.Store, tasks []events.ToolTask) {
 	for i := range tasks {
 		tasks[i].Item, tasks[i].Server = i, "s"
 	}
-	server := events.MCPServer{Label: "s", Approval: events.MCPApproval{Mode: events.ApproveNever}, Access: &events.MCPAccess{URL: f.server.URL}}
+	server := events.MCPServer{Label: "s", Access: &events.MCPAccess{URL: f.server.URL}}
 	require.NoError(f.t, database.Accept(f.t.Context(), &store.Accepted{
 		ID: f.job.ResponseID, Tenant: "default", CreatedAt: time.Now(), Status: events.InProgress, FoldVersion: foldversion.Newest,
 		Prompt:  &events.Prompt{Request: events.Request{Model: "m", MCP: &events.MCP{Servers: []events.MCPServer{server}}}},
@@ -247,7 +252,7 @@ func TestABusyExecutorRefusesAPauseAndDeclinesMoreThanItsSlots(t *testing.T) {
 }
 
 func TestADrainThatRunsOutCancelsAndReportsItsCalls(t *testing.T) {
-	f := newFixture(t, sendHeld)
+	f := newFixtureDraining(t, 0, sendHeld)
 	f.commitStart(f.start())
 	execution := f.server.Await(t, mcpserver.Send, 1)
 	f.stop()

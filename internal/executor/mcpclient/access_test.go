@@ -114,8 +114,9 @@ func TestWhatAServerRepeatsIsRedacted(t *testing.T) {
 	assert.Contains(t, failing(func(m *message) { m.reply(401, "text/plain", all) }), clean)
 	assert.Contains(t, failing(func(m *message) { m.reply(200, "x/"+custom, "") }), "x/[redacted]")
 
-	list := run(answering(t, methodList, fmt.Sprintf(`{"tools":[{"name":%q},
-		{"name":"a","description":%[2]s,"annotations":{"title":%[2]s},"inputSchema":{"default":%[2]s}}]}`, "for "+token, quoted)), events.ToolTask{})
+	page := fmt.Sprintf(`{"tools":[{"name":%q},
+		{"name":"a","description":%[2]s,"annotations":{"title":%[2]s},"inputSchema":{"default":%[2]s}}]}`, "for "+token, quoted)
+	list := run(answering(t, methodList, page), events.ToolTask{})
 	assert.Equal(t, []string{"a"}, namesOf(toolsOf(t, answered(list))))
 	assert.Equal(t, 3, strings.Count(list, clean))
 }

@@ -181,20 +181,20 @@ func TestOnlyARefusalByStatusLetsTheSDKSendACallAgain(t *testing.T) {
 func TestAResultBecomesText(t *testing.T) {
 	t.Parallel()
 	const image = `{"type":"image","mimeType":"image/png","data":"AAAA"}`
-	for result, text := range map[string]string{
-		`{}`:               "",
-		`{"content":null}`: "",
-		`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b\u0000"}],"structuredContent":{"a":1}}`: "a\nb\x00",
-		`{"content":[], "structuredContent": {"z": 1.10, "a": "<b>"}}`:                                          `{"z":1.10,"a":"<b>"}`,
-		`{"content":[` + image + `],"structuredContent":[1]}`:                                                   "[1]\n[Left out: image image/png]",
-		`{"content":[{"type":"audio","data":""},{"type":"hologram"}]}`:                                          "[Left out: audio]\n[Left out: content of the unknown type hologram]",
-		`{"content":[{"type":"resource","resource":{"uri":"file:///a","text":"inside"}}]}`:                      "inside",
-		`{"content":[{"type":"resource","resource":{"uri":"file:///a","blob":"AAAA"}}]}`:                        "[Left out: binary resource file:///a]",
-		`{"content":[{"type":"resource_link","uri":"file:///a","name":"notes"}]}`:                               "[Link: notes file:///a]",
-		"{\"content\":[{\"type\":\"text\",\"text\":\"a\xff\\ud800\"}]}":                                         "a\uFFFD\uFFFD",
-		"{\"structuredContent\":\"a\xff\"}":                                                                     "\"a\uFFFD\"",
+	for _, c := range []struct{ result, text string }{
+		{`{}`, ""},
+		{`{"content":null}`, ""},
+		{`{"content":[{"type":"text","text":"a"},{"type":"text","text":"b\u0000"}],"structuredContent":{"a":1}}`, "a\nb\x00"},
+		{`{"content":[], "structuredContent": {"z": 1.10, "a": "<b>"}}`, `{"z":1.10,"a":"<b>"}`},
+		{`{"content":[` + image + `],"structuredContent":[1]}`, "[1]\n[Left out: image image/png]"},
+		{`{"content":[{"type":"audio","data":""},{"type":"hologram"}]}`, "[Left out: audio]\n[Left out: content of the unknown type hologram]"},
+		{`{"content":[{"type":"resource","resource":{"uri":"file:///a","text":"inside"}}]}`, "inside"},
+		{`{"content":[{"type":"resource","resource":{"uri":"file:///a","blob":"AAAA"}}]}`, "[Left out: binary resource file:///a]"},
+		{`{"content":[{"type":"resource_link","uri":"file:///a","name":"notes"}]}`, "[Link: notes file:///a]"},
+		{"{\"content\":[{\"type\":\"text\",\"text\":\"a\xff\\ud800\"}]}", "a\uFFFD\uFFFD"},
+		{"{\"structuredContent\":\"a\xff\"}", "\"a\uFFFD\""},
 	} {
-		assert.Equal(t, answered(text), do(t, answering(t, methodCall, result), call("any", "")), result)
+		assert.Equal(t, answered(c.text), do(t, answering(t, methodCall, c.result), call("any", "")), c.result)
 	}
 }
 

@@ -130,7 +130,8 @@ func (r request) serversError() *jsonrpc.Error {
 		Version string         `json:"jsonrpc"`
 		Error   *jsonrpc.Error `json:"error"`
 	}
-	if json.Unmarshal(r.errorBody, &body) != nil || body.Version == "" {
+	isJSONRPC := json.Unmarshal(r.errorBody, &body) == nil && body.Version != ""
+	if !isJSONRPC {
 		return nil
 	}
 	return body.Error
