@@ -92,6 +92,8 @@ func TestPDFs(t *testing.T) {
 			prompt(t, d, d.fromUser(blank)+`,{"role":"assistant","content":"So."},{"role":"user","content":"And?"}`, "user")
 			require.Contains(t, string(engine.Calls()[len(engine.Calls())-1].Body), told, d.route)
 		}
+		answer := server.For(t).Create(rig.Ask("hi")).Output[0].ID
+		prompt(t, responses, responses.fromUser(blank)+`,{"type":"item_reference","id":"`+answer+`"},{"role":"user","content":"And?"}`, "user")
 	})
 
 	t.Run("only a tool's result in Messages is cut to fit the context", func(t *testing.T) {

@@ -30,6 +30,8 @@ const (
 	cacheBytes  = 32 << 20
 	// cacheLife is also how long a PDF's text may stay in memory after its response was deleted.
 	cacheLife = time.Hour
+	// slowLife is shorter, because a PDF may have been too slow only while the machine was busy.
+	slowLife = 10 * time.Minute
 	// entryBytes is about what a result takes in the cache besides its text.
 	entryBytes = 512
 	// pageBytes is the size of a string's header, which even an empty page has.
@@ -47,6 +49,8 @@ const (
 	errEncryption Unreadable = "it is encrypted in a way that respool cannot read. Send a copy that is not encrypted"
 	errDamaged    Unreadable = "it is damaged, or is not a PDF"
 )
+
+var errSlow = Unreadable(fmt.Sprintf("it takes more than %v to read. Send fewer pages at a time", maxTime))
 
 // A Reader reads PDFs, and remembers the results, because many clients send their whole history with every turn.
 // It is safe for concurrent use.
@@ -75,11 +79,18 @@ func NewReader() *Reader {
 	return &Reader{
 		timeLimit: maxTime,
 		results: otter.Must(&otter.Options[key, result]{
-			MaximumWeight: cacheBytes, Weigher: weigh, ExpiryCalculator: otter.ExpiryWriting[key, result](cacheLife),
+			MaximumWeight: cacheBytes, Weigher: weigh, ExpiryCalculator: otter.ExpiryWritingFunc(lifeOf),
 		}),
 		turns:     budget.NewPool(0, budget.Share{Bytes: readsAtOnce, UpTo: 1}),
 		sandboxes: newSandboxes(),
 	}
+}
+
+func lifeOf(entry otter.Entry[key, result]) time.Duration {
+	if errors.Is(entry.Value.err, errSlow) {
+		return slowLife
+	}
+	return cacheLife
 }
 
 func weigh(_ key, r result) uint32 {
@@ -130,7 +141,7 @@ func (r *Reader) read(ctx context.Context, file []byte) ([]string, error) {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case limited.Err() != nil:
-		return nil, Unreadable(fmt.Sprintf("it takes more than %v to read. Send fewer pages at a time", r.timeLimit))
+		return nil, errSlow
 	}
 	return nil, err
 }

@@ -119,11 +119,15 @@ func TestASlowPDFIsStoppedAndNotTriedAgain(t *testing.T) {
 	r, file := newTestReader(), slow()
 	r.timeLimit = 50 * time.Millisecond
 	_, err := r.Pages(t.Context(), "a", file)
-	require.ErrorContains(t, err, "more than 50ms")
+	require.ErrorIs(t, err, errSlow)
+
+	// A read would fail with this context's error.
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = r.Pages(ended, "a", file)
+	require.ErrorIs(t, err, errSlow)
 
 	r.timeLimit = maxTime
-	_, err = r.Pages(t.Context(), "a", file)
-	require.ErrorContains(t, err, "more than 50ms")
 	pages, err := r.Pages(t.Context(), "a", testkit.PDF("next"))
 	require.NoError(t, err)
 	require.Equal(t, []string{"next"}, pages)

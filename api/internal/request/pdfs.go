@@ -70,7 +70,7 @@ type PDFFiller struct {
 // An unreadable PDF is refused only in a message that the model has not answered yet. In a tool's output or an earlier
 // turn, the model is told why instead. Clients send those again with every turn, so a refusal would end the conversation for good.
 func (f *PDFFiller) Fill(items []events.Item, pdfs PDFs) error {
-	unanswered := lastTurn(items)
+	unanswered := firstUnanswered(items)
 	for i := range items {
 		parts := items[i].Parts()
 		for j, part := range parts {
@@ -81,7 +81,7 @@ func (f *PDFFiller) Fill(items []events.Item, pdfs PDFs) error {
 			text, err := f.text(pdfs[path])
 			why, unreadable := errors.AsType[pdf.Unreadable](err)
 			switch {
-			case unreadable && items[i].Type == events.Message && i >= unanswered:
+			case unreadable && i >= unanswered:
 				// On the first four words, Claude Code takes the PDF out of its history.
 				return events.Invalid(path, fmt.Sprintf("Could not process PDF '%s': %s.", path, why))
 			case unreadable:
@@ -95,10 +95,11 @@ func (f *PDFFiller) Fill(items []events.Item, pdfs PDFs) error {
 	return nil
 }
 
-// lastTurn returns the index of the first item after the last of the assistant's messages, calls and their outputs.
-func lastTurn(items []events.Item) int {
+// firstUnanswered returns where the messages begin that end the items and are not the assistant's.
+// Any other kind of item may stand for an answer, as a reference does.
+func firstUnanswered(items []events.Item) int {
 	for i, item := range slices.Backward(items) {
-		if item.Role == events.Assistant || item.CallID != "" {
+		if item.Type != events.Message || item.Role == events.Assistant {
 			return i + 1
 		}
 	}
