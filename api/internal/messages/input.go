@@ -131,7 +131,9 @@ func (r *reader) call(path string, b *inputBlock) events.Item {
 	if input != nil {
 		arguments = string(events.JSON(input))
 	}
-	return events.Item{Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Namespace: b.Server, Name: b.Name, Arguments: arguments}
+	return events.Item{
+		Type: events.FunctionCall, Status: events.Completed, CallID: b.ID, Namespace: b.Server, Name: b.Name, Arguments: arguments,
+	}
 }
 
 func (r *reader) result(path string, b *inputBlock) events.Item {
