@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+	"github.com/rs/cors"
 
 	"respool/api/internal/chat"
 	"respool/api/internal/console"
@@ -22,6 +23,7 @@ import (
 	"respool/api/internal/memory"
 	"respool/api/internal/messages"
 	"respool/api/internal/responses"
+	"respool/api/internal/socket"
 	"respool/events"
 	"respool/internal/apikey"
 	"respool/internal/budget"
@@ -47,8 +49,12 @@ type Config struct {
 	// MaxQueue is how many interactive responses, and how many background ones,
 	// a tenant may have waiting for each model, unless it has a limit of its own.
 	MaxQueue int
-	// MemoryBudget is about how many bytes the bodies, histories and replies of requests may take at once. Zero is 384 MiB.
+	// MemoryBudget is about how many bytes the bodies, histories and replies of requests may take at once. Zero is 448 MiB.
 	MemoryBudget int
+	// MaxSockets is how many WebSockets may be open, of which one tenant may have half. Zero is 10,000.
+	MaxSockets int
+	// SocketLifetime is for how long a WebSocket takes new requests. Zero is an hour.
+	SocketLifetime time.Duration
 	// AnyHost lets requests for any Host through even though no key exists.
 	AnyHost bool
 	// NoImageURLs refuses images that an engine would have to fetch.
@@ -63,7 +69,7 @@ type Config struct {
 type Allowlists struct {
 	// ImageHosts, unless it is empty, are the only hosts from which an engine may be told to fetch an image.
 	ImageHosts []string
-	// CORSOrigins are the origins whose pages may call the API from a browser.
+	// CORSOrigins are the origins whose pages may call the API from a browser, as a browser writes them. Each may have one *.
 	CORSOrigins []string
 	// MCPAllow are the URLs at or under which a request may name an MCP server. If one is invalid, none is allowed.
 	MCPAllow []string
@@ -75,8 +81,11 @@ type API struct {
 	gateway  *gateway.Gateway
 	keys     *apikey.Keyring
 	memory   *memory.Budget
-	router   chi.Router
+	sockets  *socket.Server
+	router   http.Handler
 	outlines outlines
+	// cors is nil unless some origin is allowed.
+	cors *cors.Cors
 
 	responses, chat, messages *dialect.Dialect
 
@@ -98,7 +107,12 @@ func New(config Config) *API {
 		ResumeGrace: config.ResumeGrace, MaxQueue: config.MaxQueue, NoImageURLs: config.NoImageURLs,
 		ImageHosts: allow.ImageHosts, MCPAllow: mcpAllow, MCPMaxRounds: config.MCPMaxRounds,
 	}
+	a.sockets = a.newSocketServer()
 	a.router = a.routes()
+	a.cors = newCORS(allow.CORSOrigins)
+	if a.cors != nil {
+		a.router = a.cors.Handler(a.router)
+	}
 	return a
 }
 
@@ -107,9 +121,10 @@ func (a *API) routes() chi.Router {
 	open := chi.NewRouter()
 	r := open.With(a.authenticate)
 	r.Post("/responses", a.handle(a.create(a.responses, true)))
-	r.Get("/responses", a.handle(a.listResponses))
+	r.Get("/responses", a.handle(a.upgradeOrList))
 	r.Get("/responses/{id}/audit", a.handle(a.auditResponse))
-	r.Get("/responses/{id}", a.handle(a.retrieve))
+	open.With(a.authenticateReader).Get("/responses/{id}", a.handle(a.retrieve))
+	r.Post("/responses/{id}/read_token", a.handle(a.createReadToken))
 	r.Delete("/responses/{id}", a.handle(a.delete))
 	r.Post("/responses/{id}/cancel", a.handle(a.cancel))
 	r.Get("/responses/{id}/input_items", a.handle(a.inputItems))
@@ -144,8 +159,16 @@ func (a *API) Run(ctx context.Context) error {
 	return a.gateway.Hub.Run(ctx)
 }
 
-// Drain breaks off every stream that its client can resume elsewhere.
-func (a *API) Drain() { a.drain() }
+// Drain breaks off every stream that its client can resume elsewhere. It closes
+// each WebSocket once that has no response left which cannot be resumed.
+func (a *API) Drain() {
+	a.drain()
+	a.sockets.Drain()
+}
+
+// CloseSockets waits for the WebSockets that Drain left open, and closes those that remain when ctx ends.
+// http.Server.Shutdown does neither, because a WebSocket has taken over its connection.
+func (a *API) CloseSockets(ctx context.Context) { a.sockets.Close(ctx) }
 
 // untilDrain returns a context that also ends when Drain is called.
 func (a *API) untilDrain(parent context.Context) (context.Context, context.CancelFunc) {

@@ -12,37 +12,50 @@ import (
 	"respool/internal/budget"
 )
 
-type tenantKey struct{}
+type holderKey struct{}
 
-// tenantOf returns a request's tenant. It panics outside a handler that authenticate wraps.
-func tenantOf(r *http.Request) string { return r.Context().Value(tenantKey{}).(string) }
+// keylessHolder makes every request while no key exists.
+var keylessHolder = apikey.Holder{Tenant: apikey.DefaultTenant}
 
-// authenticate finds a request's tenant, and opens the account of its memory.
+// holderOf returns who has made a request. It panics outside a handler that serveAs calls.
+func holderOf(r *http.Request) apikey.Holder { return r.Context().Value(holderKey{}).(apikey.Holder) }
+
+func tenantOf(r *http.Request) string { return holderOf(r).Tenant }
+
+// authenticate lets a request through if it has a valid key, or needs none.
 func (a *API) authenticate(next http.Handler) http.Handler {
 	return a.handle(func(w http.ResponseWriter, r *http.Request) error {
-		keys, err := a.keys.Keys(r.Context())
+		holder, err := a.identify(r)
 		if err != nil {
 			return err
 		}
-		tenant := apikey.DefaultTenant
-		if keys.Required {
-			tenant, err = tenantByKey(w, r, keys)
-		} else {
-			err = a.guardKeyless(r)
-		}
-		if err != nil {
-			return err
-		}
-		account := a.memory.Open(r.Context(), w, tenant)
-		defer account.Close()
-		ctx := budget.WithClaim(context.WithValue(r.Context(), tenantKey{}, tenant), &account.Work)
-		next.ServeHTTP(account, r.WithContext(ctx))
+		a.serveAs(holder, next, w, r)
 		return nil
 	})
 }
 
-// tenantByKey tries both headers, since a client may fill one with a placeholder.
-func tenantByKey(w http.ResponseWriter, r *http.Request, keys *apikey.Keys) (string, error) {
+// serveAs calls a handler in a holder's name, with an account for the request's memory.
+func (a *API) serveAs(holder apikey.Holder, next http.Handler, w http.ResponseWriter, r *http.Request) {
+	account := a.memory.Open(r.Context(), w, holder.Tenant)
+	defer account.Close()
+	ctx := budget.WithClaim(context.WithValue(r.Context(), holderKey{}, holder), &account.Work)
+	next.ServeHTTP(account, r.WithContext(ctx))
+}
+
+// identify returns in whose name a request may act just now.
+func (a *API) identify(r *http.Request) (apikey.Holder, error) {
+	keys, err := a.keys.Keys(r.Context())
+	if err != nil {
+		return apikey.Holder{}, err
+	}
+	if !keys.Required {
+		return keylessHolder, a.guardKeyless(r)
+	}
+	return holderByKey(r, keys)
+}
+
+// holderByKey tries both headers, since a client may fill one with a placeholder.
+func holderByKey(r *http.Request, keys *apikey.Keys) (apikey.Holder, error) {
 	offered := []string{r.Header.Get("X-Api-Key")}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") {
@@ -50,15 +63,14 @@ func tenantByKey(w http.ResponseWriter, r *http.Request, keys *apikey.Keys) (str
 	}
 	message := "An API key is required, as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
 	for _, key := range offered {
-		if tenant, ok := keys.Tenant(strings.TrimSpace(key)); ok {
-			return tenant, nil
+		if holder, ok := keys.HolderOf(strings.TrimSpace(key)); ok {
+			return holder, nil
 		}
 		if key != "" {
 			message = "The API key is unknown or has been revoked."
 		}
 	}
-	w.Header().Set("WWW-Authenticate", "Bearer")
-	return "", &events.Problem{Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: message}
+	return apikey.Holder{}, &events.Problem{Status: http.StatusUnauthorized, Code: "invalid_api_key", Message: message}
 }
 
 // guardKeyless keeps web pages out of an API that has no keys: a page could
@@ -70,8 +82,8 @@ func (a *API) guardKeyless(r *http.Request) error {
 	if !a.AnyHost && !isLoopback(r.Host) {
 		return refuse("foreign_host", "a Host other than localhost; create a key, or start it with --no-auth")
 	}
-	if isCrossOrigin(r) {
-		return refuse("cross_origin", "cross-origin requests")
+	if isCrossOrigin(r) && !a.allowsOrigin(r) {
+		return refuse("cross_origin", "cross-origin requests, unless --cors-origin names their origin")
 	}
 	return nil
 }

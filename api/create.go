@@ -207,12 +207,16 @@ func (c *creation) dropPrompt() {
 func (c *creation) release() {
 	for choice, accepted := range c.accepted {
 		accepted.Reader.Close()
-		if !accepted.CancelOnDisconnect || c.feed.hasEnded(choice) {
-			continue
+		if accepted.CancelOnDisconnect && !c.feed.hasEnded(choice) {
+			c.api.cancelUnread(c.r, accepted.ID)
 		}
-		if err := c.api.gateway.Cancel(c.r.Context(), tenantOf(c.r), accepted.ID, events.CancelClientGone); err != nil {
-			c.api.Log.Warn("could not cancel a response whose client has gone", "response", accepted.ID, "error", err)
-		}
+	}
+}
+
+// cancelUnread cancels a response that only the client of r could have read.
+func (a *API) cancelUnread(r *http.Request, id string) {
+	if err := a.gateway.Cancel(r.Context(), tenantOf(r), id, events.CancelClientGone); err != nil {
+		a.Log.Warn("could not cancel a response whose client has gone", "response", id, "error", err)
 	}
 }
 

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -104,26 +103,9 @@ func (f *feed) forward(ctx context.Context, choice int, branch *memory.Account) 
 	}
 }
 
-// read returns a choice's next events. If the store has charged the account's work for
-// them, they are large, and count as a reply until the next read with the same account.
 func (f *feed) read(ctx context.Context, choice int, account *memory.Account, timeout <-chan time.Time) update {
-	account.Reply.Release()
-	list, err := f.readers[choice].Next(ctx, timeout)
-	if account.Work.Size() > 0 {
-		err = cmp.Or(err, account.Reply.Await(ctx, sizeWhileSent(list)))
-		account.Work.Release()
-	}
+	list, err := account.NextEvents(ctx, f.readers[choice], timeout)
 	return update{choice: choice, events: list, err: err}
-}
-
-// sizeWhileSent returns the bytes of some events, and of the copy that is made of each in turn to send it.
-func sizeWhileSent(list []events.Event) int {
-	total, largest := 0, 0
-	for _, event := range list {
-		total += len(event.Data)
-		largest = max(largest, len(event.Data))
-	}
-	return total + largest
 }
 
 // next waits for an update of any choice. timeout may be nil. The caller must be done with the update before.

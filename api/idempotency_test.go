@@ -10,13 +10,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"respool/internal/apikey"
+
 	"respool/api/internal/request"
 )
 
 // digests returns what is stored for a body sent with the key "k" by the tenant "t".
 func digests(t *testing.T, sent string) (key, body string) {
 	t.Helper()
-	ctx := context.WithValue(t.Context(), tenantKey{}, "t")
+	ctx := context.WithValue(t.Context(), holderKey{}, apikey.Holder{Tenant: "t"})
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/v1/responses", strings.NewReader(sent))
 	r.Header.Set(idempotencyHeader, "k")
 	read, err := request.ReadBody(httptest.NewRecorder(), r)

@@ -67,6 +67,8 @@ func (a *API) writeProblem(w http.ResponseWriter, r *http.Request, err error) {
 	switch {
 	case problem.ResponseID != "":
 		w.Header().Set("X-Should-Retry", "false") // respool has made its own attempts at this response
+	case problem.Status == http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
 	case problem.Status == http.StatusInternalServerError:
 		w.Header().Set("X-Should-Retry", "false")
 	case problem.Status == http.StatusServiceUnavailable || problem.Status == http.StatusTooManyRequests:

@@ -89,6 +89,11 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 		message := fmt.Sprintf("'starting_after' is %d, but the response ended with event %d.", from-1, head.Events-1)
 		return events.Invalid("starting_after", message)
 	}
+	if head.Ended && from == head.Events && isEventSource(r) {
+		// An EventSource connects again after any stream that it gets, but not after this status.
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
 	memory.Of(w).EndWork()
 	stream := dialect.NewStream(w)
 	view := responses.Resumed()
@@ -108,6 +113,11 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 	d := delivery{dialect: a.responses, view: view, feed: &feed{account: memory.Of(w)}}
 	d.feed.add(reader)
 	return d.serveSSE(ctx, stream, a.Heartbeat)
+}
+
+// isEventSource tells a browser's EventSource from OpenAI's SDKs, which accept JSON, and expect a stream even if it has no events.
+func isEventSource(r *http.Request) bool {
+	return r.Header.Get("Last-Event-ID") != "" || r.Header.Get("Accept") == "text/event-stream"
 }
 
 func (a *API) writeResponse(w http.ResponseWriter, r *http.Request, id string) error {

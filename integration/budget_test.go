@@ -17,8 +17,8 @@ import (
 	"respool/internal/testkit"
 )
 
-// leastBudget has 4 MiB for large uploads, 8 MiB for large work and 4 MiB for large replies.
-const leastBudget = "--api-memory=24"
+// smallBudget has 4 MiB for large uploads, 8 MiB for large work and 4 MiB for large replies.
+const smallBudget = "--api-memory=28"
 
 // beginUpload sends the headers of a 5 MB request, and returns a reader of what the server answers.
 func beginUpload(t *testing.T, server *rig.Process, path string) *bufio.Reader {
@@ -41,7 +41,7 @@ func readReply(t *testing.T, from *bufio.Reader) rig.Reply {
 
 func TestStalledUploadsGiveWayAndDelayNoSmallRequest(t *testing.T) {
 	t.Parallel()
-	server, _, _ := serve(t, sayOK, leastBudget)
+	server, _, _ := serve(t, sayOK, smallBudget)
 	first := beginUpload(t, server, "/v1/responses")
 	require.Equal(t, http.StatusContinue, readReply(t, first).Status, "the first has the memory")
 	assert.Equal(t, events.Completed, server.Create(rig.Ask("hello")).Status)
@@ -77,7 +77,7 @@ func TestWorkThatIsLargerThanTheBudgetSucceedsAlone(t *testing.T) {
 	server, _, _ := serve(t, func(call *testkit.Call) {
 		call.Say(text, text, text, text)
 		call.Finish("stop", 4)
-	}, leastBudget)
+	}, smallBudget)
 
 	first := server.Stream(rig.Ask(strings.Repeat(text, 15), streamed)).End()
 	assert.Equal(t, first.Output, server.Replay(first.ID).End().Output)
@@ -102,7 +102,7 @@ func TestALargeUnstreamedReplyIsWholeInEveryDialect(t *testing.T) {
 		call.Think("hm")
 		call.Say(first, second)
 		call.Finish("stop", 3)
-	}, leastBudget)
+	}, smallBudget)
 	// The calls are not stored, so their logs are hidden by the time that they are read again.
 	body := fmt.Sprintf(`{"model":%q,"max_tokens":1000000,"messages":[{"role":"user","content":"hello"}]}`, testkit.Model)
 

@@ -28,6 +28,9 @@ const (
 	queryTimeout = 5 * time.Second
 )
 
+// RecheckEvery is how often a connection that stays open should check that its key is still good.
+const RecheckEvery = cacheAge
+
 var tenantName = regexp.MustCompile(`^[\pL\pN][\pL\pN ._@+-]{0,63}$`)
 
 func hash(key string) []byte {
@@ -78,14 +81,24 @@ func Revoke(ctx context.Context, s *store.Store, idOrKey string) error {
 type Keys struct {
 	// Required is true once any key has been made, even if all are revoked.
 	Required bool
-	tenants  map[string]string
-	readAt   time.Time
+	// byHash and byID have the keys that are not revoked.
+	byHash, byID map[string]Holder
+	readAt       time.Time
 }
 
-// Tenant returns the owner of a valid key.
-func (k *Keys) Tenant(key string) (string, bool) {
-	tenant, ok := k.tenants[string(hash(key))]
-	return tenant, ok
+// A Holder is whoever has a key.
+type Holder struct{ Tenant, KeyID string }
+
+// HolderOf returns the holder of a valid key.
+func (k *Keys) HolderOf(key string) (Holder, bool) {
+	holder, ok := k.byHash[string(hash(key))]
+	return holder, ok
+}
+
+// HolderOfID is HolderOf for a key's id. An id is no secret, so it proves nothing.
+func (k *Keys) HolderOfID(id string) (Holder, bool) {
+	holder, ok := k.byID[id]
+	return holder, ok
 }
 
 // A Keyring keeps a copy of the keys, so that a request costs no query.
@@ -115,7 +128,7 @@ func (r *Keyring) read(ctx context.Context) error {
 	// Other requests wait for this query, so it must outlive the one that began it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
 	defer cancel()
-	keys := &Keys{tenants: map[string]string{}, readAt: time.Now()}
+	keys := &Keys{byHash: map[string]Holder{}, byID: map[string]Holder{}, readAt: time.Now()}
 	stored, err := r.store.Keys(ctx)
 	if err != nil {
 		return err
@@ -123,7 +136,8 @@ func (r *Keyring) read(ctx context.Context) error {
 	keys.Required = len(stored) > 0
 	for _, key := range stored {
 		if key.RevokedAt == nil {
-			keys.tenants[string(key.Hash)] = key.Tenant
+			holder := Holder{Tenant: key.Tenant, KeyID: key.ID}
+			keys.byHash[string(key.Hash)], keys.byID[key.ID] = holder, holder
 		}
 	}
 	r.current.Store(keys)

@@ -56,16 +56,18 @@ func SizeOf(p *events.Payload) int {
 	return size
 }
 
-// OpenAIEnvelope wraps an error as OpenAI does.
-func OpenAIEnvelope(p *events.Problem) any {
-	type detail struct {
-		Message    string  `json:"message"`
-		Type       string  `json:"type"`
-		Param      *string `json:"param"`
-		Code       string  `json:"code"`
-		ResponseID string  `json:"response_id,omitzero"`
-	}
-	out := detail{Message: p.Message, Type: "invalid_request_error", Code: p.Code, ResponseID: p.ResponseID}
+// An OpenAIError is a problem in OpenAI's form.
+type OpenAIError struct {
+	Message    string  `json:"message"`
+	Type       string  `json:"type"`
+	Param      *string `json:"param"`
+	Code       string  `json:"code"`
+	ResponseID string  `json:"response_id,omitzero"`
+}
+
+// OpenAIErrorOf translates a problem.
+func OpenAIErrorOf(p *events.Problem) OpenAIError {
+	out := OpenAIError{Message: p.Message, Type: "invalid_request_error", Code: p.Code, ResponseID: p.ResponseID}
 	if p.Param != "" {
 		out.Param = &p.Param
 	}
@@ -76,9 +78,14 @@ func OpenAIEnvelope(p *events.Problem) any {
 	} else if p.Status == http.StatusFailedDependency {
 		out.Type = "external_connector_error"
 	}
+	return out
+}
+
+// OpenAIEnvelope wraps an error as OpenAI does.
+func OpenAIEnvelope(p *events.Problem) any {
 	return struct {
-		Error detail `json:"error"`
-	}{out}
+		Error OpenAIError `json:"error"`
+	}{OpenAIErrorOf(p)}
 }
 
 // Wrap returns an error's envelope, with the field named as the dialect names it.

@@ -90,7 +90,7 @@ func (s *Stream) write() error {
 		header.Set("X-Accel-Buffering", "no")
 	}
 	err := write(s.w, s.Frames)
-	if s.borrowed != nil && cap(s.Frames) <= writeChunk {
+	if s.borrowed != nil && cap(s.Frames) <= WriteChunk {
 		*s.borrowed = s.Frames[:0]
 		buffers.Put(s.borrowed)
 	}

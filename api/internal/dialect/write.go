@@ -12,10 +12,10 @@ import (
 // IDHeader names the response behind a reply, once for each choice.
 const IDHeader = "X-Respool-Response-Id"
 
+// A client may take WriteTimeout to accept WriteChunk bytes.
 const (
-	// writeTimeout is how long a client may take to accept writeChunk bytes.
-	writeTimeout = time.Minute
-	writeChunk   = 256 << 10
+	WriteTimeout = time.Minute
+	WriteChunk   = 256 << 10
 )
 
 // Encode returns a value as JSON. Bytes are taken to be JSON already.
@@ -40,8 +40,8 @@ func WriteJSON(w http.ResponseWriter, status int, v any) {
 func write(w http.ResponseWriter, data []byte) error {
 	control := http.NewResponseController(w)
 	for len(data) > 0 {
-		_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // unsupported only by test recorders
-		n, err := w.Write(data[:min(len(data), writeChunk)])
+		_ = control.SetWriteDeadline(time.Now().Add(WriteTimeout)) // unsupported only by test recorders
+		n, err := w.Write(data[:min(len(data), WriteChunk)])
 		if err != nil {
 			return err
 		}

@@ -47,6 +47,7 @@ type Gateway struct {
 	queues        queues
 	encryptionKey secret
 	saltKey       secret
+	readTokenKey  secret
 	tenants       atomic.Pointer[cachedTenants]
 	fleetFold     atomic.Pointer[cachedFoldVersion]
 }

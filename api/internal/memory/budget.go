@@ -13,7 +13,7 @@ import (
 )
 
 // DefaultBudget is the budget of an API that is given none, in bytes.
-const DefaultBudget = 384 << 20
+const DefaultBudget = 448 << 20
 
 // Claims of up to these sizes are not counted. They are of the order of a connection's own buffers.
 const (
@@ -23,16 +23,21 @@ const (
 )
 
 // A Budget is the memory of one API.
-type Budget struct{ uploads, work, replies *budget.Pool }
+type Budget struct {
+	uploads, work, replies *budget.Pool
+	// Shelf is the bytes for what WebSockets keep between requests. That may stay for an hour, so no request can wait for it.
+	Shelf int
+}
 
-// NewBudget divides a number of bytes among the stages.
+// NewBudget divides a number of bytes among the stages and the shelf.
 func NewBudget(bytes int) *Budget {
-	part := bytes / 24
+	part := bytes / 28
 	return &Budget{
 		// Most prompts fit the first share. It has room for many, so that a few slow uploads delay none of them.
 		uploads: budget.NewPool(FreeUpload, share(1*part, 64), share(1*part, 8), share(4*part, 1)),
 		work:    budget.NewPool(freeWork, share(4*part, 8), share(8*part, 1)),
 		replies: budget.NewPool(freeReply, share(2*part, 8), share(4*part, 1)),
+		Shelf:   4 * part,
 	}
 }
 

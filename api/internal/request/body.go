@@ -50,7 +50,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 		}
 	}
 	// The client has sent its body, so this waits rather than have it sent again.
-	if err := account.Work.Await(r.Context(), costOf(body)); err != nil {
+	if err := account.Work.Await(r.Context(), CostOf(body)); err != nil {
 		return nil, err
 	}
 	account.Upload.Release()

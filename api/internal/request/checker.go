@@ -36,13 +36,7 @@ func unmarshal(data []byte, v any) error {
 
 // Open decodes a body, as ReadBody or UTF8 returned it, into v.
 func Open(body []byte, v any) *Checker {
-	c := &Checker{problem: checkShape(body)}
-	if c.problem != nil {
-		return c
-	}
-	if err := unmarshal(body, &c.fields); err != nil {
-		c.problem = badJSON("The request body is not valid JSON: " + err.Error() + ".")
-	}
+	_, c := Fields(body)
 	c.Decode("", body, v)
 	return c
 }

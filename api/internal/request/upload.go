@@ -29,19 +29,27 @@ func upload(account *memory.Account, r *http.Request) ([]byte, error) {
 	default:
 		body, err = uploadAtOnce(r.Context(), account, r.Body, int(r.ContentLength))
 	}
+	if err := checkUpload(account, body, err); err != nil {
+		return nil, err
+	}
+	return body, nil
+}
+
+// checkUpload takes the result of reading a body, and returns what to tell the client if that went wrong.
+func checkUpload(account *memory.Account, body []byte, err error) error {
 	switch {
 	case errors.Is(err, budget.ErrBusy):
-		return nil, err
+		return err
 	case account.Interrupted():
 		problem := memory.Busy()
 		problem.Message = "The request body arrived too slowly while other requests were waiting for this server's memory. Try again shortly."
-		return nil, problem
+		return problem
 	case len(body) > MaxBody:
-		return nil, tooLarge(overLimit)
+		return tooLarge(overLimit)
 	case err != nil:
-		return nil, badJSON("The request body did not arrive whole.")
+		return badJSON("The request body did not arrive whole.")
 	}
-	return body, nil
+	return nil
 }
 
 func uploadAtOnce(ctx context.Context, account *memory.Account, from io.Reader, size int) ([]byte, error) {
@@ -79,7 +87,7 @@ const (
 	costPerValue  = 64
 )
 
-// costOf estimates the memory that a body's request takes. It counts the punctuation in strings too, which is faster.
-func costOf(body []byte) int {
+// CostOf estimates the memory that a body's request takes. It counts the punctuation in strings too, which is faster.
+func CostOf(body []byte) int {
 	return costPerByte*len(body) + costPerObject*bytes.Count(body, []byte("{")) + costPerValue*bytes.Count(body, []byte(","))
 }

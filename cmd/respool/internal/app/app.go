@@ -118,6 +118,13 @@ func (p *process) start(ctx context.Context) error {
 			return err
 		}
 	}
+	var origins []string
+	if role := p.API; role != nil {
+		origins, err = role.corsOrigins()
+		if err != nil {
+			return err
+		}
+	}
 	stopTracing, err := tracing.Export(ctx)
 	if err != nil {
 		return err
@@ -158,8 +165,8 @@ func (p *process) start(ctx context.Context) error {
 		p.api = api.New(api.Config{
 			Store: p.store, Bus: p.bus, Log: p.log, ResumeGrace: role.ResumeGrace, Heartbeat: role.Heartbeat, StoreAll: role.StoreAll,
 			WholeCalls: role.WholeCalls, MaxQueue: role.MaxQueue, AnyHost: role.NoAuth, MemoryBudget: role.APIMemory << 20,
-			NoImageURLs: role.NoImageURLs, MCPMaxRounds: role.MCPMaxRounds,
-			Allow: &api.Allowlists{ImageHosts: role.ImageHosts, CORSOrigins: role.CORSOrigin, MCPAllow: role.MCPAllow},
+			NoImageURLs: role.NoImageURLs, MCPMaxRounds: role.MCPMaxRounds, MaxSockets: role.MaxSockets, SocketLifetime: role.SocketLifetime,
+			Allow: &api.Allowlists{ImageHosts: role.ImageHosts, CORSOrigins: origins, MCPAllow: role.MCPAllow},
 		})
 		p.spawn(p.api.Run)
 	}

@@ -63,11 +63,14 @@ type APIRole struct {
 	StoreAll    bool          `help:"Keep Chat Completions and Messages calls that do not set store."`
 	WholeCalls  bool          `help:"Show a tool call only once it is whole, unless a request sets whole_calls to false."`
 	MaxQueue    int           `default:"10000" help:"How many interactive responses, and how many background ones, each tenant may have waiting for each model. respool tenants set overrides it."`
-	APIMemory   int           `name:"api-memory" default:"384" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
+	APIMemory   int           `name:"api-memory" default:"448" placeholder:"MIB" help:"How many MiB the bodies, histories and replies of requests may take at once. Requests beyond it wait, and then get a 429."`
 	NoImageURLs bool          `name:"no-image-urls" help:"Refuse images given as http(s) URLs, which the engine would fetch from its own network."`
 	ImageHosts  []string      `placeholder:"HOST" help:"The only hosts from which an engine may be told to fetch an image, as in cdn.example.com,*.example.org,10.0.0.7:9000."`
 	CORSOrigin  []string      `name:"cors-origin" placeholder:"ORIGIN" help:"An origin whose pages may call the API from a browser, as in https://app.example.com. Repeatable."`
 	NoAuth      bool          `help:"Serve any address and any Host although no API key exists."`
+
+	MaxSockets     int           `default:"10000" placeholder:"N" help:"How many WebSockets may be open (${default}). One tenant may have half of them."`
+	SocketLifetime time.Duration `default:"1h" help:"For how long a WebSocket takes new requests."`
 
 	ExecutorRole `group:"MCP tools:"`
 	MCPMaxRounds int  `name:"mcp-max-rounds" group:"MCP tools:" default:"64" placeholder:"N" help:"How many times one response may call tools and wait for their results (${default})."`
@@ -150,6 +153,8 @@ func (c *Config) check() error {
 		demand(a.ResumeGrace >= 0, "--resume-grace must not be negative")
 		demand(a.MaxQueue > 0, "--max-queue must be positive")
 		demand(a.APIMemory >= 24 && a.APIMemory <= 1<<20, "--api-memory must be between 24 and 1048576 MiB")
+		demand(a.MaxSockets > 0, "--max-sockets must be positive")
+		demand(a.SocketLifetime > 0, "--socket-lifetime must be positive")
 		demand(a.Heartbeat > 0, "--heartbeat must be positive")
 		if _, err := imagehost.Parse(a.ImageHosts); err != nil {
 			problems = append(problems, fmt.Errorf("--image-hosts: %w", err))

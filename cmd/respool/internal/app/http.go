@@ -94,6 +94,9 @@ func (p *process) serveHTTP(ctx context.Context, listener net.Listener) error {
 	if err := server.Shutdown(ctx); err != nil {
 		_ = server.Close()
 	}
+	if p.api != nil {
+		p.api.CloseSockets(ctx)
+	}
 	return <-served
 }
 
