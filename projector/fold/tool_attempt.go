@@ -69,11 +69,18 @@ func (f *Fold) applyReport(report *events.ToolReport, text string) {
 	default:
 		it.hosted.mayHaveRun = it.hosted.mayHaveRun || report.Outcome != events.ToolUnsent
 		it.hosted.failures++
-		f.settleUnlessRetried(it, cause, report.Outcome != events.ToolUnanswered && it.hosted.failures < maxFailures)
+		f.settleUnlessRetried(it, cause, mayFareBetter(report) && it.hosted.failures < maxFailures)
 	}
 	if it.hosted.isSettled() {
 		l.remove(it)
 	}
+}
+
+// mayFareBetter reports whether another try could get an answer. It would have the same credentials, and the same time.
+func mayFareBetter(report *events.ToolReport) bool {
+	const unauthorized, forbidden = 401, 403
+	isDenied := report.ErrorType == events.MCPHTTPError && (report.ErrorCode == unauthorized || report.ErrorCode == forbidden)
+	return !isDenied && report.Outcome != events.ToolUnanswered
 }
 
 func (f *Fold) takeResult(it *item, text string) {
