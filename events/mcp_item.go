@@ -141,7 +141,7 @@ func (i Item) AsFunctionCall() []Item {
 	case i.Output != nil:
 		result = i.Output.Text
 	case i.Status == Completed:
-		result = ""
+		result = "The call was made, but its result is no longer available."
 	case i.Status == Failed:
 		result = "Error: the call failed."
 	}

@@ -108,6 +108,21 @@ func TestTheToolLoop(t *testing.T) {
 		require.Equal(t, 1, s.Count(mcpserver.Send))
 	})
 
+	run("an item that comes back without its result is looked up", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {
+		first := c.Create(rig.Ask(send+`; s__fail {"text":"b"}`, mcpTool(s, noApproval)))
+		bare := []string{userSays("Hello"), fmt.Sprintf(`{"type":"mcp_list_tools","id":%q,"server_label":"s","tools":[]}`, first.Output[0].ID)}
+		for _, call := range first.Output[1:3] {
+			bare = append(bare, fmt.Sprintf(`{"type":"mcp_call","id":%q,"server_label":"s","name":%q,"arguments":"{}"}`, call.ID, call.Name))
+		}
+		again := rig.Ask("", mcpTool(s, noApproval), inputOf(append(bare, userSays("And?"))...))
+		restored := c.Create(again)
+		require.Equal(t, []string{"message completed Results: send: a, Error: fail: b"}, testkit.Outline(restored.Output))
+		require.Equal(t, lastItem(restored).Text(), lastItem(c.Create(rig.Ask("And?", after(restored)))).Text())
+
+		require.Equal(t, http.StatusOK, c.Do(http.MethodDelete, "/v1/responses/"+first.ID, "").Status)
+		require.Contains(t, lastItem(c.Create(again)).Text(), "Results: The call was made, but its result is no longer available.")
+	})
+
 	run("allowed_tools and tool_choice narrow what is offered", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {
 		first := c.Create(rig.Ask("Hello", mcpTool(s, `"allowed_tools":{"read_only":true,"tool_names":["read","send"]}`)))
 		require.Equal(t, []string{"s__read"}, offeredTools(t, lastCall()))

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -29,6 +30,35 @@ func (g *Gateway) planTools(r *events.Request) error {
 	}
 	r.MCP = &events.MCP{Servers: r.MCP.Servers, MaxRounds: cmp.Or(g.MCPMaxRounds, DefaultMCPMaxRounds)}
 	return nil
+}
+
+// restoreResults replaces each call or list that a client has sent back without its result by the stored item of the same id.
+// OpenAI looks these up, so pydantic-ai leaves them out. An item that is not stored stays as it is.
+func (g *Gateway) restoreResults(ctx context.Context, p *Prepared, items []events.Item) error {
+	var ids []string
+	for _, item := range items {
+		if lacksResult(item) && item.ID != "" {
+			ids = append(ids, item.ID)
+		}
+	}
+	if ids == nil {
+		return nil
+	}
+	stored, err := g.findItems(ctx, p.tenant, ids, &p.thread)
+	if err != nil {
+		return fmt.Errorf("find the results of hosted calls: %w", err)
+	}
+	for i, item := range items {
+		if original := stored[item.ID]; lacksResult(item) && original.Type == item.Type {
+			items[i] = original
+		}
+	}
+	return nil
+}
+
+func lacksResult(item events.Item) bool {
+	isHosted := item.Type == events.MCPCall || item.Type == events.MCPList
+	return isHosted && item.Output == nil && item.MCP.Error == nil && len(item.MCP.Tools) == 0
 }
 
 // knownLists returns the newest list that a history has of each of the request's servers, without the tools that are not allowed.

@@ -18,6 +18,9 @@ func (g *Gateway) planSteps(ctx context.Context, p *Prepared, call *request.Call
 	if err != nil {
 		return nil, err
 	}
+	if err := g.restoreResults(ctx, p, items); err != nil {
+		return nil, err
+	}
 	if err := g.planCompaction(ctx, p, call, given, items); err != nil {
 		return nil, err
 	}
