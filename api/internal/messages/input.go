@@ -147,6 +147,10 @@ func (r *reader) result(path string, b *inputBlock) events.Item {
 	request.Each(r.Checker, path+".content", list, func(path string, b *inputBlock) {
 		output.Parts = append(output.Parts, r.parts(path, events.User, b)...)
 	})
+	// The model first read a hosted call's result as plain text, and the engine's cache has it so.
+	if b.Type == mcpResult && len(output.Parts) == 1 && output.Parts[0].Type == events.InputText {
+		output = &events.CallOutput{Text: output.Parts[0].Text}
+	}
 	// Claude Code cannot compact a history whose last result overflows the context, and it reads a PDF whole.
 	r.ShortenPDFs(output.Parts)
 	// Chat templates have no flag for a failed call, so the text must say it.

@@ -38,7 +38,11 @@ func (s *sum) fill(b *block) {
 		b.Text = new(string(s.text))
 	case b.Thinking != nil:
 		b.Thinking = new(string(s.text))
-	case bytes.HasPrefix(bytes.TrimSpace(s.text), []byte("{")) && json.Valid(s.text):
+	case isObject(s.text):
 		b.Input = s.text
 	}
+}
+
+func isObject(arguments []byte) bool {
+	return bytes.HasPrefix(bytes.TrimSpace(arguments), []byte("{")) && json.Valid(arguments)
 }

@@ -89,6 +89,11 @@ func (v *view) show(out *dialect.Frames, p *events.Payload) {
 		// The block of the call has stopped with its arguments, and this item's end stops that of the result.
 		v.send(out, streamEvent{Type: "content_block_start", Index: new(v.blocks), Block: resultBlock(p.Item)})
 	}
+	// A hosted call's arguments wait until they are whole. The SDK raises on malformed ones, though the response goes on from those.
+	if p.Type == events.MCPArgumentsDone && isObject([]byte(*p.Arguments)) {
+		whole := &eventDelta{Type: "input_json_delta", PartialJSON: *p.Arguments}
+		v.send(out, streamEvent{Type: "content_block_delta", Index: new(v.blocks), Delta: whole})
+	}
 	event := streamEvent{Type: "content_block_delta", Index: new(v.blocks)}
 	switch p.Type {
 	case events.ItemAdded:
@@ -97,7 +102,7 @@ func (v *view) show(out *dialect.Frames, p *events.Payload) {
 		event.Delta = &eventDelta{Type: "text_delta", Text: p.Delta}
 	case events.ReasoningDelta:
 		event.Delta = &eventDelta{Type: "thinking_delta", Thinking: p.Delta}
-	case events.ArgumentsDelta, events.MCPArgumentsDelta:
+	case events.ArgumentsDelta:
 		event.Delta = &eventDelta{Type: "input_json_delta", PartialJSON: p.Delta}
 	case events.ItemDone, events.MCPArgumentsDone:
 		event.Type = "content_block_stop"
