@@ -1,0 +1,108 @@
+"""Runs an agent through MCP tools, and kills respool in the middle of two of its calls.
+
+usage: demo.py RESPOOL serve [FLAG...]
+"""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from urllib.request import urlopen
+
+from agent import Agent
+from harbour import harbour_office
+
+TASK = "Book a berth for the boat Marie. Then read the tide for Brest. Then pay a fee of 40 euros."
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Respool:
+    """A server of the demo's own, so that killing it harms no other."""
+
+    def __init__(self, command: list[str], tools_url: str, folder: Path) -> None:
+        address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{address}"
+        self.log = folder / "respool.log"
+        self.command = [*command, "--listen", address, "--mcp-allow", tools_url, "--data-dir", str(folder / "data")]
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
+
+    def wait_until_ready(self) -> None:
+        while self.process.poll() is None:
+            try:
+                urlopen(f"{self.url}/readyz").close()
+                return
+            except OSError:
+                time.sleep(0.2)
+        sys.exit(f"respool did not start:\n{self.log.read_text()}")
+
+    def crash_and_restart(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.start()
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+
+def demonstrate(respool: Respool, tools_port: int, tools_url: str) -> None:
+    runs: Counter[str] = Counter()
+
+    def during(tool: str) -> None:
+        runs[tool] += 1
+        print(f"harbour: {tool} runs (run {runs[tool]})")
+        if tool in ("read_tide", "pay_fee") and runs[tool] == 1:
+            print(f"demo:    kill -9 of respool before {tool} has answered, and a restart")
+            respool.crash_and_restart()
+
+    office = harbour_office(during)
+    threading.Thread(target=lambda: office.run("streamable-http", port=tools_port), daemon=True).start()
+    print(f"demo:    starting respool, which may have a model to download. Its log is {respool.log}")
+    respool.wait_until_ready()
+
+    agent = Agent(f"{respool.url}/v1", tools_url)
+    response = agent.run(TASK)
+    print(f"agent:   the response is {response.status}. {response.error.message if response.error else ''}".rstrip())
+
+    # Only the harbour knows whether the interrupted payment went through. So look there, and tell the model.
+    in_doubt = [item.name for item in response.output if item.type == "mcp_call" and item.status == "incomplete"]
+    if in_doubt == ["pay_fee"] and runs["pay_fee"] > 0:
+        print("demo:    the harbour's books show the payment, so the agent is told that and goes on")
+        response = agent.run("I have checked: the fee is paid. Do not pay again. Tell me the berth and the tide.", previous=response.id)
+        print(f"agent:   the response is {response.status}.")
+
+    print("harbour: in all,", ", ".join(f"{tool} ran {count}x" for tool, count in runs.items()) or "no tool ran")
+    if len(runs) < 3:
+        sys.exit("The model did not call all three tools. Try a larger one, as in --model unsloth/Qwen3-8B-GGUF:Q4_K_M.")
+    if response.status != "completed":
+        sys.exit(1)
+
+
+def main(command: list[str]) -> None:
+    tools_port = free_port()
+    tools_url = f"http://127.0.0.1:{tools_port}/mcp"
+    with tempfile.TemporaryDirectory(prefix="respool-demo-") as folder:
+        Path(folder).chmod(0o711)  # Under root, Postgres runs as another user.
+        respool = Respool(command, tools_url, Path(folder))
+        try:
+            demonstrate(respool, tools_port, tools_url)
+        finally:
+            respool.stop()
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit(__doc__)
+    main(sys.argv[1:])
