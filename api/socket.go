@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"respool/api/internal/codex"
 	"respool/api/internal/gateway"
 	"respool/api/internal/request"
 	"respool/api/internal/socket"
@@ -51,6 +52,10 @@ func (a *API) acceptFromSocket(handshake *http.Request, call *request.Call) (*ga
 	ctx, span := tracing.Start(tracing.Extract(handshake.Context(), handshake.Header), "create")
 	defer span.End()
 	call.Request.Trace = tracing.Parent(ctx)
+	// Codex runs a call that an interrupt has cut, whatever its status, so it must not see one.
+	if call.WholeCalls == nil && codex.Sent(handshake.Header) {
+		call.WholeCalls = new(true)
+	}
 	a.applyDefaults(call, true)
 	c := creation{api: a, r: handshake.WithContext(ctx), dialect: a.responses, call: call, keys: []*store.IdempotencyKey{nil}}
 	if err := c.acceptAll(); err != nil {
