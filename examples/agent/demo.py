@@ -13,10 +13,17 @@ from collections import Counter
 from pathlib import Path
 from urllib.request import urlopen
 
+from openai.types.responses import Response
+
 from agent import Agent
 from harbour import harbour_office
 
-TASK = "Book a berth for the boat Marie. Then read the tide for Brest. Then pay a fee of 40 euros."
+# The task, by the tool that each step needs.
+STEPS = {
+    "book_berth": "Book a berth for the boat Marie.",
+    "read_tide": "Then read the tide for Brest.",
+    "pay_fee": "Then pay a fee of 40 euros.",
+}
 
 
 def free_port() -> int:
@@ -57,6 +64,32 @@ class Respool:
         self.process.wait()
 
 
+def report(response: Response) -> Response:
+    print(f"agent:   the response is {response.status}. {response.error.message if response.error else ''}".rstrip())
+    return response
+
+
+def settle_payment(agent: Agent, response: Response, runs: Counter[str]) -> Response:
+    """Only the harbour knows whether an interrupted payment went through. So this looks there, and tells the model."""
+    in_doubt = [item.name for item in response.output if item.type == "mcp_call" and item.status == "incomplete"]
+    if in_doubt != ["pay_fee"] or runs["pay_fee"] == 0:
+        return response
+    print("demo:    the harbour's books show the payment, so the agent is told that and goes on")
+    return report(agent.run("I have checked: the fee is paid. Do not pay again. Tell me the berth and the tide.", previous=response.id))
+
+
+def do_task(agent: Agent, runs: Counter[str]) -> Response:
+    response = report(agent.run(" ".join(STEPS.values())))
+    response = settle_payment(agent, response, runs)
+    # A small model may stop early, or make up a result.
+    for tool, step in STEPS.items():
+        if runs[tool] == 0:
+            print(f"demo:    the model has not called {tool}, so it is made to")
+            response = report(agent.run(step, previous=response.id, must_call=tool))
+            response = settle_payment(agent, response, runs)
+    return response
+
+
 def demonstrate(respool: Respool, tools_port: int, tools_url: str) -> None:
     runs: Counter[str] = Counter()
 
@@ -72,20 +105,10 @@ def demonstrate(respool: Respool, tools_port: int, tools_url: str) -> None:
     print(f"demo:    starting respool, which may have a model to download. Its log is {respool.log}")
     respool.wait_until_ready()
 
-    agent = Agent(f"{respool.url}/v1", tools_url)
-    response = agent.run(TASK)
-    print(f"agent:   the response is {response.status}. {response.error.message if response.error else ''}".rstrip())
-
-    # Only the harbour knows whether the interrupted payment went through. So look there, and tell the model.
-    in_doubt = [item.name for item in response.output if item.type == "mcp_call" and item.status == "incomplete"]
-    if in_doubt == ["pay_fee"] and runs["pay_fee"] > 0:
-        print("demo:    the harbour's books show the payment, so the agent is told that and goes on")
-        response = agent.run("I have checked: the fee is paid. Do not pay again. Tell me the berth and the tide.", previous=response.id)
-        print(f"agent:   the response is {response.status}.")
-
-    print("harbour: in all,", ", ".join(f"{tool} ran {count}x" for tool, count in runs.items()) or "no tool ran")
-    if len(runs) < 3:
-        sys.exit("The model did not call all three tools. Try a larger one, as in --model unsloth/Qwen3-8B-GGUF:Q4_K_M.")
+    response = do_task(Agent(f"{respool.url}/v1", tools_url), runs)
+    print("harbour: in all,", ", ".join(f"{tool} ran {runs[tool]}x" for tool in STEPS))
+    if any(runs[tool] == 0 for tool in STEPS):
+        sys.exit("The model did not call all three tools. Choose one whose chat template supports tools, with --model.")
     if response.status != "completed":
         sys.exit(1)
 

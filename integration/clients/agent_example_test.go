@@ -13,13 +13,17 @@ import (
 	"respool/internal/testkit"
 )
 
-// visitHarbour makes the three calls of the example's task in turn. Asked anything else, it answers with the results that it has read.
+// visitHarbour makes two calls of the example's task, and the third only when it is forced to.
+// Its answers have the results that it has read.
 func visitHarbour(_ *engine, call *testkit.Call) {
-	steps := []step{
-		{"harbour__book_berth", `{"boat": "Marie"}`}, {"harbour__read_tide", `{"port": "Brest"}`}, {"harbour__pay_fee", `{"euros": 40}`},
-	}
+	steps := []step{{"harbour__book_berth", `{"boat": "Marie"}`}, {"harbour__read_tide", `{"port": "Brest"}`}}
 	if done := len(results(call)); strings.HasPrefix(call.Last("user"), "Book") && done < len(steps) {
 		streamToolCall(call, 0, steps[done].name, steps[done].arguments)
+		call.Finish("tool_calls", 9)
+		return
+	}
+	if strings.Contains(string(call.Body), `"tool_choice":"required"`) {
+		streamToolCall(call, 0, "harbour__pay_fee", `{"euros": 40}`)
 		call.Finish("tool_calls", 9)
 		return
 	}
@@ -56,6 +60,8 @@ in all, book_berth ran 1x, read_tide ran 2x, pay_fee ran 1x
 `, linesOf("harbour"))
 	require.Regexp(t, `^book_berth is completed. Berth 7 is booked for Marie.
 read_tide is completed. High water at Brest is at 06:12.
+\[Berth 7 .*\]\[High water .*\]
+the response is completed.
 pay_fee is incomplete.
 the response is failed. The outcome of the call mcp_\w+, of the tool "pay_fee" .* is unknown.*
 \[Berth 7 .*\]\[High water .*\]\[Error: The outcome is unknown.*\]
