@@ -33,7 +33,7 @@ func TestChaos(t *testing.T) {
 	for _, c := range clients {
 		resumes += c.resumes
 	}
-	accepted := sum.Whole + sum.Crashers + sum.Abandoned
+	accepted := sum.Whole + sum.Crashers + sum.Abandoned + sum.Interrupted
 	stalled := f.count(func(e *engine) int64 { return e.stalled.Load() })
 	dropped := f.count(func(e *engine) int64 { return e.dropped.Load() })
 	refused := f.count(func(e *engine) int64 { return e.refused.Load() })
@@ -49,5 +49,10 @@ func TestChaos(t *testing.T) {
 		require.Positive(t, crashed, "no request crashed an engine")
 		require.Positive(t, sum.Pauses, "no run was paused")
 		require.Positive(t, sum.Calls, "no response called a tool")
+		require.Positive(t, sum.Loops, "no tool loop came to its end")
+		require.Positive(t, sum.MCP.LostExecutors, "no executor was lost")
+		require.Positive(t, sum.MCP.BrokenConnections, "no call lost its connection")
+		require.Positive(t, sum.MCP.Unknown, "no call with effects was interrupted")
+		require.Positive(t, sum.MCP.Repeated, "no call was repeated")
 	}
 }

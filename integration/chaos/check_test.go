@@ -28,8 +28,9 @@ type record struct {
 	Rows int
 
 	prompt prompt
-	// attempts has how each attempt closed.
-	attempts []events.Delta
+	deltas []events.Delta
+	// runs is how often the MCP server has run each call of any response, by its arguments.
+	runs     map[string]int
 	events   []events.Event
 	resource *events.Response
 }
@@ -50,7 +51,7 @@ func readRecords(t testing.TB, url string) []record {
 		require.Len(t, turns, 1)
 		r.prompt, err = parsePrompt(turns[0].Input[0].Text())
 		require.NoError(t, err)
-		r.attempts = readAttempts(t, s, r.ID)
+		r.deltas = readDeltas(t, s, r.ID)
 		r.events, err = s.Events(t.Context(), r.ID, 0) // every log here is within one page
 		require.NoError(t, err)
 		r.resource, err = s.Response(t.Context(), apikey.DefaultTenant, r.ID)
@@ -59,24 +60,22 @@ func readRecords(t testing.TB, url string) []record {
 	return records
 }
 
-func readAttempts(t testing.TB, s *store.Store, id string) (closes []events.Delta) {
+func readDeltas(t testing.TB, s *store.Store, id string) (deltas []events.Delta) {
 	stored, err := s.Records(t.Context(), store.Filter{IDs: []string{id}})
 	require.NoError(t, err)
 	require.Len(t, stored, 1)
 	for _, row := range stored[0].Log {
-		for _, delta := range row.Deltas {
-			if delta.Kind == events.KindClose || delta.Kind == events.KindLost {
-				closes = append(closes, delta)
-			}
-		}
+		deltas = append(deltas, row.Deltas...)
 	}
-	return closes
+	return deltas
 }
 
-// describeAttempts is for the report of a wrong ending.
+// describeAttempts says how each attempt closed, for the report of a wrong ending.
 func (r *record) describeAttempts() (lines []string) {
-	for _, attempt := range r.attempts {
-		lines = append(lines, cmp.Or(attempt.Reason, attempt.Text, "lost"))
+	for _, delta := range r.deltas {
+		if delta.Kind == events.KindClose || delta.Kind == events.KindLost {
+			lines = append(lines, cmp.Or(delta.Reason, delta.Text, "lost"))
+		}
 	}
 	return lines
 }
@@ -96,8 +95,11 @@ type tally struct {
 	Whole, Crashers int
 	// Abandoned ones are foreground streams whose id no client learned, and which were cancelled for want of a reader.
 	Abandoned int
-	// Calls is how many of the whole ones have a tool call.
-	Calls int
+	// Interrupted ones are loops that have failed, because a call with effects was interrupted.
+	Interrupted int
+	// Calls is how many of the whole ones call the client's tool, and Loops how many call the MCP server.
+	Calls, Loops int
+	MCP          callTally
 	// Unclaimed ones are those whose POST got no reply.
 	Unclaimed      int
 	Events, Pauses int
@@ -109,14 +111,20 @@ func (sum *tally) add(r *record) {
 		sum.Abandoned++
 	case r.prompt.task == crash:
 		sum.Crashers++
+	case r.resource.Status == events.Failed:
+		sum.Interrupted++
+	case r.prompt.task == loop:
+		sum.Whole++
+		sum.Loops++
 	case r.prompt.task == callTool:
 		sum.Whole++
 		sum.Calls++
 	default:
 		sum.Whole++
 	}
-	for _, attempt := range r.attempts {
-		if attempt.Reason == events.ReleasedPaused {
+	sum.MCP.add(r)
+	for _, delta := range r.deltas {
+		if delta.Reason == events.ReleasedPaused {
 			sum.Pauses++
 		}
 	}
@@ -164,9 +172,12 @@ func (r *record) check(claimed bool) error {
 	case !bytes.Equal(events.JSON(last), events.JSON(r.resource)):
 		return fmt.Errorf("%w: the stored response is not its terminal event's", errEnding)
 	}
+	if err := r.checkCalls(); err != nil {
+		return err
+	}
 	got, want := endingOf(last), r.prompt.ending(last.MaxOutputTokens)
 	switch {
-	case got.status == events.Cancelled && !last.Background && !claimed:
+	case got.status == events.Cancelled && !last.Background && !claimed, r.failedForUnknownEffect():
 		return r.checkPrefix(last.Output)
 	case got.status != want.status:
 		return fmt.Errorf("%w: %q is %s by the rule %q, with the error %v, after the attempts %v",
@@ -185,7 +196,7 @@ func (r *record) checkPrefix(output []events.Item) error {
 	for _, item := range output {
 		got += item.Text()
 	}
-	want := strings.Join(slices.Concat(r.prompt.answer()), "")
+	want := r.prompt.said()
 	if !strings.HasPrefix(want, got) {
 		return fmt.Errorf("%w: %q is not the start of %q", errText, got, want)
 	}
@@ -221,5 +232,13 @@ func (f *fleet) settle(clients []*client) (records []record, sightings []sightin
 	for _, c := range clients {
 		sightings = append(sightings, c.sighting)
 	}
-	return readRecords(f.t, f.postgres.url), sightings
+	return withRuns(readRecords(f.t, f.postgres.url), f.tools), sightings
+}
+
+func withRuns(records []record, tools *toolServer) []record {
+	runs := tools.runsSoFar()
+	for i := range records {
+		records[i].runs = runs
+	}
+	return records
 }

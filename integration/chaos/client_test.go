@@ -42,7 +42,16 @@ type request struct {
 
 type tool struct {
 	Type string `json:"type"`
-	Name string `json:"name"`
+	Name string `json:"name,omitzero"`
+	// These are an MCP server's.
+	Label    string `json:"server_label,omitzero"`
+	URL      string `json:"server_url,omitzero"`
+	Approval string `json:"require_approval,omitzero"`
+}
+
+// beLoop gives a request the task loop.
+func (r *request) beLoop(server *toolServer, key uint64) {
+	r.Input, r.MaxTokens, r.Tools = prompt{loop, key, 8}.String(), 0, []tool{server.tool()}
 }
 
 // A sighting is all that one client was told of its response.
@@ -96,6 +105,7 @@ func (c *client) call(ctx context.Context) error {
 	method, path, body := http.MethodGet, "/"+c.id, []byte(nil)
 	switch {
 	case c.id == "":
+		c.renewLoop()
 		method, path, body = http.MethodPost, "", events.JSON(c.request)
 	case c.request.Stream:
 		c.resumes++
@@ -132,6 +142,14 @@ func (c *client) call(ctx context.Context) error {
 	return nil
 }
 
+// renewLoop gives a loop's calls new arguments. A POST that got no reply may have been accepted, and two responses must not share a call.
+func (c *client) renewLoop() {
+	if p, err := parsePrompt(c.request.Input); err == nil && p.task == loop {
+		p.key += 2 * c.random.Uint64() // the order of its rounds stays
+		c.request.Input = p.String()
+	}
+}
+
 // readStream reads past the terminal event, so that anything after it is seen.
 func (c *client) readStream(body io.Reader) error {
 	stream := sse.NewReader(body)
@@ -165,7 +183,7 @@ func (c *client) readStream(body io.Reader) error {
 
 // newClient draws a request: a third each are polled background responses,
 // streamed background ones and stored foreground streams.
-func newClient(apis []string, key uint64) *client {
+func newClient(apis []string, tools *toolServer, key uint64) *client {
 	random := rand.New(rand.NewPCG(*seed, key))
 	p, mode := prompt{task: recite, key: random.Uint64(), length: 8 + random.IntN(25)}, random.IntN(3)
 	if random.IntN(20) == 0 {
@@ -176,11 +194,13 @@ func newClient(apis []string, key uint64) *client {
 		http:    &http.Client{Transport: &http.Transport{DialContext: dialWithReadTimeout, DisableKeepAlives: true}},
 		apis:    apis, random: random, hangUpAt: random.IntN(4 * p.length),
 	}
-	switch random.IntN(4) {
-	case 0:
+	switch random.IntN(8) {
+	case 0, 1:
 		c.request.Input, c.request.MaxTokens = prompt{recite, p.key, 2 * p.length}.String(), p.length
-	case 1:
+	case 2, 3:
 		c.request.Input, c.request.Tools = prompt{callTool, p.key, p.length}.String(), []tool{{Type: "function", Name: toolName}}
+	case 4:
+		c.request.beLoop(tools, p.key)
 	}
 	switch random.IntN(8) {
 	case 0:

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"respool/events"
 	"respool/internal/testkit"
 )
 
@@ -58,9 +60,44 @@ func (e *engine) serve(call *testkit.Call) {
 		refusal.reply(call)
 	case p.task == crash:
 		e.crash(p.key%2 == 0)
+	case p.task == loop:
+		e.takeTurn(call, p)
 	default:
 		e.generate(call, p)
 	}
+}
+
+// takeTurn makes a loop's next round of calls, or answers once it has every result.
+func (e *engine) takeTurn(call *testkit.Call, p prompt) {
+	toCall := p.calls()
+	for _, message := range call.Request.Messages {
+		if message.Role != "tool" {
+			continue
+		}
+		var result string
+		if json.Unmarshal(message.Content, &result) != nil || len(toCall) == 0 || !strings.HasPrefix(result, toCall[0].arguments) {
+			call.Refuse(http.StatusBadRequest, "a result is not that of the script's call")
+			return
+		}
+		toCall = toCall[1:]
+	}
+	if len(toCall) == 0 {
+		e.generate(call, p)
+		return
+	}
+	e.begun.Add(1)
+	tokens := 0
+	for index, next := range toCall[:callsPerRound] {
+		name := events.FunctionName(serverLabel, next.tool)
+		for _, fragment := range next.fragments() {
+			if !e.awaitToken(call) {
+				return
+			}
+			call.ToolCall(index, name, fragment)
+			name, tokens = "", tokens+1
+		}
+	}
+	call.Finish("tool_calls", tokens)
 }
 
 // crash breaks every connection. An engine that does not reload passes its next probe, which hides the crash.

@@ -27,13 +27,17 @@ const (
 	onPostgres = "Postgres"
 	onNATS     = "NATS"
 	onLoad     = "the load"
+	onTools    = "the MCP server"
 )
 
 // sickness starts the name of each fault in which an engine passes its probes and fails its calls.
 const sickness = "sick engine"
 
+// underCalls ends the name of each fault that strikes while every executor waits for calls.
+const underCalls = " under calls"
+
 var kinds = []kind{
-	{"kill -9", []string{api}, 0, 1, kill},
+	{"kill -9" + underCalls, []string{api}, 0, 1, kill},
 	{"kill -9", []string{projector}, 0, 2, kill},
 	{"kill -9", []string{worker}, 0, 2, kill},
 	{"short SIGSTOP", []string{api}, 0.2, 0.7, freeze},
@@ -63,6 +67,7 @@ var kinds = []kind{
 	{sickness + ", hang-up", []string{worker}, 0.5, 2, refuse((*testkit.Call).Drop)},
 	{"busy engine, 429", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusTooManyRequests))},
 	{"busy engine, 503", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusServiceUnavailable))},
+	{"connections broken" + underCalls, []string{onTools}, 0, 0, dropCalls},
 	{"requests that crash engines", []string{onLoad}, 0, 0, addCrashers},
 	{"backlog of flex work", []string{onLoad}, 0, 0, addBacklog},
 }
@@ -187,8 +192,13 @@ func asBusy(status int) func(*testkit.Call) {
 	}
 }
 
+func dropCalls(f *fleet, _ *member, _ *rand.Rand) func() {
+	f.tools.Host.DropAll()
+	return func() {}
+}
+
 func addCrashers(f *fleet, _ *member, random *rand.Rand) func() {
-	f.load.add(2, func(r *request) { r.Input = prompt{task: crash, key: random.Uint64()}.String() })
+	f.load.add(2, func(r *request) { r.Input, r.Tools = prompt{task: crash, key: random.Uint64()}.String(), nil })
 	return func() {}
 }
 
@@ -201,7 +211,7 @@ func addBacklog(f *fleet, _ *member, _ *rand.Rand) func() {
 // A fault is a kind with its target and length.
 type fault struct {
 	kind
-	// target is nil for a fault of Postgres, of NATS or of the load.
+	// target is nil for a fault of Postgres, of NATS, of the MCP server or of the load.
 	target *member
 	victim string
 	length time.Duration
@@ -211,12 +221,15 @@ func (f fault) String() string {
 	return fmt.Sprintf("%s: %s (%s)", f.victim, f.name, f.length.Round(time.Millisecond))
 }
 
+func (f fault) needsCalls() bool { return strings.HasSuffix(f.name, underCalls) }
+
 // excludes reports whether two faults may not strike together. While one engine is sick the other worker is
-// left alone, so that a capable engine always exists, and no response has an excuse to fail.
+// left alone, so that a capable engine always exists, and no response has an excuse to fail. Of two faults that
+// need calls, the first would leave none for the second.
 func (f fault) excludes(other fault) bool {
 	onWorkers := strings.HasPrefix(f.victim, worker) && strings.HasPrefix(other.victim, worker)
 	hasSickness := strings.HasPrefix(f.name, sickness) || strings.HasPrefix(other.name, sickness)
-	return f.victim == other.victim || onWorkers && hasSickness
+	return f.victim == other.victim || onWorkers && hasSickness || f.needsCalls() && other.needsCalls()
 }
 
 // schedule deals faults from shuffled decks of all the kinds, in rounds of up
@@ -255,6 +268,10 @@ func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
 // process comes back last, since it needs Postgres and NATS to start.
 func (f *fleet) strike(round []fault, random *rand.Rand) {
 	slices.SortStableFunc(round, func(a, b fault) int { return int(a.length - b.length) })
+	if slices.ContainsFunc(round, fault.needsCalls) {
+		f.holdCalls()
+		defer f.tools.release()
+	}
 	heals := make([]func(), len(round))
 	for i, fault := range round {
 		heals[i] = fault.inject(f, fault.target, random)

@@ -38,6 +38,7 @@ type fleet struct {
 	t        testing.TB
 	postgres *postgres
 	nodes    []*node
+	tools    *toolServer
 	members  []*member
 	// load is the one to which faults add clients.
 	load *load
@@ -45,7 +46,7 @@ type fleet struct {
 
 // startFleet starts every process. flags has the further flags of each role.
 func startFleet(t testing.TB, flags map[string][]string) *fleet {
-	f := &fleet{t: t, nodes: startCluster(t), postgres: startPostgres(t)}
+	f := &fleet{t: t, nodes: startCluster(t), postgres: startPostgres(t), tools: startToolServer(t)}
 	for _, role := range []string{projector, worker, api} {
 		for i := range replicas {
 			f.members = append(f.members, f.launch(role, i, flags[role]))
@@ -73,7 +74,8 @@ func (f *fleet) launch(role string, index int, flags []string) *member {
 	}
 	switch role {
 	case api:
-		args = append(args, "--heartbeat", heartbeat.String())
+		// With a server to allow, each API has an executor, which so suffers all that the API does.
+		args = append(args, "--heartbeat", heartbeat.String(), "--mcp-allow", f.tools.URL)
 	case projector:
 		args = append(args, "--nats-replicas", "3")
 	case worker:

@@ -58,7 +58,7 @@ func (l *load) arriveSteadily() {
 			continue
 		case places <- struct{}{}:
 		}
-		c := newClient(l.fleet.apis(), uint64(len(l.steady)))
+		c := newClient(l.fleet.apis(), l.fleet.tools, uint64(len(l.steady)))
 		l.steady = append(l.steady, c)
 		l.running.Go(func() {
 			l.run(c)
@@ -71,7 +71,7 @@ func (l *load) arriveSteadily() {
 func (l *load) add(count int, change func(*request)) {
 	const firstKey = 1 << 32 // beyond those of the steady clients
 	for range count {
-		c := newClient(l.fleet.apis(), firstKey+uint64(len(l.added)))
+		c := newClient(l.fleet.apis(), l.fleet.tools, firstKey+uint64(len(l.added)))
 		change(&c.request)
 		l.added = append(l.added, c)
 		l.running.Go(func() { l.run(c) })

@@ -2,28 +2,38 @@ package chaos
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
 
 	"respool/events"
 	"respool/integration/internal/rig"
 	"respool/internal/testkit"
+	"respool/internal/testkit/mcpserver"
 	"respool/projector/fold"
 )
 
 // observe runs one stream through a real serve, whose engine follows the script.
 func observe(t *testing.T, script func(*testkit.Call), p prompt) (url string, seen sighting) {
+	return observeWith(t, script, p, startToolServer(t))
+}
+
+func observeWith(t *testing.T, script func(*testkit.Call), p prompt, tools *toolServer) (url string, seen sighting) {
 	fleet := rig.NewFleet(t)
-	server := fleet.Start("serve", "--engine", testkit.NewEngine(t, "llamacpp", script).URL)
-	c := newClient([]string{strings.TrimPrefix(server.URL, "http://")}, 0)
+	server := fleet.Start("serve", "--engine", testkit.NewEngine(t, "llamacpp", script).URL, "--mcp-allow", tools.URL)
+	c := newClient([]string{strings.TrimPrefix(server.URL, "http://")}, tools, 0)
 	c.request = request{Model: testkit.Model, Input: p.String(), Background: true, Stream: true}
-	if p.task == callTool {
+	switch p.task {
+	case callTool:
 		c.request.Tools = []tool{{Type: "function", Name: toolName}}
+	case loop:
+		c.request.Tools = []tool{tools.tool()}
 	}
 	require.NoError(t, c.run(t.Context()))
 	server.Stop() // so that nothing is sealed under a planted row
@@ -146,6 +156,49 @@ func TestCheckerJudgesArguments(t *testing.T) {
 	}, p)
 	_, err := check(readRecords(t, url), []sighting{seen})
 	require.ErrorIs(t, err, errText)
+}
+
+// The loop's call with effects loses its connection, so the response fails. Each fault is planted in what the checker is told of that.
+func TestCheckerJudgesMCPCalls(t *testing.T) {
+	t.Parallel()
+	tools := startToolServer(t)
+	tools.MCP.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, request)
+			if call, isCall := request.(*mcp.CallToolRequest); isCall && call.Params.Name == mcpserver.Send {
+				tools.Host.DropAll()
+			}
+			return result, err
+		}
+	})
+	// With an even key, the round that is safe to repeat comes first.
+	url, seen := observeWith(t, (&engine{asked: new(sync.Map)}).serve, prompt{task: loop, key: 8, length: 6}, tools)
+	read := func() *record { return &withRuns(readRecords(t, url), tools)[0] }
+	sum, err := check([]record{*read()}, []sighting{seen})
+	require.NoError(t, err)
+	require.Equal(t, 1, sum.Interrupted)
+
+	calls := read().prompt.calls()
+	put, send := calls[0].arguments, calls[2].arguments
+	for name, plant := range map[string]struct {
+		want error
+		harm func(*record)
+	}{
+		"a call with effects ran twice": {errCalledTwice, func(r *record) { r.runs[send]++ }},
+		"a completed call never ran":    {errSaysTooMuch, func(r *record) { r.runs[put] = 0 }},
+		"a result is no run's":          {errSaysTooMuch, func(r *record) { rewrite(r, &sighting{}, ", run 1", ", run 9") }},
+		"a call that ran was not made": {errSaysTooMuch, func(r *record) {
+			rewrite(r, &sighting{}, r.itemOf(calls[2]).MCP.Error.Message, events.MessageNotMade)
+		}},
+		"nothing interrupted the call": {errEnding, func(r *record) { r.deltas = nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := read()
+			plant.harm(r)
+			_, err := check([]record{*r}, nil)
+			require.ErrorIs(t, err, plant.want)
+		})
+	}
 }
 
 func TestCheckerExcusesOnlyACancelThatNoClientKnewOf(t *testing.T) {

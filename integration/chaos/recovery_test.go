@@ -59,7 +59,7 @@ func streamThrough(f *fleet, firstKey int, fault func()) []*client {
 	clients, before := make([]*client, 24), begun()
 	for i := range clients {
 		key := uint64(firstKey + i)
-		c := newClient(f.apis(), key)
+		c := newClient(f.apis(), f.tools, key)
 		c.request, c.hangUpAt = request{Model: testkit.Model, Input: prompt{recite, key, 50}.String(), Stream: true}, 0
 		clients[i] = c
 		running.Go(func() { assert.NoError(f.t, c.run(ctx)) })

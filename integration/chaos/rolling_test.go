@@ -29,7 +29,8 @@ func TestRollingRestartFailsNoResponse(t *testing.T) {
 	third.Stop()
 	f.awaitSpread(replicas)
 
-	_, err := check(f.settle(load.finish(1)))
+	sum, err := check(f.settle(load.finish(1)))
 	require.NoError(t, err)
+	require.Zero(t, sum.Interrupted, "an executor that is told to stop lets its calls finish")
 	require.Positive(t, f.count(func(e *engine) int64 { return e.continued.Load() }), "no worker handed a generation over")
 }
