@@ -21,6 +21,8 @@ type Prompt struct {
 	Unstreamed bool `json:"unstreamed,omitzero"`
 	// Seed, unless it is zero, is for sampling if the request has none. Every attempt of a response gets the same one.
 	Seed int `json:"-"`
+	// Summarises says that the output is a summary of the context. A further attempt begins that afresh.
+	Summarises bool `json:"-"`
 	// Resume is set when an earlier attempt left committed text.
 	Resume *Resume `json:"-"`
 }

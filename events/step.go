@@ -45,6 +45,7 @@ func (s *Step) Request(base *Request) Request {
 func (p *Prompt) applyStep() {
 	step := p.Resume.Step
 	p.Request = step.Request(&p.Request)
+	p.Summarises = step.Summarises
 	if step.ReplacesItems {
 		p.Items = nil
 	}

@@ -30,7 +30,7 @@ func (a *Attempt) canGoOn(ctx context.Context) bool {
 		return false
 	case a.prompt.Resume == nil && !a.hasOutput:
 		return true
-	case !rulesOf(a.prompt).ContinuesAnyOutput:
+	case !rulesOf(a.prompt).ContinuesAnyOutput, a.prompt.Summarises:
 		return false
 	}
 	g := a.engine.newGeneration(a.model, nil)

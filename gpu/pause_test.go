@@ -33,7 +33,13 @@ func respondWithPauses(t *testing.T, r *reciter, version int, request events.Req
 	var ways []string
 	for !f.State().Status.Ended() {
 		f.Apply(&events.Delta{Kind: events.KindStart, Start: &events.Start{Attempt: f.State().Attempt, Model: offer.Models[0].Brief()}})
-		prompt := &events.Prompt{Request: request, Items: []events.Item{question}, FoldVersion: version, Resume: f.Resume()}
+		require.Less(t, f.State().Attempt, 100, "the pauses keep the response from making progress")
+		stored := events.Encode(&events.Prompt{Request: request, Items: []events.Item{question}, FoldVersion: version})
+		if resume := f.Resume(); resume != nil {
+			stored = slices.Concat(stored, []byte{'\n'}, events.Encode(resume))
+		}
+		prompt, err := events.DecodePrompt(stored)
+		require.NoError(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		last := events.Delta{Kind: events.KindClose}
 		var attempt *gpu.Attempt
@@ -96,6 +102,15 @@ func TestPausesChangeNoResponse(t *testing.T) {
 			require.Equal(t, []string{c.way}, slices.Compact(ways))
 		})
 	}
+}
+
+func TestASummaryIsNotPausedOnceItHasOutput(t *testing.T) {
+	t.Parallel()
+	r := &reciter{tokens: words(12)}
+	compaction := &events.Compaction{Only: true, Cipher: events.NewReasoningCipher([]byte("key"), "tenant", [16]byte{})}
+	got, _ := respondWithPauses(t, r, fold.Newest, events.Request{Compaction: compaction})
+	require.Equal(t, events.Completed, got.Status)
+	require.Equal(t, 1, r.streams)
 }
 
 // Tokenisers make a token of the space before a number.

@@ -24,6 +24,7 @@ type generation struct {
 	// outputTokens counts what it has sent, and inCall says that the output so far has a call that the engine parsed.
 	outputTokens int
 	inCall       bool
+	summarises   bool
 }
 
 // Tokens implements slots.Meter.
@@ -75,6 +76,7 @@ func (g *generation) generate(prompt *events.Prompt, script *script) {
 		return
 	}
 	g.state.GatherFor(prompt)
+	g.summarises = prompt.Summarises
 	if g.turnsAway(prompt.Resume) {
 		return
 	}
@@ -155,7 +157,7 @@ func (g *generation) noteOutput(delta events.Delta) {
 func (g *generation) pause() {
 	e := g.e
 	response := g.response
-	if g.inCall || response.foldVersion != currentRelease {
+	if g.inCall || g.summarises && g.outputTokens > 0 || response.foldVersion != currentRelease {
 		e.report.Activity["pauses that were refused"]++
 		g.worker.slots.RefusePause(schedule.KeyOf(&g.job))
 		return
