@@ -56,6 +56,18 @@ func TestACallNamesTheAgreedVersion(t *testing.T) {
 	}
 }
 
+func TestAServerThatIgnoresAnUnknownMethodIsCalled(t *testing.T) {
+	t.Parallel()
+	for _, code := range []int{http.StatusOK, http.StatusAccepted, http.StatusNoContent} {
+		for _, mediaType := range []string{"", "application/json", eventStream} {
+			ignore := func(m *message) { m.reply(code, mediaType, "") }
+			server := intercept(t, mcpserver.Options{Protocol: mcpserver.Sessions}, methodDiscover, ignore)
+			require.Equal(t, answered("send: a"), do(t, server.Server, call(mcpserver.Send, `{"text":"a"}`)), "%d %s", code, mediaType)
+			require.Equal(t, 1, server.Count(mcpserver.Send))
+		}
+	}
+}
+
 func TestArgumentsThatAreNoObjectAreNotSent(t *testing.T) {
 	t.Parallel()
 	server := mcpserver.Start(t, mcpserver.Options{})

@@ -35,8 +35,8 @@ func (r request) mayBeRunning() bool {
 // A record keeps the requests of a session that explain how its task ended. The SDK's goroutines write to it too.
 type record struct {
 	mu sync.Mutex
-	// latestRequest and latestCall are nil until there is one.
-	latestRequest, latestCall *request
+	// latestRequest, latestCall and latestDiscovery are nil until there is one.
+	latestRequest, latestCall, latestDiscovery *request
 	// agreedVersion is the result of "initialize". It stays empty with a server that has no handshake.
 	agreedVersion string
 }
@@ -48,8 +48,11 @@ func (r *record) begin(ctx context.Context, method string, id jsonrpc.ID) contex
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.latestRequest = &request{method: method, id: id}
-	if method == methodCall {
+	switch method {
+	case methodCall:
 		r.latestCall = r.latestRequest
+	case methodDiscover:
+		r.latestDiscovery = r.latestRequest
 	}
 	return context.WithValue(ctx, requestKey{}, r.latestRequest)
 }
@@ -88,7 +91,9 @@ func (r *record) update(change func()) {
 
 func (r *record) restore(earlier request) { r.update(func() { r.latestRequest = &earlier }) }
 
-func (r *record) forget() { r.update(func() { r.latestRequest, r.latestCall = nil, nil }) }
+func (r *record) forget() {
+	r.update(func() { r.latestRequest, r.latestCall, r.latestDiscovery = nil, nil, nil })
+}
 
 // latest returns a copy of the latest request, or the zero value.
 func (r *record) latest() request {
@@ -102,6 +107,14 @@ func (r *record) call() request {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return copyOf(r.latestCall)
+}
+
+// wasDiscoveryIgnored reports whether the server took server/discover with a status of success, and gave no answer.
+func (r *record) wasDiscoveryIgnored() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	asked := copyOf(r.latestDiscovery)
+	return asked.answer == nil && asked.status >= http.StatusOK && asked.status < http.StatusMultipleChoices
 }
 
 func copyOf(r *request) request {

@@ -76,9 +76,12 @@ func (s *session) connect() error {
 	endpoint := s.credentials.endpoint.String()
 
 	// The meter bounds the events.
-	err := s.handshake(s.task, &mcp.StreamableClientTransport{
-		Endpoint: endpoint, HTTPClient: client, DisableStandaloneSSE: true, MaxEventSize: -1,
-	}, "")
+	streamable := &mcp.StreamableClientTransport{Endpoint: endpoint, HTTPClient: client, DisableStandaloneSSE: true, MaxEventSize: -1}
+	err := s.handshake(s.task, streamable, "")
+	if err != nil && s.task.Err() == nil && s.record.wasDiscoveryIgnored() {
+		// Some older servers take any method that they do not know for a notification. The SDK falls back only after an error.
+		err = s.handshake(s.task, streamable, lastWithHandshake)
+	}
 	refusal := s.record.latest()
 	// The specification tells a server of the older transport by these answers to "initialize".
 	signsOfLegacy := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}

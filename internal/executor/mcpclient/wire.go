@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	methodDiscover   = "server/discover"
 	methodInitialize = "initialize"
 	methodCall       = "tools/call"
 	methodCancelled  = "notifications/cancelled"
