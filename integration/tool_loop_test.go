@@ -208,6 +208,10 @@ func TestTheToolLoop(t *testing.T) {
 		require.Equal(t, "Results: The call was not made, because the user has not approved it.", lastItem(passedOver).Text())
 		require.Zero(t, s.Count(mcpserver.Send))
 
+		const afterwards = `{"role":"assistant","content":"May I?"}`
+		refused = c.Create(rig.Ask("", after(asked), mcpTool(s), inputOf(afterwards, approve(lastItem(asked), false))))
+		require.Contains(t, lastItem(refused).Text(), "refused it", "the prompt ends with the refusal, and not with the model's words")
+
 		edited := lastItem(asked)
 		edited.Arguments = `{"text":"b"}`
 		c.Create(rig.Ask("", after(asked), mcpTool(s), inputOf(string(events.JSON(edited)), approve(edited, true))))

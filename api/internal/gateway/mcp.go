@@ -104,8 +104,12 @@ func withoutMCPItems(items []events.Item, approvals *approvals) []events.Item {
 	if !slices.ContainsFunc(items, func(item events.Item) bool { return item.Type.IsMCP() }) {
 		return items
 	}
-	var plain []events.Item
+	// A refusal waits for the end of the model's turn, so that the prompt does not end with words that followed the request.
+	var plain, refused []events.Item
 	for i, item := range items {
+		if !item.Continuable() {
+			plain, refused = append(plain, refused...), nil
+		}
 		switch item.Type {
 		case events.MCPList, events.MCPApprovalResponse:
 		case events.MCPCall:
@@ -114,11 +118,11 @@ func withoutMCPItems(items []events.Item, approvals *approvals) []events.Item {
 		case events.MCPApprovalRequest:
 			if refusal := approvals.refusalAt(i, item.ID); refusal != "" {
 				item.Output = &events.CallOutput{Text: refusal}
-				plain = append(plain, item.AsFunctionCall()...)
+				refused = item.AsFunctionCall()
 			}
 		default:
 			plain = append(plain, item)
 		}
 	}
-	return plain
+	return append(plain, refused...)
 }
