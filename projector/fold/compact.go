@@ -29,12 +29,15 @@ type modelContext struct {
 
 // read adds the output's new items, as a chat template has a place for them.
 func (c *modelContext) read(out *output) {
+	// The last result follows whatever the model wrote after its call, or the prompt would end with a turn of the model's own.
+	var lastResult []events.Item
 	for _, it := range out.items[c.itemsRead:] {
 		view := out.view(it)
 		switch view.Type {
 		case events.MCPCall:
 			pair := view.AsFunctionCall()
-			c.items = append(c.items, pair...)
+			c.items = append(append(c.items, lastResult...), pair[0])
+			lastResult = pair[1:]
 			c.tokens += len(pair[1].Output.Text) / bytesPerToken
 		case events.Message, events.Reasoning:
 			view.Encrypted = ""
@@ -44,6 +47,7 @@ func (c *modelContext) read(out *output) {
 			c.items = append(c.items, view)
 		}
 	}
+	c.items = append(c.items, lastResult...)
 	c.itemsRead = len(out.items)
 }
 
@@ -73,12 +77,15 @@ func (s *steps) summaryStep() *events.Step {
 	return step
 }
 
-// summary returns the answer that a summarising step has drafted.
+// summary returns the answer that a summarising step has drafted, or nothing if that broke off in a refusal.
 func (f *Fold) summary() string {
 	var text strings.Builder
 	for _, it := range f.out.drafts {
-		if it.kind == events.KindText {
+		switch it.kind {
+		case events.KindText:
 			text.WriteString(it.text.String())
+		case events.KindRefusal:
+			return ""
 		}
 	}
 	return strings.TrimSpace(text.String())

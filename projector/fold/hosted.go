@@ -13,7 +13,7 @@ type hosted struct {
 	// view is the item as clients see it, less its id.
 	view events.Item
 
-	// server is set for the items of MCP tools. tool is set for a call or an approval, unless the server no longer lists it.
+	// server is set for the items of MCP tools. tool is set for a call or an approval, unless no such tool is offered.
 	server *events.MCPServer
 	tool   *events.MCPTool
 	// foregone, if it is set, is how the call ends without being made.

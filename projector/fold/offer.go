@@ -130,19 +130,37 @@ func (l *toolLoop) cannotBeForced() bool {
 	return next.ToolChoice.Mode == events.ChooseRequired && len(next.CallableTools()) == 0
 }
 
-// host makes a call an MCP server's, if its function stands for a listed tool.
+// host makes a call an MCP server's, if its function stands for a listed tool or is meant to.
 func (cs *calls) host(c *call, function string) {
-	o := cs.loop.find(func(o offer) bool { return o.function.Name == function })
-	if o == nil {
-		return
-	}
-	if o.server.Approval.IsNeededFor(o.tool) {
+	switch o := cs.loop.find(func(o offer) bool { return o.function.Name == function }); {
+	case o != nil && o.server.Approval.IsNeededFor(o.tool):
 		// The specification has no events for the arguments of such an item, and a cut one must not be approved.
 		c.hosted, c.withheld = newHosted(events.MCPApprovalRequest, o.server, o.tool), true
-	} else {
+	case o != nil:
 		c.hosted = newHosted(events.MCPCall, o.server, o.tool)
+	case !cs.offered(function):
+		c.hosted = cs.loop.mistakenCall(function)
 	}
-	if !cs.loop.hasRoomFor(cs.hosted + 1) {
+	if c.hosted != nil && !cs.loop.hasRoomFor(cs.hosted+1) {
 		c.isOverLimit, cs.overLimit = true, true
 	}
+}
+
+// mistakenCall takes a function that was not offered. If it can only be meant for a server, the client could do nothing
+// with it, so it becomes a call that has no tool and fails. Otherwise the result is nil. l may be nil.
+func (l *toolLoop) mistakenCall(function string) *hosted {
+	if l == nil || l.request.MCP == nil {
+		return nil
+	}
+	servers := l.request.MCP.Servers
+	isOnlyPlace := len(servers) == 1 && len(l.request.Tools) == 0
+	for i := range servers {
+		name, hasLabel := strings.CutPrefix(function, events.FunctionName(servers[i].Label, ""))
+		if name != "" && (hasLabel || isOnlyPlace) {
+			h := newHosted(events.MCPCall, &servers[i], nil)
+			h.view.Name = name
+			return h
+		}
+	}
+	return nil
 }

@@ -96,7 +96,7 @@ func (l *toolLoop) queueCall(it *item) {
 	switch h, arguments := it.hosted, it.text.String(); {
 	case h.foregone != nil:
 	case h.tool == nil:
-		h.foregone = refusedCall(methodNotFound, "The call was not made, because the tool is no longer offered.")
+		h.foregone = refusedCall(methodNotFound, "The call was not made, because no such tool is offered.")
 	case !startsObject(arguments) || !json.Valid([]byte(arguments)):
 		h.foregone = refusedCall(invalidParams, "The call was not made, because its arguments are not a JSON object.")
 	}
