@@ -8,6 +8,9 @@ import (
 // ToolMCP is the type of a Tool that names an MCP server.
 const ToolMCP = "mcp"
 
+// MaxMCPTools is how many tools a server's list may have, and how many a request may name in one place.
+const MaxMCPTools = 1000
+
 // MCP is what a request needs for its tool loop.
 type MCP struct {
 	Servers []MCPServer `json:"servers"`

@@ -119,6 +119,9 @@ func TestTheToolLoop(t *testing.T) {
 		require.Equal(t, []string{"message completed Results: send: a, Error: fail: b"}, testkit.Outline(restored.Output))
 		require.Equal(t, lastItem(restored).Text(), lastItem(c.Create(rig.Ask("And?", after(restored)))).Text())
 
+		repeated := c.Create(rig.Ask("", inputOf(bare[0], bare[2], bare[2], userSays("And?"))))
+		require.Equal(t, 1, strings.Count(lastItem(repeated).Text(), "send: a"), "a result is looked up once")
+
 		require.Equal(t, http.StatusOK, c.Do(http.MethodDelete, "/v1/responses/"+first.ID, "").Status)
 		require.Contains(t, lastItem(c.Create(again)).Text(), "Results: The call was made, but its result is no longer available.")
 	})
@@ -139,6 +142,17 @@ func TestTheToolLoop(t *testing.T) {
 
 		c.Create(rig.Ask(send, mcpTool(s, noApproval, `"allowed_tools":["read"]`)))
 		require.Equal(t, 1, s.Count(mcpserver.Send), "a tool that is not allowed is not called")
+	})
+
+	run("a list in the input has the limits of a listing", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {
+		listOf := func(copies int) string {
+			tools := slices.Repeat([]string{`{"name":"send","input_schema":{}}`}, copies)
+			return inputOf(`{"type":"mcp_list_tools","server_label":"s","tools":[`+strings.Join(tools, ",")+`]}`, userSays("Hello"))
+		}
+		tools := strings.Replace(mcpTool(s), "[", `[{"type":"function","name":"s__send"},`, 1)
+		require.Len(t, c.Create(rig.Ask("", tools, listOf(events.MaxMCPTools))).Output, 1)
+		require.Equal(t, []string{"s__send", "s__send_2"}, offeredTools(t, lastCall()))
+		require.Equal(t, events.MCPList, c.Create(rig.Ask("", tools, listOf(events.MaxMCPTools+1))).Output[0].Type)
 	})
 
 	run("limits end a model that never stops calling", func(t *testing.T, c *rig.Client, s *mcpserver.Server) {
@@ -247,6 +261,7 @@ func TestTheToolLoop(t *testing.T) {
 			"tools[0].connector_id":             {mcpTool(s, `"connector_id":"connector_gmail"`)},
 			"tools[0].require_approval":         {mcpTool(s, `"require_approval":"sometimes"`)},
 			"tools[0].allowed_tools":            {mcpTool(s, `"allowed_tools":"read"`)},
+			"at most 1000 tools":                {mcpTool(s, `"allowed_tools":[`+strings.Repeat(`"a",`, events.MaxMCPTools)+`"a"]`)},
 			"may not set Host":                  {mcpTool(s, `"headers":{"host":"hunter2"}`)},
 			"a value for X-Key":                 {mcpTool(s, `"headers":{"X-Key":"hunter2\r\nA: b"}`)},
 			"together with an Authorization":    {mcpTool(s, `"headers":{"authorization":"hunter2"},"authorization":"hunter2"`)},

@@ -3,6 +3,7 @@ package fold
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"respool/events"
@@ -30,10 +31,7 @@ func (l *toolLoop) offerTools() {
 			if !server.Allowed.Selects(&tool) {
 				continue
 			}
-			name := events.FunctionName(server.Label, tool.Name)
-			for taken[name] {
-				name += "_"
-			}
+			name := freeName(events.FunctionName(server.Label, tool.Name), taken)
 			taken[name] = true
 			description := strings.TrimSpace(preface + "\n\n" + tool.Description)
 			preface = ""
@@ -41,6 +39,15 @@ func (l *toolLoop) offerTools() {
 			l.offers = append(l.offers, offer{function: function, server: server, tool: &tool})
 		}
 	}
+}
+
+// freeName numbers a name that another function has already.
+func freeName(wanted string, taken map[string]bool) string {
+	name := wanted
+	for n := 2; taken[name]; n++ {
+		name = wanted + "_" + strconv.Itoa(n)
+	}
+	return name
 }
 
 // find returns the first offer that matches, or nil. l may be nil.

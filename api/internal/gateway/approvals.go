@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"respool/events"
 	"respool/store"
@@ -72,14 +71,13 @@ func (all *approvals) refusalAt(index int, id string) string {
 
 // due returns the approved calls that are still to be made. input is the request's own.
 func (all *approvals) due(input []events.Item) ([]events.ApprovedCall, error) {
-	isOwn := map[string]bool{}
+	isOwn, compaction := map[string]bool{}, newestCompaction(input)
 	for i, item := range input {
 		if item.Type != events.MCPApprovalResponse {
 			continue
 		}
 		isOwn[item.MCP.RequestID] = true
-		isCompacted := slices.ContainsFunc(input[i:], func(later events.Item) bool { return later.Type == events.CompactionItem })
-		if all.byID[item.MCP.RequestID] == nil && !isCompacted {
+		if all.byID[item.MCP.RequestID] == nil && i > compaction {
 			param := fmt.Sprintf("input[%d].approval_request_id", i)
 			return nil, events.Invalid(param, fmt.Sprintf("No mcp_approval_request before it has the id %.200q. "+
 				"Send that item too, or its response as previous_response_id.", item.MCP.RequestID))

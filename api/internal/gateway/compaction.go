@@ -20,12 +20,18 @@ const (
 	countTimeout = 3 * time.Second
 )
 
-// expandCompaction returns a history with its newest compaction item in place of what came before it.
-func (g *Gateway) expandCompaction(ctx context.Context, p *Prepared, items []events.Item) ([]events.Item, error) {
+// newestCompaction returns the index of the last compaction item, or -1.
+func newestCompaction(items []events.Item) int {
 	at := len(items) - 1
 	for at >= 0 && items[at].Type != events.CompactionItem {
 		at--
 	}
+	return at
+}
+
+// expandCompaction returns a history with its newest compaction item in place of what came before it.
+func (g *Gateway) expandCompaction(ctx context.Context, p *Prepared, items []events.Item) ([]events.Item, error) {
+	at := newestCompaction(items)
 	if at < 0 {
 		return items, nil
 	}

@@ -51,6 +51,7 @@ func (g *Gateway) restoreResults(ctx context.Context, p *Prepared, items []event
 	for i, item := range items {
 		if original := stored[item.ID]; lacksResult(item) && original.Type == item.Type {
 			items[i] = original
+			delete(stored, item.ID) // or a small request could repeat a large result without limit
 		}
 	}
 	return nil
@@ -64,16 +65,31 @@ func lacksResult(item events.Item) bool {
 // knownLists returns the newest list that a history has of each of the request's servers, without the tools that are not allowed.
 func knownLists(r *events.Request, items []events.Item) map[string][]events.MCPTool {
 	lists := map[string][]events.MCPTool{}
-	for _, item := range items {
+	for _, item := range slices.Backward(items) {
 		if item.Type != events.MCPList || item.Status != events.Completed || item.MCP.Error != nil {
 			continue
 		}
-		if server := r.MCP.Server(item.MCP.Server); server != nil {
-			isRuledOut := func(tool events.MCPTool) bool { return !server.Allowed.Selects(&tool) }
-			lists[server.Label] = slices.DeleteFunc(slices.Clone(item.MCP.Tools), isRuledOut)
+		_, hasNewer := lists[item.MCP.Server]
+		if server := r.MCP.Server(item.MCP.Server); server != nil && !hasNewer {
+			lists[server.Label] = allowedTools(server, item.MCP.Tools)
 		}
 	}
 	return lists
+}
+
+// allowedTools holds a list that a client may have written to the rules of a listing: its length, and one tool of each name.
+func allowedTools(server *events.MCPServer, list []events.MCPTool) (allowed []events.MCPTool) {
+	if len(list) > events.MaxMCPTools {
+		return nil
+	}
+	isMet := map[string]bool{}
+	for _, tool := range list {
+		if !isMet[tool.Name] && server.Allowed.Selects(&tool) {
+			allowed = append(allowed, tool)
+		}
+		isMet[tool.Name] = true
+	}
+	return allowed
 }
 
 // dropStaleLists has a server listed again if its list lacks a tool that the request names. An earlier request may have ruled that out.

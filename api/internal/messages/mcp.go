@@ -59,6 +59,7 @@ func readServers(c *request.Checker, list []json.RawMessage) *events.MCP {
 		}, servers)
 		server.Approval.Mode = events.ApproveNever
 		if in.Configuration.Allowed != nil {
+			c.MCPToolCount(path+".tool_configuration.allowed_tools", len(in.Configuration.Allowed))
 			server.Allowed = &events.MCPFilter{Names: in.Configuration.Allowed}
 		}
 		if in.Configuration.isEnabled(true) {
@@ -100,6 +101,7 @@ func (t *toolsetFields) apply(c *request.Checker, path string, mcp *events.MCP) 
 	if !byDefault || t.Pinned != nil {
 		server.Allowed.Names = enabled
 	}
+	c.MCPToolCount(path, max(len(server.Allowed.Names), len(server.Allowed.Except)))
 }
 
 // choiceOnServers forces a tool that is none of the request's own, and so must be some server's.

@@ -68,6 +68,13 @@ func (c *Checker) MCPServer(in MCPFields, earlier []events.MCPServer) events.MCP
 	return server
 }
 
+// MCPToolCount checks how many tools a field names. A projector compares each name with every tool that is listed.
+func (c *Checker) MCPToolCount(path string, count int) {
+	if count > events.MaxMCPTools {
+		c.Invalid(path, "may name at most %d tools of MCP servers", events.MaxMCPTools)
+	}
+}
+
 func (c *Checker) mcpHeaders(in MCPFields) map[string]string {
 	if len(in.Headers) > maxMCPHeaders {
 		c.Invalid(in.HeadersPath, "may have at most %d headers", maxMCPHeaders)

@@ -44,6 +44,7 @@ func readChoice(c *request.Checker, tools *request.Toolset, data json.RawMessage
 				choice.Allowed = append(choice.Allowed, chosenFunctions(c, path, known, &named.ToolReference)...)
 			}
 		})
+		c.MCPToolCount(param+".tools", len(choice.MCP))
 		return choice
 	case events.ToolMCP:
 		return events.ToolChoice{Mode: events.ChooseRequired, MCP: []events.MCPChoice{in.ofServer(c, param)}}

@@ -61,6 +61,7 @@ func readFilter(c *request.Checker, path string, data json.RawMessage) *events.M
 	default:
 		c.Invalid(path, "must be an array of names, or an object with tool_names or read_only")
 	}
+	c.MCPToolCount(path, len(in.Names))
 	return &events.MCPFilter{Names: in.Names, ReadOnly: in.ReadOnly, IsList: isList}
 }
 

@@ -17,7 +17,7 @@ import (
 // The limits of a listing. Only the tools that its filter selects count towards the last two.
 const (
 	maxPages     = 256
-	maxTools     = 1000
+	maxTools     = events.MaxMCPTools
 	maxListBytes = 1 << 20
 )
 
