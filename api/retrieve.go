@@ -115,9 +115,13 @@ func (a *API) streamResponse(w http.ResponseWriter, r *http.Request, id string, 
 	return d.serveSSE(ctx, stream, a.Heartbeat)
 }
 
-// isEventSource tells a browser's EventSource from OpenAI's SDKs, which accept JSON, and expect a stream even if it has no events.
+// isEventSource tells a browser's EventSource from the SDKs and `respool tail`, which expect a stream even if it has no events.
 func isEventSource(r *http.Request) bool {
-	return r.Header.Get("Last-Event-ID") != "" || r.Header.Get("Accept") == "text/event-stream"
+	if r.Header.Get("Last-Event-ID") != "" {
+		return true
+	}
+	// One that began after the terminal event has seen no id.
+	return r.Header.Get("Accept") == "text/event-stream" && r.Header.Get("Cache-Control") == "no-cache"
 }
 
 func (a *API) writeResponse(w http.ResponseWriter, r *http.Request, id string) error {

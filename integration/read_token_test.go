@@ -99,7 +99,7 @@ func TestAnEventSourceIsToldWhenToStop(t *testing.T) {
 	live := server.Stream(rig.Ask("hi", streamed))
 	path, last := "/v1/responses/"+live.End().ID+"?stream=true", len(live.Seen)-1
 	require.Equal(t, http.StatusNoContent, server.With("Last-Event-ID", fmt.Sprint(last)).Do("GET", path, "").Status)
-	source := server.With("Accept", "text/event-stream")
+	source := server.With("Accept", "text/event-stream").With("Cache-Control", "no-cache")
 	require.Equal(t, http.StatusNoContent, source.Do("GET", fmt.Sprint(path, "&starting_after=", last), "").Status)
 	require.Contains(t, string(source.Do("GET", fmt.Sprint(path, "&starting_after=", last-1), "").Body), events.ResponseCompleted)
 }

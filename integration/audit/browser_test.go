@@ -66,7 +66,8 @@ func TestABrowserOnAnotherOrigin(t *testing.T) {
 	t.Log("with keys, an EventSource reads by a token, outlasts a restart, and stops after the end")
 	p.do(chromedp.Navigate(allowed))
 	backend := server.With("X-Api-Key", strings.TrimSpace(fleet.Run("keys", "create", "--tenant", "acme").Stdout))
-	path := "/v1/responses/" + backend.Create(rig.Ask("wait", background)).ID
+	id := backend.Create(rig.Ask("wait", background)).ID
+	path := "/v1/responses/" + id
 	token := rig.OK[struct{ Token string }](backend, "POST", path+"/read_token", "").Token
 	p.eval("follow(%q)", api.URL+path+"?stream=true&read_token="+token)
 	p.await("#text", "one ")
@@ -75,4 +76,10 @@ func TestABrowserOnAnotherOrigin(t *testing.T) {
 	close(gate)
 	p.await("#state", "completed;closed;")
 	require.Equal(t, "one two", p.texts("#text"))
+
+	t.Log("it also stops if it begins after the end, and so never gets an id")
+	replayed := backend.Replay(id)
+	replayed.End()
+	p.eval("follow(%q)", fmt.Sprintf("%s%s?stream=true&starting_after=%d&read_token=%s", api.URL, path, len(replayed.Seen)-1, token))
+	p.await("#state", "completed;closed;closed;")
 }
