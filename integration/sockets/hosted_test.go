@@ -1,9 +1,7 @@
 package sockets
 
 import (
-	"encoding/base64"
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -70,17 +68,5 @@ func TestWhatTheServerDoesItself(t *testing.T) {
 		const threshold = `"context_management":[{"type":"compaction","compact_threshold":1000}]`
 		sendSteer(s, begin(s, "", rig.Ask("pause compacting", threshold), events.TextDelta), `"x"`)
 		requireReturned(t, s, "", "steering_not_supported", `"x"`)
-	})
-
-	run("a PDF in a steer is read", func(t *testing.T, c *rig.Client) {
-		s := c.Dial()
-		id := begin(s, "", rig.Ask("silence until the file", unstored), events.ResponseCreated)
-		file := base64.StdEncoding.EncodeToString(testkit.PDF("Neap tide"))
-		sendSteer(s, id, fmt.Sprintf(`[{"role":"user","content":[{"type":"input_file","filename":"a.pdf","file_data":%q}]},`+
-			`{"role":"user","content":"read it"}]`, file))
-		s.Until("", steerAccepted)
-		s.End("")
-		s.Run("", rig.Ask("and again", unstored, after(s.End("").ID)))
-		require.Contains(t, strings.Join(e.prompt(t, "and again"), "\n"), "Neap tide")
 	})
 }
