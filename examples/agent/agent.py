@@ -5,6 +5,7 @@ import uuid
 
 from openai import APIConnectionError, InternalServerError, Omit, OpenAI, omit
 from openai.types.responses import Response, ResponseOutputItem
+from openai.types.responses.response_create_params import ToolChoice
 
 # How many times in a row to try a server that is down. The tries are at least half a second apart.
 MAX_TRIES = 200
@@ -16,18 +17,17 @@ class Agent:
         self.model = self.client.models.list().data[0].id
         self.tools_url = tools_url
 
-    def run(self, task: str, previous: str | Omit = omit, must_call: str | None = None) -> Response:
+    def run(self, task: str, previous: str | Omit = omit, tool_choice: ToolChoice = "auto") -> Response:
         """Returns the response once it has ended. respool makes the calls, so there is no tool loop here."""
         started = self.client.responses.create(
             model=self.model,
             input=task,
             previous_response_id=previous,
             tools=[{"type": "mcp", "server_label": "harbour", "server_url": self.tools_url, "require_approval": "never"}],
-            tool_choice={"type": "mcp", "server_label": "harbour", "name": must_call} if must_call else "auto",
+            tool_choice=tool_choice,
             parallel_tool_calls=False,
             max_tool_calls=6,
             max_output_tokens=4000,
-            temperature=0,
             background=True,
             # The SDK sends a request again if its reply is lost. Without a key, that would start the task twice.
             extra_headers={"Idempotency-Key": str(uuid.uuid4())},

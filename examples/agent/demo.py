@@ -3,6 +3,7 @@
 usage: demo.py RESPOOL serve [FLAG...]
 """
 
+import signal
 import socket
 import subprocess
 import sys
@@ -75,7 +76,8 @@ def settle_payment(agent: Agent, response: Response, runs: Counter[str]) -> Resp
     if in_doubt != ["pay_fee"] or runs["pay_fee"] == 0:
         return response
     print("demo:    the harbour's books show the payment, so the agent is told that and goes on")
-    return report(agent.run("I have checked: the fee is paid. Do not pay again. Tell me the berth and the tide.", previous=response.id))
+    # respool never repeats a call with effects, but a model can ask for a new one. So this turn may call no tool.
+    return report(agent.run("I have checked: the fee is paid. Tell me the berth and the tide.", previous=response.id, tool_choice="none"))
 
 
 def do_task(agent: Agent, runs: Counter[str]) -> Response:
@@ -85,7 +87,7 @@ def do_task(agent: Agent, runs: Counter[str]) -> Response:
     for tool, step in STEPS.items():
         if runs[tool] == 0:
             print(f"demo:    the model has not called {tool}, so it is made to")
-            response = report(agent.run(step, previous=response.id, must_call=tool))
+            response = report(agent.run(step, previous=response.id, tool_choice={"type": "mcp", "server_label": "harbour", "name": tool}))
             response = settle_payment(agent, response, runs)
     return response
 
@@ -114,6 +116,7 @@ def demonstrate(respool: Respool, tools_port: int, tools_url: str) -> None:
 
 
 def main(command: list[str]) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that respool is stopped too
     tools_port = free_port()
     tools_url = f"http://127.0.0.1:{tools_port}/mcp"
     with tempfile.TemporaryDirectory(prefix="respool-demo-") as folder:

@@ -22,7 +22,9 @@ func visitHarbour(_ *engine, call *testkit.Call) {
 		call.Finish("tool_calls", 9)
 		return
 	}
-	if strings.Contains(string(call.Body), `"tool_choice":"required"`) {
+	// Like a careless model, it would also pay again when it is told that the fee is paid.
+	mayPayAgain := strings.Contains(call.Last("user"), "is paid") && strings.Contains(string(call.Body), `"tool_choice":"auto"`)
+	if mayPayAgain || strings.Contains(string(call.Body), `"tool_choice":"required"`) {
 		streamToolCall(call, 0, "harbour__pay_fee", `{"euros": 40}`)
 		call.Finish("tool_calls", 9)
 		return
