@@ -81,7 +81,7 @@ func TestWhatAgentsSend(t *testing.T) {
 		require.Equal(t, []string{"patch"}, c.Create(rig.Ask("hi", agentTools, allowed)).ToolChoice.Custom)
 		require.Equal(t, []string{"sea__wave", "patch"}, offered())
 		for _, fields := range []string{
-			agentTools + `,"tool_choice":{"type":"web_search_preview"}`, `"tools":[{"type":"mcp"}],"tool_choice":"required"`,
+			agentTools + `,"tool_choice":{"type":"web_search_preview"}`, `"tools":[{"type":"file_search"}],"tool_choice":"required"`,
 		} {
 			fault := c.Do("POST", "/v1/responses", rig.Ask("hi", fields)).Fault()
 			require.Equal(t, "unsupported_parameter", fault.Code)
