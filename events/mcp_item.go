@@ -181,10 +181,12 @@ func (i Item) mcpJSON() []byte {
 	case MCPApprovalResponse:
 		return JSON(struct {
 			head
-			RequestID string  `json:"approval_request_id"`
-			Approve   bool    `json:"approve"`
-			Reason    *string `json:"reason"`
-		}{start, m.RequestID, m.Approve, orNull(m.Reason)})
+			RequestID string `json:"approval_request_id"`
+			// The specification requires the id under this name too.
+			SameID  string  `json:"request_id"`
+			Approve bool    `json:"approve"`
+			Reason  *string `json:"reason"`
+		}{start, m.RequestID, m.RequestID, m.Approve, orNull(m.Reason)})
 	}
 	return JSON(struct {
 		call
