@@ -89,6 +89,18 @@ func TestCreate(t *testing.T) {
 		requireError(t, s, "main", 400, "previous_response_not_found")
 	})
 
+	run("a create with a bad generate fails in its turn, and evicts its parent", func(t *testing.T, c *rig.Client) {
+		s := c.Dial()
+		parent := begin(s, "main", rig.Ask("pause generate", unstored), events.TextDelta)
+		s.Create("main", rig.Ask("hi", unstored, after(parent), `"generate":"no"`))
+		s.Run("other", rig.Ask("hi")) // by now the socket has read the create
+		e.open("pause generate")
+		s.End("main")
+		require.Equal(t, "generate", requireError(t, s, "main", 400, "invalid_type").Param)
+		s.Create("main", rig.Ask("hi", unstored, after(parent)))
+		requireError(t, s, "main", 400, "previous_response_not_found")
+	})
+
 	run("a parent can be forked while its own lane continues it", func(t *testing.T, c *rig.Client) {
 		s := c.Dial()
 		parent := s.Run("main", rig.Ask("source", unstored))

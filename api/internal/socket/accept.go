@@ -76,6 +76,9 @@ func (c *create) cost() int {
 
 // callOf parses a create as a POST's body is parsed, and adds what only a socket has.
 func (s *socket) callOf(c *create) (*request.Call, error) {
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
 	body, err := c.bodyWithSteers()
 	if err != nil {
 		return nil, err

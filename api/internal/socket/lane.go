@@ -37,6 +37,8 @@ type create struct {
 	// warmUp is generate:false, and compacts says that context_management is set.
 	warmUp, compacts bool
 	isSuccessor      bool
+	// invalid says what is wrong with the fields that the socket has read, if anything.
+	invalid error
 	// hold pays for the create while it waits.
 	hold *hold
 

@@ -51,13 +51,10 @@ func parseMessage(body []byte) message {
 	if err != nil {
 		return &refusal{err: err}
 	}
-	var parsed message
-	switch kind {
-	case typeCreate:
-		parsed = parseCreate(c, in, body, streamID)
-	case typeInterrupt:
-		parsed = parseInterrupt(c, in)
+	if kind == typeCreate {
+		return parseCreate(c, in, body, streamID)
 	}
+	parsed := parseInterrupt(c, in) // if the type is unknown, c has that error first
 	if err := c.Err(); err != nil {
 		return &refusal{streamID: streamID, err: err}
 	}
@@ -79,12 +76,13 @@ func parseStreamID(data json.RawMessage) (string, error) {
 	return id, nil
 }
 
+// parseCreate returns a create even if it is not valid, so that it fails in its turn, like one that the dialect refuses.
 func parseCreate(c *request.Checker, in fields, body []byte, streamID string) *create {
 	out := &create{streamID: streamID, body: body}
+	c.Decode("previous_response_id", in["previous_response_id"], &out.previousID)
 	generate := true
 	c.Decode("generate", in["generate"], &generate)
-	out.warmUp = !generate
-	c.Decode("previous_response_id", in["previous_response_id"], &out.previousID)
+	out.warmUp, out.invalid = !generate, c.Err()
 	compaction := in["context_management"]
 	out.compacts = request.IsSet(compaction) && string(compaction) != "[]"
 	settings := maps.Clone(in)
