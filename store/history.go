@@ -26,6 +26,8 @@ type Turn struct {
 	// Conversation is set if the turn ran in one. ConversationLength is the length that it had then.
 	Conversation       string
 	ConversationLength int
+	// HasStoredOriginal is for a turn that was kept in memory although its response is stored. The turn is void once that is erased.
+	HasStoredOriginal bool
 }
 
 const turnFields = `id, previous_id, status, input, response, conversation_id, conversation_length`
@@ -45,6 +47,17 @@ func (s *Store) Chain(ctx context.Context, tenant, id string, limit int) ([]Turn
 			SELECT r.id, r.previous_id, r.status, r.input, r.response, r.conversation_id, r.conversation_length, depth + 1
 			FROM chain JOIN responses r ON r.id = chain.previous_id WHERE depth < $3 AND `+visible+`
 		)`, `FROM chain ORDER BY depth DESC`, tenant, id, limit)
+}
+
+// Visible returns those of the ids whose responses the tenant can still read.
+func (s *Store) Visible(ctx context.Context, tenant string, ids []string) (map[string]bool, error) {
+	found := map[string]bool{}
+	var id string
+	err := s.each(ctx, `SELECT id FROM responses WHERE id = ANY($2) AND `+visible, []any{tenant, ids}, []any{&id}, func() error {
+		found[id] = true
+		return nil
+	})
+	return found, err
 }
 
 // TurnsWithAliases returns the newest responses whose input has items with these

@@ -66,6 +66,17 @@ func TestCreate(t *testing.T) {
 		requireError(t, s, "", 400, "previous_response_not_found")
 	})
 
+	run("a deletion counts in a chain that the socket keeps", func(t *testing.T, c *rig.Client) {
+		s := c.Dial()
+		stored := s.Run("", rig.Ask("hi", after(s.Run("", rig.Ask("hi", unstored)).ID)))
+		child := s.Run("fork", rig.Ask("hi", unstored, after(stored.ID)))
+		require.Equal(t, http.StatusOK, c.Do("DELETE", "/v1/responses/"+stored.ID, "").Status)
+		for _, parent := range []string{stored.ID, child.ID} {
+			s.Create("late", rig.Ask("hi", after(parent)))
+			require.Contains(t, requireError(t, s, "late", 400, "previous_response_not_found").Message, stored.ID)
+		}
+	})
+
 	run("a turn of a conversation can be branched", func(t *testing.T, c *rig.Client) {
 		conversation := rig.OK[events.Reference](c, "POST", "/v1/conversations", `{"items":[{"role":"user","content":"earlier"}]}`)
 		s := c.Dial()

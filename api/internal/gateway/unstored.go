@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"respool/events"
 	"respool/store"
@@ -12,7 +13,8 @@ import (
 
 // turnOf returns an accepted response as a turn of a history, which has no output yet.
 func (p *Prepared) turnOf(row *store.Accepted) *store.Turn {
-	turn := &store.Turn{ID: row.ID, PreviousID: p.Prompt.Request.PreviousResponseID, Input: row.Input}
+	r := &p.Prompt.Request
+	turn := &store.Turn{ID: row.ID, PreviousID: r.PreviousResponseID, Input: row.Input, HasStoredOriginal: r.Store}
 	if c := p.conversation; c != nil {
 		turn.Conversation, turn.ConversationLength = c.ID, c.Length
 	}
@@ -21,6 +23,13 @@ func (p *Prepared) turnOf(row *store.Accepted) *store.Turn {
 
 // readChain is Store.Chain for a chain whose newest turns the caller may have.
 func (g *Gateway) readChain(ctx context.Context, tenant, id string, unstored []store.Turn) ([]store.Turn, error) {
+	erased, err := g.lastErased(ctx, tenant, unstored)
+	if err != nil {
+		return nil, fmt.Errorf("read the history: %w", err)
+	}
+	if erased >= 0 {
+		return unstored[erased+1:], nil // Store.Chain stops at such a response too
+	}
 	if len(unstored) >= maxChain {
 		return unstored[len(unstored)-maxChain:], nil
 	}
@@ -35,4 +44,27 @@ func (g *Gateway) readChain(ctx context.Context, tenant, id string, unstored []s
 		return nil, fmt.Errorf("read the history: %w", err)
 	}
 	return append(stored, unstored...), nil
+}
+
+// lastErased returns the index of the newest turn whose stored response has been deleted or has expired, or -1.
+func (g *Gateway) lastErased(ctx context.Context, tenant string, turns []store.Turn) (int, error) {
+	var ids []string
+	for _, turn := range turns {
+		if turn.HasStoredOriginal {
+			ids = append(ids, turn.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return -1, nil
+	}
+	visible, err := g.Store.Visible(ctx, tenant, ids)
+	if err != nil {
+		return -1, err
+	}
+	for i, turn := range slices.Backward(turns) {
+		if turn.HasStoredOriginal && !visible[turn.ID] {
+			return i, nil
+		}
+	}
+	return -1, nil
 }
