@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -32,16 +33,20 @@ type link struct {
 	ws     *websocket.Conn
 	tcp    net.Conn
 	memory *memory.Duplex
+	// sending is full while a message or a pong is written.
+	sending chan struct{}
+	// writing keeps a pong apart from the library's own pings and its close frame, each of which is one Write.
+	writing sync.Mutex
 }
 
 // upgrade answers a handshake. If that is not valid, the client has had an HTTP error, and ok is false.
 func upgrade(w http.ResponseWriter, r *http.Request, memoryBudget *memory.Budget, tenant string) (l *link, ok bool) {
-	l = &link{}
+	l = &link{sending: make(chan struct{}, 1)}
 	stopReading := func() { _ = l.tcp.SetReadDeadline(time.Now()) } // fails only if the connection is closed
 	stopWriting := func() { _ = l.tcp.SetWriteDeadline(time.Now()) }
 	l.memory = memoryBudget.OpenDuplex(tenant, stopReading, stopWriting)
 	// The API has checked the origin already, as it does on every route.
-	ws, err := websocket.Accept(hijacker{w, l}, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	ws, err := websocket.Accept(hijacker{w, l}, r, &websocket.AcceptOptions{InsecureSkipVerify: true, OnPingReceived: l.pong})
 	if err != nil {
 		return nil, false
 	}
@@ -68,6 +73,8 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // Write sends bytes in chunks, each with its own deadline, so that a client that stops reading is dropped and a slow one is not.
 func (l *link) Write(data []byte) (written int, err error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
 	for chunk := range slices.Chunk(data, dialect.WriteChunk) {
 		_ = l.tcp.SetWriteDeadline(time.Now().Add(dialect.WriteTimeout)) // if the connection is closed, the write says so
 		n, err := l.memory.Write(l.tcp, chunk)
@@ -80,7 +87,21 @@ func (l *link) Write(data []byte) (written int, err error) {
 }
 
 func (l *link) send(message []byte) error {
+	l.sending <- struct{}{}
+	defer func() { <-l.sending }()
 	return l.ws.Write(context.Background(), websocket.MessageText, message)
+}
+
+// pong answers a ping once the message that is being sent has gone, and returns false so that the library does not.
+// The library would wait for only five seconds, and then drop a client that is merely slow to read.
+func (l *link) pong(_ context.Context, payload []byte) bool {
+	const finalPongFrame = 0x8a // RFC 6455, section 5.2. A ping's payload is short enough for a length of one byte.
+	l.sending <- struct{}{}
+	defer func() { <-l.sending }()
+	if _, err := l.Write(append([]byte{finalPongFrame, byte(len(payload))}, payload...)); err != nil {
+		_ = l.tcp.Close() // the frame may be cut, so nothing can follow it
+	}
+	return false
 }
 
 // ping keeps proxies from closing an idle socket. It needs no answer, since many clients answer only while they read.
