@@ -27,17 +27,16 @@ const (
 	onPostgres = "Postgres"
 	onNATS     = "NATS"
 	onLoad     = "the load"
-	onTools    = "the MCP server"
 )
 
 // sickness starts the name of each fault in which an engine passes its probes and fails its calls.
 const sickness = "sick engine"
 
-// underCalls ends the name of each fault that strikes while every executor waits for calls.
-const underCalls = " under calls"
+// killUnderCalls names the fault that strikes while every executor waits for calls.
+const killUnderCalls = "kill -9 under calls"
 
 var kinds = []kind{
-	{"kill -9" + underCalls, []string{api}, 0, 1, kill},
+	{killUnderCalls, []string{api}, 0, 1, killAndDropCalls},
 	{"kill -9", []string{projector}, 0, 2, kill},
 	{"kill -9", []string{worker}, 0, 2, kill},
 	{"short SIGSTOP", []string{api}, 0.2, 0.7, freeze},
@@ -67,13 +66,19 @@ var kinds = []kind{
 	{sickness + ", hang-up", []string{worker}, 0.5, 2, refuse((*testkit.Call).Drop)},
 	{"busy engine, 429", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusTooManyRequests))},
 	{"busy engine, 503", []string{worker}, 0.5, 2, refuse(asBusy(http.StatusServiceUnavailable))},
-	{"connections broken" + underCalls, []string{onTools}, 0, 0, dropCalls},
 	{"requests that crash engines", []string{onLoad}, 0, 0, addCrashers},
 	{"backlog of flex work", []string{onLoad}, 0, 0, addBacklog},
 }
 
 func kill(_ *fleet, m *member, _ *rand.Rand) func() {
 	m.Kill()
+	return m.Relaunch
+}
+
+// killAndDropCalls also breaks the connections of the executor that lives on. Two faults would each have to wait for calls.
+func killAndDropCalls(f *fleet, m *member, _ *rand.Rand) func() {
+	m.Kill()
+	f.tools.Host.DropAll()
 	return m.Relaunch
 }
 
@@ -192,11 +197,6 @@ func asBusy(status int) func(*testkit.Call) {
 	}
 }
 
-func dropCalls(f *fleet, _ *member, _ *rand.Rand) func() {
-	f.tools.Host.DropAll()
-	return func() {}
-}
-
 func addCrashers(f *fleet, _ *member, random *rand.Rand) func() {
 	f.load.add(2, func(r *request) { r.Input, r.Tools = prompt{task: crash, key: random.Uint64()}.String(), nil })
 	return func() {}
@@ -211,7 +211,7 @@ func addBacklog(f *fleet, _ *member, _ *rand.Rand) func() {
 // A fault is a kind with its target and length.
 type fault struct {
 	kind
-	// target is nil for a fault of Postgres, of NATS, of the MCP server or of the load.
+	// target is nil for a fault of Postgres, of NATS or of the load.
 	target *member
 	victim string
 	length time.Duration
@@ -221,15 +221,12 @@ func (f fault) String() string {
 	return fmt.Sprintf("%s: %s (%s)", f.victim, f.name, f.length.Round(time.Millisecond))
 }
 
-func (f fault) needsCalls() bool { return strings.HasSuffix(f.name, underCalls) }
-
 // excludes reports whether two faults may not strike together. While one engine is sick the other worker is
-// left alone, so that a capable engine always exists, and no response has an excuse to fail. Of two faults that
-// need calls, the first would leave none for the second.
+// left alone, so that a capable engine always exists, and no response has an excuse to fail.
 func (f fault) excludes(other fault) bool {
 	onWorkers := strings.HasPrefix(f.victim, worker) && strings.HasPrefix(other.victim, worker)
 	hasSickness := strings.HasPrefix(f.name, sickness) || strings.HasPrefix(other.name, sickness)
-	return f.victim == other.victim || onWorkers && hasSickness || f.needsCalls() && other.needsCalls()
+	return f.victim == other.victim || onWorkers && hasSickness
 }
 
 // schedule deals faults from shuffled decks of all the kinds, in rounds of up
@@ -268,7 +265,7 @@ func schedule(f *fleet, random *rand.Rand, count int) (rounds [][]fault) {
 // process comes back last, since it needs Postgres and NATS to start.
 func (f *fleet) strike(round []fault, random *rand.Rand) {
 	slices.SortStableFunc(round, func(a, b fault) int { return int(a.length - b.length) })
-	if slices.ContainsFunc(round, fault.needsCalls) {
+	if slices.ContainsFunc(round, func(next fault) bool { return next.name == killUnderCalls }) {
 		f.holdCalls()
 		defer f.tools.release()
 	}
