@@ -59,7 +59,7 @@ func explain(rule fold.Rule, d *Delta) string {
 	case fold.RuleLost:
 		return cmp.Or(lossReasons[d.Text], "The worker fell silent for a whole lease, before any finish reason.")
 	case fold.RuleNoFinish:
-		return "The engine sent [DONE] with no finish reason, which --strict-finish counts as an interruption."
+		return "The engine sent [DONE] with no finish reason, which counts as an interruption under --strict-finish, and in a summary."
 	case fold.RuleWarmUp:
 		return "The engine read the prompt, and the request wanted no output."
 	case fold.RuleContentFilter:

@@ -74,7 +74,8 @@ func (f *Fold) start(start *events.Start) {
 		f.out.emit(events.Payload{Type: events.ResponseInProgress, Response: &f.response})
 	}
 	f.run = run{model: start.Model, final: start.Final, firstEvent: f.out.next}
-	f.run.StrictFinish = start.StrictFinish
+	// A summary replaces a history for good, so the engine must say that it is whole.
+	f.run.StrictFinish = start.StrictFinish || f.isIn(summarising)
 	if start.IsExecutor {
 		f.startTools()
 	}
@@ -219,7 +220,7 @@ func (f *Fold) attemptFailure() *events.ResponseError {
 	switch {
 	case f.run.fault != "":
 		message = f.run.fault
-	case f.verdict.Rule == RuleCutSummary && firstMatch(f.run.Evidence).Status == events.Completed:
+	case f.verdict.Rule == RuleCutSummary && firstMatch(f.run.Evidence).Status == events.Completed && !f.run.BudgetSpent:
 		message = "The context could not be compacted, because the model wrote no summary."
 	case f.verdict.Rule == RuleCutSummary:
 		message = "The context could not be compacted, because the model's summary was cut short."

@@ -113,7 +113,7 @@ type Verdict struct {
 func Decide(e Evidence) Verdict {
 	verdict := firstMatch(e)
 	wasCut := verdict.Status == events.Incomplete && !e.ClientInterrupted && !e.Steered
-	if e.Summarised && (wasCut || verdict.Status == events.Completed && e.EmptySummary) {
+	if e.Summarised && (wasCut || verdict.Status == events.Completed && (e.EmptySummary || e.BudgetSpent)) {
 		return Verdict{Rule: RuleCutSummary, Status: events.Failed}
 	}
 	return verdict
