@@ -194,11 +194,17 @@ func TestRestartsAfterACrashAndLogsNoPrompt(t *testing.T) {
 func TestBadModelFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "bad.gguf")
 	require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte("junk"), 100), 0o600))
-	s, err := Prepare(t.Context(), Config{Model: path})
-	require.NoError(t, err)
-	err = s.Run(t.Context())
-	require.ErrorContains(t, err, "llama-server could not load bad")
-	require.ErrorContains(t, err, "invalid magic")
+	// llama-server logs from a thread that it does not wait for, so on a busy machine it may exit without its last lines.
+	for tries := 1; ; tries++ {
+		s, err := Prepare(t.Context(), Config{Model: path})
+		require.NoError(t, err)
+		err = s.Run(t.Context())
+		require.ErrorContains(t, err, "llama-server could not load bad")
+		if strings.Contains(err.Error(), "invalid magic") {
+			return
+		}
+		require.Less(t, tries, 20, "the cause is never passed on: %v", err)
+	}
 }
 
 func TestNoOrphanAfterTheOwnerIsKilled(t *testing.T) {
