@@ -6,6 +6,7 @@ run:
     - pgbouncer
     - engines
     - memory
+    - planted
 linters:
   default: standard
   enable:
