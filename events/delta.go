@@ -236,9 +236,8 @@ func (r *reader) structuredDelta(kind DeltaKind, body []byte) Delta {
 // valid reports whether the delta is of a known kind, and has the field that this kind carries.
 func (d *Delta) valid() bool {
 	switch d.Kind {
-	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindContinue, KindClock, KindCancel, KindLost, KindAbandon:
-		return true
-	case KindSteer, KindInterrupt:
+	case KindText, KindReasoning, KindRefusal, KindFinish, KindClose, KindContinue, KindClock,
+		KindCancel, KindLost, KindAbandon, KindSteer, KindInterrupt:
 		return true
 	case KindCall:
 		return d.Call != nil

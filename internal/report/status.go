@@ -91,10 +91,7 @@ func (s Status) engineRows() [][]string {
 	rows := [][]string{{"WORKER", "ENGINE", "STATE", "KIND", "BUSY/SLOTS", "MODELS"}}
 	for _, worker := range s.Workers {
 		for _, engine := range worker.Engines {
-			state := stateOf(engine)
-			if worker.SilentSeconds >= silentAfter {
-				state = fmt.Sprintf("silent for %.0fs", worker.SilentSeconds)
-			}
+			state := stateOrSilence(stateOf(engine), worker.SilentSeconds)
 			rows = append(rows, []string{
 				worker.Worker, engine.URL, state, cmp.Or(engine.Kind, "-"),
 				fmt.Sprintf("%d/%d", engine.Busy, engine.Slots), strings.Join(engine.Models, ", "),
@@ -122,6 +119,14 @@ func stateOf(engine events.EngineState) string {
 	}
 }
 
+// stateOrSilence hides the state of a process that has gone silent, because that state may no longer hold.
+func stateOrSilence(state string, silentSeconds float64) string {
+	if silentSeconds >= silentAfter {
+		return fmt.Sprintf("silent for %.0fs", silentSeconds)
+	}
+	return state
+}
+
 func (s Status) gpuRows() [][]string {
 	figure := func(n *int) string {
 		if n == nil {
@@ -142,10 +147,7 @@ func (s Status) gpuRows() [][]string {
 func (s Status) executorRows() [][]string {
 	rows := [][]string{{"EXECUTOR", "STATE", "BUSY/SLOTS"}}
 	for _, executor := range s.Executors {
-		state := string(schedule.Up)
-		if executor.SilentSeconds >= silentAfter {
-			state = fmt.Sprintf("silent for %.0fs", executor.SilentSeconds)
-		}
+		state := stateOrSilence(string(schedule.Up), executor.SilentSeconds)
 		rows = append(rows, []string{executor.Name, state, fmt.Sprintf("%d/%d", executor.Busy, executor.Slots)})
 	}
 	return rows

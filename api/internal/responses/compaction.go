@@ -7,6 +7,7 @@ import (
 	"respool/api/internal/dialect"
 	"respool/api/internal/request"
 	"respool/events"
+	"respool/internal/fastjson"
 )
 
 // leastThreshold is the specification's.
@@ -40,7 +41,7 @@ func cutTrigger(list []json.RawMessage) (rest []json.RawMessage, found bool) {
 		Type events.ItemType `json:"type"`
 	}
 	// Items reports an item that cannot be read.
-	if len(list) == 0 || json.Unmarshal(list[len(list)-1], &last) != nil || last.Type != events.CompactionTrigger {
+	if len(list) == 0 || fastjson.Unmarshal(list[len(list)-1], &last) != nil || last.Type != events.CompactionTrigger {
 		return list, false
 	}
 	return list[:len(list)-1], true
